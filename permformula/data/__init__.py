@@ -1,0 +1,1 @@
+"""Tables and files to typed columns, column expressions and design matrices."""

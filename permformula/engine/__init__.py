@@ -1,0 +1,1 @@
+"""Evaluates a statistic on seeded blocks of resamples. Sees arrays only."""

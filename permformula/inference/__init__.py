@@ -1,0 +1,1 @@
+"""Distributions to p-values, intervals and adjustments. Sees arrays only."""

@@ -1,0 +1,1 @@
+"""Text to syntax tree to Spec, for both forms of the language."""

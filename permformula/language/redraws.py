@@ -1,0 +1,114 @@
+"""In the course form, where the randomness stands decides the scheme."""
+
+from dataclasses import replace
+
+from permformula.language.arguments import bind
+from permformula.language.spec import Spec, Step
+from permformula.language.syntax import Call, Expr, Literal, Name, as_call, unbracketed
+
+DRAWS = ("shuffle", "resample", "sample")
+RANDOM = frozenset({*DRAWS, "swap", "relm", "rflip", "nflip"})
+
+
+def draws_in(expr: Expr) -> list[Call]:
+    return [call for e in expr.walk() if (call := as_call(e, *DRAWS))]
+
+
+def read_draw(call: Call) -> tuple[Expr, bool, dict[str, Expr]]:
+    """What is drawn from, whether with replacement, and any `size`, `within` or `p`."""
+    if call.function == "shuffle":
+        args = bind(call, ("x",), ("groups", "replace"), needs=1)
+    else:
+        args = bind(call, ("x", "size", "replace", "prob"), ("groups",), needs=1)
+    again = args.pop("replace", Literal(call.span, call.function == "resample"))
+    if again.text not in ("TRUE", "FALSE", "T", "F"):
+        raise again.error("replace= is TRUE or FALSE.")
+    if (source := args.pop("x")).functions & RANDOM:
+        raise call.error("One draw cannot stand inside another.", "Keep one of them.")
+    renamed = {{"groups": "within", "prob": "p"}.get(name, name): v for name, v in args.items()}
+    return source, again.text.startswith("T"), renamed
+
+
+def with_data(spec: Spec, data: Expr | None) -> Spec:
+    """Read `data = ...`: a table's name, perhaps filtered, perhaps redrawn."""
+    if data is None or isinstance(data, Name):
+        return replace(spec, table=data)
+    if (kept := as_call(data, "filter", "subset")) and kept.args and not data.functions & RANDOM:
+        spec = replace(spec, conditions=(*spec.conditions, *kept.children[1:]))
+        return with_data(spec, kept.args[0])
+    if call := as_call(data, *DRAWS):
+        table, again, args = read_draw(call)
+        return with_data(_schemed(spec, _whole_rows(call, again, args)), table)
+    if call := as_call(data, "swap"):
+        args = bind(call, ("data", "which"), needs=2)
+        return with_data(_schemed(spec, Step("swap", call, {"which": args["which"]})), args["data"])
+    raise data.error(
+        "data = takes the name of a table.",
+        "Write data = D, resample(D), sample(D, 30), swap(D, c(\"a\", \"b\")) or filter(D, ...).",
+    )
+
+
+def with_columns_drawn(spec: Spec, response: Expr) -> Spec:
+    """Read `shuffle(x)` or `resample(x)` around the response or around what it is compared by."""
+    left, right = draws_in(response), [call for g in spec.groups for call in draws_in(g)]
+    if not left and not right:
+        return spec
+    if signed := _randomly_signed(response):
+        return _schemed(_replaced(spec, response, signed), Step("flip", response))
+    call = (left or right)[0]
+    _, again, args = read_draw(call)
+    if not spec.groups:
+        return _schemed(spec, _whole_rows(call, again, args))
+    if right and (again or len(right) < len(spec.groups)):
+        raise right[0].error(
+            "Drawing these labels would change the sizes of the groups.",
+            "Redraw the response instead: shuffle(y) ~ a + b, or shuffle(y, groups = b) ~ a + b.",
+        )
+    if again and [args.get("within", call).key] == [group.key for group in spec.groups]:
+        return _schemed(spec, Step("resample", call))
+    return _schemed(spec, shuffle_step(call, moves_groups=not left))
+
+
+def with_terms_drawn(spec: Spec) -> Spec:
+    assert spec.model
+    calls = [call for e in (*spec.model.responses, spec.model.terms) for call in draws_in(e)]
+    return _schemed(spec, shuffle_step(calls[0], moves_groups=False)) if calls else spec
+
+
+def shuffle_step(call: Call, moves_groups: bool) -> Step:
+    _, again, args = read_draw(call)
+    if extra := args.get("size") or args.get("p"):
+        raise extra.error("A column that is paired with another must be drawn whole.", "Remove it.")
+    flags = {"replace": again, "moves_groups": moves_groups}
+    return Step("shuffle", call, args | {k: Literal(call.span, v) for k, v in flags.items()})
+
+
+def _whole_rows(call: Call, again: bool, args: dict[str, Expr]) -> Step:
+    return Step("resample" if again else "sample", call, args | {"rows": Literal(call.span, True)})
+
+
+def _schemed(spec: Spec, step: Step) -> Spec:
+    if spec.scheme:
+        raise step.call.error(
+            "The data is redrawn in two ways at once.",
+            "Keep shuffle() for a test, or resample() for an interval.",
+        )
+    return replace(spec, scheme=step)
+
+
+def _randomly_signed(response: Expr) -> Expr | None:
+    """The `d` of `d * resample(c(-1, 1), n)`."""
+    product = as_call(unbracketed(response), "*")
+    for signs, values in (product.args, product.args[::-1]) if product else ():
+        if (call := as_call(signs, *DRAWS)) and not draws_in(values):
+            source, again, args = read_draw(call)
+            if again and "p" not in args and source.text in ("c(-1, 1)", "c(1, -1)"):
+                return values
+    return None
+
+
+def _replaced(spec: Spec, old: Expr, new: Expr) -> Spec:
+    def changed(expr: Expr) -> Expr:
+        return new if expr is old else expr.mapped(changed) if isinstance(expr, Call) else expr
+
+    return replace(spec, statistic=changed(spec.statistic))

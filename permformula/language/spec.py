@@ -1,0 +1,76 @@
+"""What a formula asks for, before any data is seen. Both forms of the language become this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from permformula.language.syntax import Call, Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One `| name(...)`, its arguments matched to their names but not yet evaluated."""
+
+    name: str
+    call: Expr
+    args: dict[str, Expr] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    call: Call
+    responses: tuple[Expr, ...]
+    terms: Expr
+    family: str = "gaussian"
+    weights: Expr | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How to name and arrange the values, where they are shown as mosaic shows them."""
+
+    kind: str  # the outermost function: "mean", "tally", "lm" ..., or "result" after arithmetic
+    options: dict[str, Expr] = field(default_factory=dict)
+    keeps_quiet: bool = False  # about rows with missing values
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    statistic: Expr
+    groups: tuple[Expr, ...] = ()
+    model: Model | None = None
+    scheme: Step | None = None
+    steps: dict[str, Step] = field(default_factory=dict)  # test, confint, adjust, by, counts
+    conditions: tuple[Expr, ...] = ()
+    table: Expr | None = None  # `data =`
+    layout: Layout | None = None
+    infers: bool = True  # otherwise the answer is a plain value
+
+    @cached_property
+    def mentioned(self) -> frozenset[str]:
+        """Every name in the formula; a dot stands for none of them."""
+        steps = (*self.steps.values(), *filter(None, [self.scheme]))
+        parts = [self.statistic, *self.groups, *self.conditions]
+        parts += [arg for step in steps for arg in step.args.values()]
+        parts += [self.model.call] if self.model else []
+        return frozenset(name for part in parts for name in part.names)
+
+
+@dataclass(frozen=True, eq=False)
+class Inner(Expr):
+    """A whole analysis used as a number: the second part of `mean(resample(a)) - mean(b)`."""
+
+    spec: Spec
+    original: Expr
+
+    def spelled(self, hidden: frozenset[str]) -> str:
+        return self.original.spelled(hidden)
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """`confint(...)` of an earlier result."""
+
+    step: Step
+    result: Expr | None

@@ -1,0 +1,13 @@
+"""The sizes past which a formula is refused at once, rather than left to exhaust the machine."""
+
+FORMULA_LENGTH = 50_000  # characters
+NESTING = 80  # brackets and operators inside one another
+TERMS = 2_000  # model terms after expansion, and also columns of a design
+DESIGN_CELLS = 200_000_000  # rows times columns of a design, or of a table of indicators
+GROUPS = 1_000  # groups that are compared
+ANALYSES = 10_000  # separate analyses: levels of by() times pairs of pairwise()
+RESAMPLES = 100_000_000
+KEPT_VALUES = 250_000_000  # resamples times quantities held in memory at once
+LISTED = 50_000_000  # arrangements that an exact test lists one by one
+LISTED_CELLS = 2_000_000_000  # those arrangements times the rows
+EXPANDED_ROWS = 20_000_000  # cases that counts() or a sequence may turn into rows

@@ -1,0 +1,1 @@
+"""How the data is redrawn. Sees arrays only."""
