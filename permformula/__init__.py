@@ -1,0 +1,24 @@
+"""Permutation and bootstrap inference, written as R-style formulas."""
+
+from typing import TYPE_CHECKING, Any
+
+from permformula.api import compile, dataset, run
+from permformula.errors import FormulaError
+
+if TYPE_CHECKING:
+    from permformula.compiled import Plan, Result
+
+__all__ = ["FormulaError", "Plan", "Result", "compile", "dataset", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """These need numba or the package's metadata, which are slow to load."""
+    if name in ("Plan", "Result"):
+        from permformula import compiled
+
+        return getattr(compiled, name)
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version("permformula")
+    raise AttributeError(f"module 'permformula' has no attribute {name!r}")

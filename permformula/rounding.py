@@ -63,3 +63,22 @@ def decimal_places(columns: Array, eps: float = EPS) -> Array:
 def rounded(values: Array, places: int) -> Array:
     """The floats nearest to these decimals."""
     return values if not 0 <= places <= 290 else np.rint(values * 10.0**places) / 10.0**places
+
+
+def ties(a: Array, b: Array, noise: float) -> Array:
+    """Whether values differ by no more than rounding. Whole numbers never do."""
+    return (a == b) | (np.abs(a - b) <= noise + np.minimum(4 * EPS * np.abs(a), 0.25))
+
+
+def tie_codes(values: Array, noise: float = 0.0) -> Array:
+    """0 for the smallest value, 1 for the next, and so on, with no tie lost to rounding."""
+    values = rounded(values, int(decimal_places(values[None])[0]))
+    order, codes = np.argsort(values), np.zeros(len(values), np.int64)
+    with np.errstate(invalid="ignore"):
+        codes[order[1:]] = np.cumsum(~ties(values[order[1:]], values[order[:-1]], 2 * noise))
+    return codes
+
+
+def midranks(codes: Array, counts: Array | None = None) -> Array:
+    sizes = np.bincount(codes, counts)
+    return (np.cumsum(sizes) - (sizes - 1) / 2)[codes]

@@ -75,10 +75,10 @@ def refuse_near_twins(column: Column, expr: Expr) -> None:
             )
 
 
-def as_groups(column: Column, expr: Expr) -> Column:
-    """Labels, with no level unused."""
+def as_groups(column: Column, expr: Expr, rows: Array | None = None) -> Column:
+    """Labels, with only the levels that these rows use."""
     if column.values.ndim > 1:
         raise expr.error(f"{expr.label} has several columns.", "Use it as a term of a model.")
-    labels = column.as_labels().without_unused()
+    labels = column.as_labels().without_unused(rows)
     refuse_near_twins(labels, expr)
     return labels

@@ -66,9 +66,9 @@ class Column:
             return Column("factor", codes, tuple(("FALSE", "TRUE")[int(v)] for v in distinct))
         return Column("factor", codes, tuple(map(number_label, distinct.tolist())), vouched=True)
 
-    def without_unused(self) -> Column:
+    def without_unused(self, rows: Array | None = None) -> Column:
         used = np.zeros(len(self.levels) + 1, bool)
-        used[self.values] = True
+        used[self.take(rows).values] = True
         return self if used[:-1].all() else self.with_levels(np.flatnonzero(used[:-1]))
 
     def with_levels(self, order: Sequence[int] | Array) -> Column:
@@ -152,7 +152,9 @@ def to_column(values: Any) -> Column:
 def widened(columns: Array) -> Array:
     """Single-precision columns as the decimals that were typed: 36.4, not 36.4000015."""
     places = decimal_places(columns, eps=2.0**-24)
-    return np.array([rounded(c, p) if p != OFF_GRID else c for c, p in zip(columns, places, strict=True)])
+    return np.array(
+        [rounded(c, p) if p != OFF_GRID else c for c, p in zip(columns, places, strict=True)]
+    )
 
 
 def _integers(values: Array) -> Column:

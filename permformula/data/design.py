@@ -69,7 +69,9 @@ def _codings(terms: Terms, variables: dict[str, Column]) -> dict[Term, dict[str,
     return codings
 
 
-def _check_size(codings: dict[Term, dict[str, bool]], variables: dict[str, Column], cases: int) -> None:
+def _check_size(
+    codings: dict[Term, dict[str, bool]], variables: dict[str, Column], cases: int
+) -> None:
     def width(column: Column, full: bool) -> int:
         return len(column.levels) - (not full) if column.has_levels else len(column.names) or 1
 
@@ -84,7 +86,9 @@ def _check_size(codings: dict[Term, dict[str, bool]], variables: dict[str, Colum
 
 def _coded(column: Column, full: bool, sum_to_zero: bool) -> tuple[Array, tuple[str, ...]]:
     if not column.has_levels:
-        return column.floats.reshape(len(column), -1), column.names if column.values.ndim > 1 else ("",)
+        return column.floats.reshape(len(column), -1), column.names if column.values.ndim > 1 else (
+            "",
+        )
     values = _contrasts(len(column.levels), full, sum_to_zero)[column.values]
     if sum_to_zero and not full:
         return values, tuple(map(str, range(1, len(column.levels))))

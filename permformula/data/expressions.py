@@ -49,7 +49,9 @@ def _operator(call: Call, scope: Scope) -> Column:
         return replace(scope.using(call.args[0]), env={}).lookup(Name(name.span, str(name.value)))
     if call.function in "~[":
         fix = "To keep some rows, write | where(condition), or data = filter(D, condition)."
-        raise call.error(f"{call.function} cannot be used in a column.", fix * (call.function == "["))
+        raise call.error(
+            f"{call.function} cannot be used in a column.", fix * (call.function == "[")
+        )
     columns = [evaluate(arg, scope) for arg in call.args]
     return _sequence(call, columns) if call.function == ":" else operate(call, columns)
 

@@ -12,10 +12,10 @@ import pandas as pd
 from permformula.arrays import EPS, Array
 from permformula.data.checks import as_groups, as_numbers
 from permformula.data.column import Column, labelled, logical, numbers
-from permformula.data.operators import ties
 from permformula.data.scope import Scope
 from permformula.errors import listing, suggestion
 from permformula.language.syntax import Call, Expr
+from permformula.rounding import midranks, tie_codes
 
 
 @dataclass(frozen=True)
@@ -136,23 +136,8 @@ def _rank(args: Arguments) -> Column:
     rows, counts = args.cases()
     values = args.x.values if args.x.kind in ("factor", "date") else args.numbers()
     ranks = np.full(len(values), np.nan)
-    ranks[rows] = midranks(replace(args.x, kind="number", values=values).take(rows), counts)
+    ranks[rows] = midranks(tie_codes(values[rows].astype(float), args.x.noise), counts)
     return numbers(ranks)
-
-
-def tie_codes(column: Column) -> Array:
-    """0 for the smallest value, 1 for the next, and so on, with no tie lost to rounding."""
-    order = np.argsort(column.exact)
-    ordered, codes = column.exact[order].astype(float), np.zeros(len(order), np.int64)
-    with np.errstate(invalid="ignore"):
-        codes[order[1:]] = np.cumsum(~ties(ordered[1:], ordered[:-1], 2 * column.noise))
-    return codes
-
-
-def midranks(column: Column, counts: Array | None = None) -> Array:
-    codes = tie_codes(column)
-    sizes = np.bincount(codes, counts)
-    return (np.cumsum(sizes) - (sizes - 1) / 2)[codes]
 
 
 @_function("scale", "x", "center", "scale", rowwise=False)
@@ -173,7 +158,9 @@ def _poly(args: Arguments) -> Column:
     """Orthogonal polynomials, by the three-term recurrence on the rows in use."""
     degree, x, rows = args.number("degree", 1), args.numbers(), args.cases()[0]
     if degree != int(degree) or not 1 <= degree < min(len(np.unique(x[rows])), 51):
-        cause = "The degree must be a whole number from 1 to 50, below the number of distinct values."
+        cause = (
+            "The degree must be a whole number from 1 to 50, below the number of distinct values."
+        )
         raise args.exprs.get("degree", args.call).error(cause)
     names = tuple(map(str, range(1, int(degree) + 1))) if degree > 1 else ("",)
     if args.number("raw", 0):
@@ -208,11 +195,17 @@ def concatenated(columns: list[Column], call: Call) -> Column:
 @_function("rep", "x", "times")
 def _repeat(args: Arguments) -> Column:
     times = args.numbers("times") if "times" in args.columns else np.ones(1)
-    if len(times) not in (1, len(args.x)) or not (times >= 0).all() or times.sum() * len(args.x) > 1e7:
+    if (
+        len(times) not in (1, len(args.x))
+        or not (times >= 0).all()
+        or times.sum() * len(args.x) > 1e7
+    ):
         raise args.call.error("rep() takes one count, or one for each value, up to 10 million.")
     positions = np.arange(len(args.x))
     once = len(times) == 1
-    return args.x.take(np.tile(positions, int(times[0])) if once else positions.repeat(times.astype(int)))
+    return args.x.take(
+        np.tile(positions, int(times[0])) if once else positions.repeat(times.astype(int))
+    )
 
 
 @_function("ifelse", "x", "yes", "no", needs=3)
@@ -276,12 +269,16 @@ def _cut(args: Arguments) -> Column:
     codes = np.searchsorted(breaks, x, "left" if right else "right") - 1
     ends = next(e for d in range(3, 18) if len(set(e := [f"{b:.{d}g}" for b in breaks])) == len(e))
     ends = [end.replace("inf", "Inf") for end in ends]
-    levels = [("({},{}]" if right else "[{},{})").format(*ends[i : i + 2]) for i in range(len(ends) - 1)]
+    levels = [
+        ("({},{}]" if right else "[{},{})").format(*ends[i : i + 2]) for i in range(len(ends) - 1)
+    ]
     if args.number("include.lowest", 0):
         end = 0 if right else -1
         codes[x == breaks[end]] = end % len(levels)
         levels[end] = f"[{levels[end][1:-1]}]"
-    return _relabelled(Column("factor", np.where(codes < len(levels), codes, -1), tuple(levels)), args)
+    return _relabelled(
+        Column("factor", np.where(codes < len(levels), codes, -1), tuple(levels)), args
+    )
 
 
 @_function("as.numeric as.integer", "x")
@@ -318,7 +315,9 @@ def crossed(columns: list[Column]) -> Column:
     cells = columns[0]
     for column in columns[1:]:
         width = len(cells.levels)
-        pairs = np.where(cells.missing | column.missing, np.nan, column.floats * width + cells.values)
+        pairs = np.where(
+            cells.missing | column.missing, np.nan, column.floats * width + cells.values
+        )
         codes, found = pd.factorize(pairs, sort=True)
         levels = (f"{cells.levels[int(i % width)]}.{column.levels[int(i // width)]}" for i in found)
         cells = Column("factor", codes, tuple(levels), vouched=True)
@@ -330,7 +329,9 @@ def _as_tallied(args: Arguments) -> Column:
     """TRUE comes before FALSE, and missing values are a level unless only `complete` rows count."""
     column = as_groups(args.x, args.exprs["x"])
     if args.x.kind == "logical":
-        column = Column("factor", np.where(args.x.missing, -1, args.x.values == 0), ("TRUE", "FALSE"))
+        column = Column(
+            "factor", np.where(args.x.missing, -1, args.x.values == 0), ("TRUE", "FALSE")
+        )
     if column.missing.any() and "complete" not in args.columns:
         codes = np.where(column.missing, len(column.levels), column.values.astype(int))
         return replace(column, values=codes, levels=(*column.levels, "<NA>"))

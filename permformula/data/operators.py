@@ -7,7 +7,7 @@ from permformula.data.checks import as_numbers, folded, refuse_near_twins, refus
 from permformula.data.column import Column, logical, numbers
 from permformula.errors import listing
 from permformula.language.syntax import Call, Expr
-from permformula.rounding import OFF_GRID, rounded
+from permformula.rounding import OFF_GRID, rounded, ties
 
 ARITHMETIC = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power,
@@ -58,7 +58,9 @@ def _arithmetic(operator: str, left: Column, right: Column) -> Column:
         places = left.places + right.places
         exact = _largest(result) * 10.0 ** min(places, 300) < 1e14
         return numbers(rounded(result, places) if exact else result)
-    inherited = [c.noise / _largest(c.floats) for c in (left, right) if c.noise and _largest(c.floats)]
+    inherited = [
+        c.noise / _largest(c.floats) for c in (left, right) if c.noise and _largest(c.floats)
+    ]
     return numbers(result, sum(inherited) * _largest(result) if operator in "*/" else 0.0)
 
 
@@ -66,11 +68,6 @@ def _logic(operator: str, a: Array, b: Array) -> Column:
     """FALSE & NA is FALSE, and TRUE | NA is TRUE."""
     decided = (a == 0) | (b == 0) if operator == "&" else (np.abs(a) > 0) | (np.abs(b) > 0)
     return logical(decided == (operator == "|"), (np.isnan(a) | np.isnan(b)) & ~decided)
-
-
-def ties(a: Array, b: Array, noise: float) -> Array:
-    """Whether values differ by no more than rounding. Whole numbers never do."""
-    return (a == b) | (np.abs(a - b) <= noise + np.minimum(4 * EPS * np.abs(a), 0.25))
 
 
 def _compare(left: Column, right: Column, call: Call) -> Column:
@@ -86,7 +83,9 @@ def _compare(left: Column, right: Column, call: Call) -> Column:
     if call.function in ("==", "!="):
         return logical(compare(*_shared_codes(left, right, call)), missing)
     if "date" in (left.kind, right.kind) and left.has_levels and right.has_levels:
-        return logical(compare(*(np.array([*c.levels, ""])[c.values] for c in (left, right))), missing)
+        return logical(
+            compare(*(np.array([*c.levels, ""])[c.values] for c in (left, right))), missing
+        )
     if left.kind == "factor" and right.has_levels and set(right.levels) <= set(left.levels):
         return logical(compare(*_shared_codes(left, right, call)), missing)
     side = int(not left.has_levels)

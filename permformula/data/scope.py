@@ -58,7 +58,7 @@ class Scope:
     def is_constant(self, name: str) -> bool:
         if self.is_column(name):
             return False
-        return name in self.env and vector(self.env[name]) is None or name in _BUILT_IN
+        return (name in self.env and vector(self.env[name]) is None) or name in _BUILT_IN
 
     def function(self, name: str) -> Callable[..., Any] | None:
         return self.env[name] if callable(self.env.get(name)) else None

@@ -45,7 +45,9 @@ class Table:
         name = self.aliases.get(name, name)
         if name not in self._converted:
             column = to_column(self._series(name))
-            self._converted[name] = replace(column, noise=self.noise[name]) if name in self.noise else column
+            self._converted[name] = (
+                replace(column, noise=self.noise[name]) if name in self.noise else column
+            )
         return self._converted[name]
 
     def numeric(self, skip: frozenset[str]) -> tuple[list[str], Array, list[str]]:
@@ -56,11 +58,12 @@ class Table:
         names, dtypes = list(map(str, frame.columns.tolist())), frame.dtypes.tolist()
         wanted = [i for i, name in enumerate(names) if name not in skip]
         chosen = [
-            i for i in wanted
-            if dtypes[i].kind in "iuf" or self.column(names[i]).kind == "number"
+            i for i in wanted if dtypes[i].kind in "iuf" or self.column(names[i]).kind == "number"
         ]
         values = frame.iloc[:, chosen].to_numpy(float, na_value=np.nan, copy=True).T
-        if narrow := [j for j, i in enumerate(chosen) if dtypes[i].kind == "f" and dtypes[i].itemsize == 4]:
+        if narrow := [
+            j for j, i in enumerate(chosen) if dtypes[i].kind == "f" and dtypes[i].itemsize == 4
+        ]:
             values[narrow] = widened(values[narrow])
         others = [names[i] for i in sorted(set(wanted) - set(chosen))]
         return [names[i] for i in chosen], np.ascontiguousarray(values), others
@@ -70,7 +73,9 @@ class Table:
         if isinstance(self._columns, pd.DataFrame):
             return self._columns
         series = (self._series(name) for name in self.names)
-        return pd.DataFrame({n: getattr(s, "array", s) for n, s in zip(self.names, series, strict=True)})
+        return pd.DataFrame(
+            {n: getattr(s, "array", s) for n, s in zip(self.names, series, strict=True)}
+        )
 
 
 class _Foreign(Mapping[str, Any]):
@@ -99,7 +104,7 @@ class _Foreign(Mapping[str, Any]):
 
 def as_table(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
-        return Table(data, len(data))
+        return Table(data.copy(deep=False), len(data))  # later edits must not reach a result
     if isinstance(data, str | os.PathLike):
         from permformula.data.files import read_file
 

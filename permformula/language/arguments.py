@@ -6,8 +6,9 @@ from permformula.errors import counted, suggestion
 from permformula.language.syntax import Call, Expr
 
 
-def bind(call: Call, positional: Sequence[str], named: Sequence[str] = (), *, needs: int = 0
-         ) -> dict[str, Expr]:
+def bind(
+    call: Call, positional: Sequence[str], named: Sequence[str] = (), *, needs: int = 0
+) -> dict[str, Expr]:
     """Named arguments first, then the others in order, as in R. The first `needs` are required."""
     known = (*positional, *named)
     for name, value in call.keywords.items():

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from permformula.language.arguments import bind
 from permformula.language.mistakes import refuse_foreign_call
-from permformula.language.redraws import RANDOM
+from permformula.language.redraws import DRAWS, RANDOM
 from permformula.language.spec import FollowUp, Inner, Layout, Spec, Step
 from permformula.language.steps import with_steps
 from permformula.language.syntax import Call, Expr, Literal, Name, as_call, unbracketed
@@ -32,7 +32,7 @@ def lower(head: Expr, steps: Sequence[Expr]) -> Spec | FollowUp:
     repeats, body = _without_do(head)
     if "do" in body.functions:
         raise body.error("do() comes first, and once.", "Write do(1000) * mean(resample(y)).")
-    spec = _combine(body)
+    spec = _combine(body, repeated=bool(repeats))
     if repeats and not spec.scheme:
         raise body.error(
             "Nothing here is random, so every repeat would be the same.",
@@ -76,11 +76,17 @@ def _without_do(expr: Expr) -> tuple[Expr | None, Expr]:
     return repeats, replace(expr, args=(first, *expr.args[1:]))
 
 
-def _combine(body: Expr) -> Spec:
+def _combine(body: Expr, repeated: bool) -> Spec:
     """The first random call leads; any other is an analysis of its own, drawn independently."""
     calls = {call: read_template(call) for call in _templates(body)}
     if not calls:
         raise body.error("There is no summary here.", "Write, for example, mean(~ y, data = D).")
+    if (drawn := next((c for c in calls if c.function in DRAWS), None)) and (
+        repeated or drawn is not body
+    ):
+        raise drawn.error(
+            "This draws data, but measures nothing.", "Write do(1000) * mean(resample(y))."
+        )
     leader = next((call for call, spec in calls.items() if spec.scheme), next(iter(calls)))
 
     def rewritten(expr: Expr) -> Expr:

@@ -38,13 +38,13 @@ def with_data(spec: Spec, data: Expr | None) -> Spec:
         return with_data(spec, kept.args[0])
     if call := as_call(data, *DRAWS):
         table, again, args = read_draw(call)
-        return with_data(_schemed(spec, _whole_rows(call, again, args)), table)
+        return with_data(_schemed(spec, whole_rows(call, again, args)), table)
     if call := as_call(data, "swap"):
         args = bind(call, ("data", "which"), needs=2)
         return with_data(_schemed(spec, Step("swap", call, {"which": args["which"]})), args["data"])
     raise data.error(
         "data = takes the name of a table.",
-        "Write data = D, resample(D), sample(D, 30), swap(D, c(\"a\", \"b\")) or filter(D, ...).",
+        'Write data = D, resample(D), sample(D, 30), swap(D, c("a", "b")) or filter(D, ...).',
     )
 
 
@@ -57,8 +57,8 @@ def with_columns_drawn(spec: Spec, response: Expr) -> Spec:
         return _schemed(_replaced(spec, response, signed), Step("flip", response))
     call = (left or right)[0]
     _, again, args = read_draw(call)
-    if not spec.groups:
-        return _schemed(spec, _whole_rows(call, again, args))
+    if not spec.groups and (again or "size" in args):
+        return _schemed(spec, whole_rows(call, again, args))
     if right and (again or len(right) < len(spec.groups)):
         raise right[0].error(
             "Drawing these labels would change the sizes of the groups.",
@@ -83,7 +83,7 @@ def shuffle_step(call: Call, moves_groups: bool) -> Step:
     return Step("shuffle", call, args | {k: Literal(call.span, v) for k, v in flags.items()})
 
 
-def _whole_rows(call: Call, again: bool, args: dict[str, Expr]) -> Step:
+def whole_rows(call: Call, again: bool, args: dict[str, Expr]) -> Step:
     return Step("resample" if again else "sample", call, args | {"rows": Literal(call.span, True)})
 
 

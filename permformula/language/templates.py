@@ -11,6 +11,8 @@ from permformula.language.models import MODELS, read_model
 from permformula.language.redraws import (
     DRAWS,
     RANDOM,
+    read_draw,
+    whole_rows,
     with_columns_drawn,
     with_data,
     with_terms_drawn,
@@ -29,7 +31,7 @@ class Slots:
     options: dict[str, Expr]
 
     def number(self, value: float) -> Expr:
-        return Literal(self.call.span, value)
+        return Literal(self.call.span, float(value))
 
     def of(self, function: str, *args: Expr, **keywords: Expr) -> Expr:
         return self.call.call(function, self.response, *args, **keywords)
@@ -142,8 +144,14 @@ def read_template(call: Call) -> Spec:
         return _table(call)
     if call.function in ("rflip", "nflip"):
         return _tosses(call)
-    if call.function in RANDOM:
-        return with_data(Spec(call, layout=Layout("data")), call)
+    if call.function == "swap":
+        raise call.error(
+            "swap() redraws the data of a summary.",
+            'Write mean(~ (a - b), data = swap(D, c("a", "b"))).',
+        )
+    if call.function in DRAWS:
+        source, again, args = read_draw(call)
+        return Spec(call, scheme=whole_rows(call, again, args), table=source, layout=Layout("data"))
     build, unnamed, named = _TEMPLATES.get(call.function, (_summary, (), tuple(call.keywords)))
     slots, spec = _slots(_usual_order(call), unnamed, named)
     if call.function in ("diffmean", "diffprop", "cor") and not slots.groups:

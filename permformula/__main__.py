@@ -1,0 +1,5 @@
+import sys
+
+from permformula.cli import main
+
+sys.exit(main())

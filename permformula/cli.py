@@ -1,0 +1,142 @@
+"""The `permformula` command."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import sys
+import warnings
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import permformula
+from permformula.errors import FormulaError
+
+EXAMPLES = """examples:
+  permformula "mean(weight) ~ group | shuffle(1000)" PlantGrowth
+  permformula "t(wt | hp) ~ lm(mpg ~ wt + hp)" mtcars --seed 1 --plot wt.png
+  permformula "median(len) ~ supp | resample(10000)" ToothGrowth --json
+  permformula "prop(240, n=428) | simulate(all, p=0.5)"
+  cat plants.csv | permformula "mean(weight) ~ group" -
+"""
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(f"permformula {permformula.__version__}")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="permformula",
+        description="Permutation tests and bootstrap intervals, written as R-style formulas.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("formula", metavar="FORMULA", help="in the short form or the course form")
+    parser.add_argument(
+        "data", metavar="DATA", nargs="?",
+        help="a CSV, TSV, xlsx or Parquet file, a bundled table's name, or - for standard input",
+    )  # fmt: skip
+    parser.add_argument("--seed", type=int, metavar="N", help="makes the run repeatable")
+    parser.add_argument("--json", action="store_true", help="print the records of tidy() as JSON")
+    parser.add_argument("--plot", metavar="FILE", help="save the plot, as .png, .pdf or .svg")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    warnings.showwarning = lambda message, *_, **__: print(
+        f"permformula: {message}", file=sys.stderr
+    )
+    try:
+        result = _run(args)
+        if args.plot:
+            _save_plot(result, args.plot)
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(
+                errors="replace"
+            )  # a label may not exist in the console's encoding
+        print(_as_json(result) if args.json else _as_text(result), flush=True)
+    except FormulaError as error:
+        print(f"permformula: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        sys.stdout = None  # whoever was reading has gone; do not flush to them again at exit
+    return 0
+
+
+def _run(args: argparse.Namespace) -> Any:
+    if args.data != "-":
+        try:
+            return permformula.run(args.formula, args.data, rng=args.seed)
+        except FormulaError as error:
+            if args.data or not error.fix.startswith("No data") or not (piped := _piped()):
+                fix = "Give a file or a bundled table's name after the formula."
+                raise (
+                    FormulaError(error.cause, fix, error.span)
+                    if error.fix.startswith("No data")
+                    else error
+                ) from None
+    else:
+        piped = sys.stdin.buffer.read()
+    from permformula.data.files import read_text
+
+    return permformula.run(args.formula, read_text(piped, "standard input"), rng=args.seed)
+
+
+def _piped() -> bytes:
+    """Read only once the formula proves to need a table: an open, silent pipe must not block others."""
+    return b"" if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer.read()
+
+
+def _save_plot(result: Any, path: str) -> None:
+    if not isinstance(result, permformula.Result):
+        raise FormulaError("There is nothing to plot: this line makes no resamples.")
+    import matplotlib
+    import numpy as np
+
+    matplotlib.use("agg")
+    try:
+        np.ravel(result.plot())[0].figure.savefig(path, dpi=200)
+    except (OSError, ValueError) as error:
+        raise FormulaError(f"The plot cannot be saved as {path}: {error}") from None
+
+
+def _as_text(result: Any) -> str:
+    return result.to_string() if hasattr(result, "to_string") else str(result)
+
+
+def _as_json(result: Any) -> str:
+    import pandas as pd
+
+    if isinstance(result, permformula.Result):
+        table = result.tidy()
+    elif isinstance(result, pd.DataFrame):
+        table = (
+            result
+            if isinstance(result.index, pd.RangeIndex)
+            else result.reset_index(allow_duplicates=True)
+        )
+    elif isinstance(result, pd.Series):
+        table = pd.DataFrame({"term": result.index, "value": result.array})
+    else:
+        table = pd.DataFrame({"value": [result]})
+    records = [
+        {str(name): _plain(value) for name, value in row.items()}
+        for row in table.to_dict("records")
+    ]
+    return json.dumps(records, indent=2, default=str)
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return f"{value:e}" if isinstance(value, Decimal) else value

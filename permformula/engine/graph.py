@@ -1,0 +1,112 @@
+"""A statistic as a graph: sources make draws, and nodes turn them into arrays, resamples first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from permformula.arrays import EPS, Array
+
+
+class Source:
+    """Where resamples come from."""
+
+    width = 0.0  # values that one resample holds in memory
+    cost = 0.0  # rough nanoseconds to draw one
+
+    def draw(self, key: int, start: int, size: int) -> Any:
+        """Resamples `start` to `start + size`, whichever others are asked for with them."""
+        raise NotImplementedError
+
+    def observed(self) -> Any:
+        """The data as it is, as one resample."""
+        raise NotImplementedError
+
+
+class Node:
+    """`function(*inputs)`. An input is a node, a source, or a constant."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *inputs: Any,
+        noise: Array | float = 0.0,  # bound on the rounding error that this step brings in
+        roundings: float = 1.0,  # the same, in units of its last place; 0 where it is no number
+        width: float = 0.0,
+        cost: float = 0.0,
+        serial: bool = False,  # runs a user's Python, which threads would not speed up
+    ) -> None:
+        self.function, self.inputs = function, inputs
+        self.noise, self.roundings = noise, roundings
+        self.width, self.cost, self.serial = width, cost, serial
+
+
+def parts(root: Node) -> Iterator[Node | Source]:
+    """Every node and source under `root`, once each."""
+    seen, waiting = set[int](), list[Any]([root])
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, Node | Source) and id(part) not in seen:
+            seen.add(id(part))
+            waiting.extend(getattr(part, "inputs", ()))
+            yield part
+
+
+class Block:
+    """The values of a graph on one batch of resamples."""
+
+    def __init__(self, draw: Callable[[Any], Any]) -> None:
+        self._draw = draw
+        self._known: dict[Node | Source, Any] = {}
+
+    def __getitem__(self, part: Any) -> Any:
+        if not isinstance(part, Node | Source):
+            return part
+        if part not in self._known:
+            self._known[part] = (
+                self._draw(part) if isinstance(part, Source) else self._compute(part)
+            )
+        return self._known[part]
+
+    def _compute(self, node: Node) -> Any:
+        return node.function(*[self[part] for part in node.inputs])
+
+
+_NUDGES = np.random.default_rng(0).uniform(-2, 2, (8, 1009))
+_NUDGES[0] = 0
+
+
+class _Probe(Block):
+    """The observed data eight times; in all but the first, each step errs as rounding might."""
+
+    used = 0
+
+    def _compute(self, node: Node) -> Any:
+        value = super()._compute(node)
+        if not node.roundings:
+            return value
+        size, self.used = prod(value.shape[1:-1]), self.used + 1
+        nudge = _NUDGES.take(np.arange(size) + 37 * self.used, axis=1, mode="wrap")
+        nudge = nudge.reshape(-1, *value.shape[1:-1], 1)
+        return value * (1 + nudge * (node.roundings * EPS)) + nudge * node.noise
+
+
+def observe(node: Node) -> tuple[Array, Array]:
+    """The observed value, and how near a resample's must be to tie with it in exact arithmetic."""
+    with np.errstate(all="ignore"):
+        values = _Probe(lambda source: source.observed())[node]
+        shifts = np.abs(values - values[0])
+    return values[0], 4 * shifts.max(axis=0, initial=0, where=shifts < np.inf)
+
+
+def evaluate(node: Node, draw: Callable[[Any], Any]) -> Array:
+    with np.errstate(all="ignore"):
+        return Block(draw)[node]
+
+
+def as_observed(node: Node) -> Array:
+    """The observed value, keeping the axis of resamples."""
+    return evaluate(node, lambda source: source.observed())

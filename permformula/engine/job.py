@@ -1,0 +1,61 @@
+"""A graph on many resamples, cut into blocks whose size depends on nothing but the job."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.engine.graph import Node, Source, evaluate, parts
+
+CACHED_VALUES = 100_000  # what a block should hold, to stay in cache
+MOST_VALUES = 2_500_000  # what it may hold, to reach LEAST_RESAMPLES
+LEAST_RESAMPLES = 64  # spreads the cost of reading the data
+LONGEST = 4e7  # nanoseconds; keeps Ctrl-C prompt
+WORTH_A_THREAD = 2.5e5
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    node: Node
+    count: int
+    key: int
+    source: Source | None = None  # stands in for the graph's own: a full listing, or a jackknife
+    reduce: Callable[[Array], Array] | None = None  # to counts, which are added over blocks
+
+    @cached_property
+    def _parts(self) -> list[Node | Source]:
+        found = list(parts(self.node))
+        return [*(p for p in found if isinstance(p, Node)), self.source] if self.source else found
+
+    @cached_property
+    def cost(self) -> float:
+        return sum(part.cost for part in self._parts) + 10
+
+    @property
+    def is_serial(self) -> bool:
+        return any(isinstance(part, Node) and part.serial for part in self._parts)
+
+    @cached_property
+    def block(self) -> int:
+        width = max(part.width for part in self._parts) + 1
+        size = max(CACHED_VALUES / width, min(LEAST_RESAMPLES, MOST_VALUES / width))
+        size = max(1, int(min(size, LONGEST / self.cost, 16_384)))
+        blocks = -(-self.count // size)
+        blocks += blocks % 2 * (self.count * self.cost > WORTH_A_THREAD)
+        return -(-self.count // blocks)
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.count // self.block)
+
+    def run_block(self, number: int) -> Array:
+        start = number * self.block
+        size = min(self.block, self.count - start)
+        values = evaluate(self.node, lambda own: (self.source or own).draw(self.key, start, size))
+        if len(values) != size:  # nothing in it is random
+            values = np.repeat(values, size, axis=0)
+        return self.reduce(values) if self.reduce else values

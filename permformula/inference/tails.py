@@ -1,0 +1,79 @@
+"""Which resamples count as extreme, and counting them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from permformula.arrays import EPS, Array
+from permformula.inference.options import TestOptions
+from permformula.inference.trial import Trial
+
+
+@dataclass(frozen=True, eq=False)
+class Tails:
+    """For each row: at or above `upper` is in one tail, at or below `lower` in the other.
+
+    NaN stands for a tail that is not looked at. Ties in exact arithmetic are inside the tails.
+    """
+
+    upper: Array
+    lower: Array
+    doubled: Array  # the smaller tail is doubled; otherwise the two are added
+    centre: Array
+    on_log: bool
+    side: str  # "greater", "less" or "two-sided"
+
+    def count(self, values: Array, weights: Array | None = None) -> Array:
+        """Upper tail, lower tail and undefined, by rows."""
+        marks = values >= self.upper, values <= self.lower, values != values
+        if weights is not None:
+            return np.array([weights @ mark for mark in marks])
+        if values.shape[1] == 1:
+            return np.array([[np.count_nonzero(mark)] for mark in marks], float)
+        kind = np.uint16 if len(values) < 2**16 else np.int64
+        return np.array(
+            [np.add.reduce(mark.view(np.uint8), axis=0, dtype=kind) for mark in marks], float
+        )
+
+    def extreme(self, counts: Array) -> Array:
+        return np.where(self.doubled, np.minimum(counts[0], counts[1]), counts[0] + counts[1])
+
+
+def side_of(trial: Trial, options: TestOptions) -> str:
+    two_sided = options.alternative == "two-sided"
+    return "greater" if two_sided and trial.quantity.is_size else options.alternative
+
+
+def tails(trial: Trial, options: TestOptions) -> Tails:
+    observed, side = trial.observed, side_of(trial, options)
+    room, never = (
+        np.where(np.isfinite(observed), trial.tolerance, 0),
+        np.full(len(observed), np.nan),
+    )
+    upper, lower, on_log = observed - room, observed + room, trial.quantity.is_ratio
+    centre = never if trial.quantity.is_size else trial.centre
+    if side != "two-sided":
+        cuts = (upper, never) if side == "greater" else (never, lower)
+        return Tails(*cuts, never > 0, centre, on_log, side)
+    doubled = np.isnan(centre) | (options.two_sided == "double")
+    with np.errstate(all="ignore"):
+        if on_log:
+            doubled |= ~(observed / centre >= 0)
+            reach = np.maximum(upper / centre, centre / lower) * (1 - 4 * EPS)
+            far_up, far_down = centre * reach, centre / reach
+        else:
+            reach = np.abs(observed - centre) - (room + 4 * EPS * np.abs(centre)) * (
+                1 + (centre != 0)
+            )
+            far_up, far_down = centre + reach, centre - reach
+    far_down = np.minimum(far_down, np.nextafter(far_up, -np.inf))  # count nothing twice
+    return Tails(
+        np.where(doubled, upper, far_up),
+        np.where(doubled, lower, far_down),
+        doubled,
+        centre,
+        on_log,
+        side,
+    )

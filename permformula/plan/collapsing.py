@@ -1,0 +1,83 @@
+"""Many rows with few distinct values, drawn as counts: time then does not depend on the rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from permformula.arrays import Array
+from permformula.plan.arrangement import Arrangement, Layout
+from permformula.plan.context import Context
+from permformula.schemes.listing import log_arrangements
+from permformula.schemes.sample import Sample
+from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.table_laws import are_few
+from permformula.schemes.tables import Hypergeometric, Multinomial
+
+# Rows for each distinct value from which counts are quicker than drawing the rows.
+ROWS_PER_VALUE = {"shuffle": 4000, "replace": 100}
+
+
+@dataclass(frozen=True, eq=False)
+class Collapsed(Arrangement):
+    """`order` picks one row for each unit."""
+
+    unit_of_case: Array | None = None  # for each original row
+    kind_of_unit: Array | None = None  # units of one kind have equal values, in whatever group
+
+
+def can_collapse(layout: Layout, context: Context) -> bool:
+    scheme = context.scheme
+    plain_design = not (layout.within or layout.cluster or scheme.block) and context.draws is None
+    return plain_design and scheme.name in ("shuffle", "resample", "jackknife", "none")
+
+
+def _codes(columns: list[Array], most: float) -> Array | None:
+    """Equal for equal rows; None as soon as there prove to be more than `most` different ones."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        if len(pd.unique(column[: int(min(20 * most + 50, len(column)))])) > most:
+            return None
+        own, distinct = pd.factorize(column)
+        codes, found = (
+            pd.factorize(codes * len(distinct) + own)
+            if column is not columns[0]
+            else (own, distinct)
+        )
+        if len(found) > most:
+            return None
+    return codes
+
+
+def collapse(
+    columns: list[Array], layout: Layout, counts: Array | None, context: Context, stream: int
+) -> Collapsed | None:
+    """None where it would not help. Rows that come with counts are always collapsed."""
+    scheme, rows = context.scheme, len(layout.labels)
+    shuffles = scheme.name == "shuffle" and not scheme.replace
+    most = rows / ROWS_PER_VALUE["shuffle" if shuffles else "replace"]
+    if exact := scheme.exact == "always":
+        most = 12 * (log_arrangements(Sampler(Units(layout.labels, layout.groups))) > 5)
+    if counts is None and (most < 2 or scheme.name == "jackknife"):
+        return None
+    if (kinds := _codes(columns, most if counts is None else np.inf)) is None:
+        return None
+    unit_of_case, cells = pd.factorize(kinds * layout.groups + layout.labels, sort=True)
+    order = np.empty(len(cells), np.int64)
+    order[unit_of_case] = np.arange(rows)
+    labels, cases = layout.labels[order], np.bincount(unit_of_case, counts).astype(np.int64)
+    units = Units(labels, layout.groups, counts=cases)
+    riding = layout.groups > 1 and scheme.marked("rows")
+    sampler: Sampler
+    if shuffles:
+        sampler = Hypergeometric(units, stream, kinds[order])
+        if exact and counts is None and not are_few(sampler.totals, units.sizes):
+            return None
+    else:
+        units = Units(0 * labels, counts=cases) if riding else units
+        offered = (units.labels == np.arange(units.groups)[:, None]) | (scheme.name == "shuffle")
+        sampler = Multinomial(units, stream, offered * cases, scheme.size)
+    sample = Sample(sampler, labels, layout.groups, scheme.name == "shuffle", riding=riding)
+    return Collapsed(sample, order, None, unit_of_case, kinds[order])

@@ -1,0 +1,40 @@
+"""`confint(boot)`: an interval from an earlier result, by another method or at another level."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import pandas as pd
+
+from permformula.data.scope import Scope
+from permformula.language.spec import FollowUp
+from permformula.plan.naming import column_name
+from permformula.plan.outcome import Outcome, outcome
+from permformula.plan.settings import check_questions, interval_options
+
+
+def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
+    """mosaic's table: a row for each quantity."""
+    context, options = earlier.context, interval_options(line.step, scope)
+    if context.scheme.makes_null:
+        raise line.step.call.error(
+            "These resamples follow the null hypothesis, so they give no interval for the estimate.",
+            "For an interval, use resample(). For the middle of this distribution, write cdata(~ column).",
+        )
+    check_questions(context.scheme, {"confint": line.step}, tests=False)
+    settings = replace(context.settings, test=None, interval=options)
+    again = outcome(replace(context, settings=settings), earlier.parts, earlier.engine)
+    names = (
+        list(map(column_name, again.terms))
+        if context.spec.model and context.spec.layout
+        else again.terms
+    )
+    columns = {
+        "name": names,
+        "lower": again.columns["low"],
+        "upper": again.columns["high"],
+        "level": options.level,
+    }
+    return pd.DataFrame(
+        columns | {"method": options.method, "estimate": again.columns["statistic"]}
+    )

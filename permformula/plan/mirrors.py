@@ -1,0 +1,70 @@
+"""`flip()` and `swap()`: each row has other versions of itself, which are listed after it."""
+
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.data.expressions import evaluate
+from permformula.language.syntax import Expr, Name, as_call, unbracketed
+from permformula.plan.arrangement import Arrangement
+from permformula.plan.context import Context, Rows
+from permformula.plan.leaves import Leaf, Values, read
+from permformula.schemes.sample import Sample
+from permformula.schemes.samplers import Choose, Flip, Given
+
+
+def swapped_names(context: Context) -> list[str]:
+    which = context.scheme.step.args["which"]
+    names = [str(name) for name in evaluate(which, context.scope).shown()]
+    for name in names:
+        context.scope.lookup(Name(which.span, name))
+    if not 2 <= len(set(names)) == len(names) <= 5:
+        raise which.error(
+            "swap() takes the names of 2 to 5 different columns.", 'Write c("a", "b").'
+        )
+    return names
+
+
+def other_versions(leaf: Leaf, values: Values, rows: Rows, about: float) -> list[Array]:
+    """Of the values of every row in the table."""
+    context = rows.context
+    if context.scheme.name == "swap":
+        names = [Name(leaf.call.span, name) for name in swapped_names(context)]
+        orders = list(permutations(map(context.scope.lookup, names)))[1:]
+        scopes = (
+            replace(context.scope, stand_ins={n.key: c for n, c in zip(names, o, strict=True)})
+            for o in orders
+        )
+        return [read(leaf, rows, scope).matrix for scope in scopes]
+    if leaf.reads in ("labels", "pairs"):
+        raise leaf.call.error(
+            "flip() changes the signs of one column of differences.",
+            "Write mean(after - before) | flip().",
+        )
+    if leaf.reads != "successes":
+        return [2 * about - values.matrix]
+    # `after > before` mirrors to `before > after`, so a tie counts for neither side.
+    turned = tuple(_turned(expr) for expr in leaf.columns)
+    return [read(replace(leaf, columns=turned), rows).matrix if all(turned) else 1 - values.matrix]  # type: ignore[arg-type]
+
+
+def _turned(expr: Expr) -> Expr | None:
+    comparison = as_call(unbracketed(expr), "<", ">", "<=", ">=")
+    return replace(comparison, args=comparison.args[::-1]) if comparison else None
+
+
+def with_versions(arrangement: Arrangement, versions: int) -> Sample:
+    single, clusters = arrangement.sample, arrangement.unit_of_row
+    units, stream = single.sampler.units, single.sampler.stream
+    sampler = (
+        single.sampler
+        if isinstance(single.sampler, Given)
+        else Flip(units, stream)
+        if versions == 2
+        else Choose(units, stream, versions)
+    )
+    if clusters is not None:
+        clusters = np.concatenate([clusters, clusters + len(units)])
+    return Sample(sampler, np.tile(single.labels, versions), 1, True, clusters)

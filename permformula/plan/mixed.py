@@ -1,0 +1,111 @@
+"""A drawn column inside an expression with others, as in `prop(~ shuffle(guess) == truth)`.
+
+No sums can be prepared for that. Each batch of resamples is evaluated as one long column, and
+then measured as that many columns of the observed data.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.data.expressions import WHOLE_COLUMN, evaluate
+from permformula.engine.graph import Node, as_observed
+from permformula.language.redraws import DRAWS, draws_in, read_draw
+from permformula.language.syntax import Expr, Name, as_call
+from permformula.plan.context import Context
+from permformula.plan.part import Part, trial_of
+from permformula.plan.settings import Scheme
+from permformula.plan.story import Story
+from permformula.plan.study import Piece, Study
+from permformula.schemes.samplers import Permute, Replace, Units
+from permformula.statistics.quantity import Quantity
+
+
+def _fixed_columns(expr: Expr, context: Context) -> list[Expr]:
+    """The largest parts that are not drawn and have a value for each row."""
+    if as_call(expr, *DRAWS):
+        return []
+    if not draws_in(expr):
+        return [expr] if len(evaluate(expr, context.scope)) > 1 else []
+    return [part for child in expr.children for part in _fixed_columns(child, context)]
+
+
+def is_mixed(study: Study) -> bool:
+    expr = study.leaves[0].columns[0]
+    if not study.context.spec.layout or expr.functions.isdisjoint(DRAWS):
+        return False
+    return len(draws_in(expr)) > 1 or bool(_fixed_columns(expr, study.context))
+
+
+def mixed_part(study: Study) -> Part:
+    context, expr = study.context, study.leaves[0].columns[0]
+    calls, fixed = draws_in(expr), _fixed_columns(expr, context)
+    whole = [e for e in expr.walk() if as_call(e, *WHOLE_COLUMN) and draws_in(e)]
+    if (
+        whole
+        or any(read_draw(call)[2] for call in calls)
+        or study.leaves[0].reads == "labels"
+        or study.rows.by
+    ):
+        raise expr.error(
+            "This mixes drawn and fixed columns in a way that is not supported.",
+            "Compute the column first.",
+        )
+    still = replace(
+        context, settings=replace(context.settings, scheme=Scheme("none", context.scheme.step))
+    )
+    study, subset = replace(study, context=still), study.rows.subsets()[0]
+    rows = study.rows.spelled(subset.rows)[study.present(subset.rows)[0]]
+    piece = Piece(subset, rows, np.zeros(1, int), None, (0, 0), 0)
+    setup, units = study.setup(piece), Units(np.zeros(len(rows), np.int8))
+    samplers = [
+        (Replace if read_draw(call)[1] else Permute)(units, next(context.streams)) for call in calls
+    ]
+    keyed = {
+        call: Name(call.span, f" draw {i}") for i, call in enumerate(calls)
+    }  # no column's name
+    columns = {e: study.rows.column(e).take(rows) for e in (*calls, *fixed)}
+
+    def renamed(part: Expr) -> Expr:
+        return keyed[part] if part in keyed else part.mapped(renamed) if draws_in(part) else part  # type: ignore[index,attr-defined]
+
+    def read(*draws: object) -> Array:
+        taken = [draw.moved(np.arange(len(rows))[None] * 1.0).astype(int).ravel() for draw in draws]  # type: ignore[attr-defined]
+        stand_ins = {
+            keyed[call].key: columns[call].take(own) for call, own in zip(calls, taken, strict=True)
+        }
+        stand_ins |= {e.key: columns[e].take(np.arange(len(taken[0])) % len(rows)) for e in fixed}
+        values = evaluate(renamed(expr), replace(context.scope, stand_ins=stand_ins)).floats
+        matrix = setup.arrangement.ordered(values.reshape(-1, len(rows)))
+        batch = replace(setup, values=[replace(own, matrix=matrix) for own in setup.values])
+        return as_observed(study.quantity(batch).node).transpose(2, 1, 0)
+
+    plain = study.quantity(setup)
+    noise = 1e-15 * np.abs(setup.values[0].matrix).max()
+    node = Node(
+        read,
+        *samplers,
+        noise=noise,
+        roundings=16,
+        width=4 * len(rows),
+        cost=50 * len(rows),
+        serial=True,
+    )
+    shuffles = all(sampler.permutes for sampler in samplers)
+    scheme = replace(context.scheme, name="shuffle" if shuffles else "resample")
+    story = Story(
+        context.spec.statistic.text,
+        f"{' and '.join(call.label for call in calls)} is {'shuffled' if shuffles else 'resampled'} on its own",
+        "which values share a row is down to chance",
+        "the values in a row are related",
+    )
+    trial = trial_of(
+        Quantity(node, plain.per, plain.items),
+        samplers[0],
+        replace(context, settings=replace(context.settings, scheme=scheme)),
+    )
+    labels, places = study.labelled(piece, plain.items if len(plain.items) > 1 else ("",))
+    return Part(labels, places, len(rows), subset.wanted - len(rows), lambda: story, trial)

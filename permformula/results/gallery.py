@@ -1,0 +1,112 @@
+"""A teaching picture: the data, and then the same view of its first few resamples."""
+
+from __future__ import annotations
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from permformula.data.column import Column
+from permformula.data.expressions import evaluate
+from permformula.data.scope import Scope
+from permformula.data.table import as_table
+from permformula.language.syntax import Expr, Name
+from permformula.plan.outcome import Outcome
+from permformula.results.explanation import noun
+from permformula.results.numbers import shown
+from permformula.results.style import ESTIMATE, QUIET, literal, tidy_up
+
+MOST_POINTS = 2000
+
+
+def gallery(outcome: Outcome, samples: list[pd.DataFrame]) -> Figure:
+    part, trial = outcome.live[0], outcome.trials[0]
+    across, up = part.story.picture
+    tables = [part.resampled(lambda sampler: sampler.observed()), *samples]
+    values = [trial.observed[0], *(outcome.value(part, i)[0] for i in range(len(samples)))]
+    wide = min(len(tables), 3 if len(tables) <= 6 else 4)
+    down = -(-len(tables) // wide)
+    figure, axes = plt.subplots(
+        down,
+        wide,
+        figsize=(3 * wide, 2.7 * down),
+        sharex=True,
+        sharey=True,
+        squeeze=False,
+        layout="constrained",
+    )
+    for i, (ax, table, value) in enumerate(zip(axes.flat, tables, values, strict=False)):
+        x, y = (expr and _column(expr, table, outcome) for expr in (across, up))
+        assert y
+        counts = (
+            table["count"].to_numpy()
+            if outcome.context.scheme.name == "simulate"
+            else outcome.counts_in(table)
+        )
+        _draw(ax, x, y, counts, bool(part.story.groups), ESTIMATE if i == 0 else "#777777")
+        name = noun(outcome.context).capitalize()[:-1]
+        ax.set_title(
+            f"{f'{name} {i}' if i else 'The data'}: {shown(value, 3)}",
+            loc="left",
+            fontsize="medium",
+        )
+        tidy_up(ax)
+    for ax in axes.flat[len(tables) :]:
+        ax.set_visible(False)
+    figure.suptitle(literal(part.story.measured, 30 * wide), fontsize="medium")
+    figure.supxlabel(literal(across.label if across else ""), fontsize="medium")
+    figure.supylabel(literal(up.label if up else "", 30 * down), fontsize="medium")
+    return figure
+
+
+def _column(expr: Expr, table: pd.DataFrame, outcome: Outcome) -> Column:
+    own = as_table(table)
+    return evaluate(
+        Name(expr.span, expr.label) if expr.label in own else expr,
+        Scope(own, outcome.context.scope.env, own),
+    )
+
+
+def _draw(
+    ax: Axes, x: Column | None, y: Column, counts: np.ndarray, grouped: bool, colour: str
+) -> None:
+    if x is not None and x.kind == "number" and not grouped:
+        ax.scatter(
+            x.floats.reshape(len(x), -1)[:MOST_POINTS, 0],
+            y.values[:MOST_POINTS],
+            12,
+            colour,
+            alpha=0.7,
+            linewidths=0,
+        )
+        return
+    groups = x.as_labels() if x else Column("factor", np.zeros(len(y), int), ("",))
+    ax.set_xticks(range(len(groups.levels)), [literal(level, 14) for level in groups.levels])
+    ax.set_xlim(-0.6, len(groups.levels) - 0.4)
+    if y.kind == "number":
+        jitter = np.random.default_rng(0).uniform(-0.18, 0.18, len(y))
+        ax.scatter(
+            (groups.values + jitter)[:MOST_POINTS],
+            y.values[:MOST_POINTS],
+            12,
+            colour,
+            alpha=0.7,
+            linewidths=0,
+        )
+        return
+    labels, below = y.as_labels(), np.zeros(len(groups.levels))
+    for level in reversed(range(len(labels.levels))):
+        heights = np.bincount(groups.values, counts * (labels.values == level), len(below))
+        shade = (colour, QUIET)[(len(labels.levels) - 1 - level) % 2]
+        stack = ax.bar(range(len(below)), heights, 0.7, below, color=shade, edgecolor="white")
+        words = [literal(f"{labels.levels[level]}: {h:,.0f}", 20) * bool(h) for h in heights]
+        ax.bar_label(
+            stack,
+            words,
+            label_type="center",
+            fontsize="small",
+            color="black" if shade == QUIET else "white",
+        )
+        below = below + heights

@@ -1,0 +1,228 @@
+"""What a result says."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from permformula.errors import counted
+from permformula.plan.outcome import Outcome
+from permformula.plan.story import big
+from permformula.results import explanation
+from permformula.results.display import Report
+from permformula.results.explanation import ADJUSTMENTS, Lines, interval_name, noun
+from permformula.results.numbers import percent, shown, shown_p
+
+MOST_ROWS, FIRST_ROWS = 25, 10
+
+
+def report(formula: str, seed: int, outcome: Outcome) -> Report:
+    context, parts, several = outcome.context, outcome.parts, len(outcome.terms) > 1
+    lines, notes = explanation.setting(context, parts), explanation.notes(parts)
+    if (
+        context.draws is None
+        and context.scheme.name != "jackknife"
+        and not all(p.exact for p in outcome.live)
+    ):
+        lines[-1] = (lines[-1][0], f"{lines[-1][1]} (seed {seed})")
+    if (undefined := max(outcome.columns["undefined"].tolist())) > 0:
+        notes.append(
+            f"{'Up to ' * several}{big(undefined)} {noun(context)} had an undefined statistic and were left out."
+        )
+    title, measured = explanation.title(context, parts), outcome.live[0].story.measured
+    if several:
+        return _several(
+            outcome, Report(title, formula, [*lines, ("Statistic", measured)], notes=notes)
+        )
+    row = {name: values.tolist()[0] for name, values in outcome.columns.items()}
+    width = row["high"] - row["low"] if "low" in row else math.inf
+    observed = shown(outcome.trials[0].observed[0], beside=width)
+    lines += [
+        ("Statistic", measured),
+        ("Expected" if context.scheme.marked("unobserved") else "Observed", observed),
+    ]
+    lines += _interval(outcome, row, width) if "low" in row else []
+    lines += _test(outcome, row) if outcome.tested else []
+    return Report(title, formula, lines, notes=notes + _warnings(outcome, row))
+
+
+def limits_text(low: float, high: float) -> str:
+    return f"{shown(low, beside=high - low)} to {shown(high, beside=high - low)}"
+
+
+def _interval(outcome: Outcome, row: dict[str, Any], width: float) -> Lines:
+    context = outcome.context
+    how = explanation.interval_method(context)
+    if outcome.estimated and context.scheme.name != "jackknife":
+        how += f", {row['resamples']:,} {noun(context)}"
+    lines = [
+        (interval_name(context).capitalize(), f"{limits_text(row['low'], row['high'])} ({how})")
+    ]
+    if outcome.estimated:
+        return [
+            *lines,
+            ("Standard error", f"{shown(row['standard_error'])} (bias {shown(row['bias'], 2)})"),
+        ]
+    differs = not math.isclose(row["statistic"], outcome.trials[0].observed[0], rel_tol=1e-9)
+    return [("Estimated effect", shown(row["statistic"], beside=width))] * differs + lines
+
+
+def tally(outcome: Outcome, row: int) -> str:
+    """ "39 of 1000 shuffles" """
+    exact = bool(outcome.live[outcome.locate(row)[0]].exact)
+    extreme, total = (outcome.columns[name].tolist()[row] for name in ("extreme", "resamples"))
+    if exact and (outcome.context.scheme.name == "simulate" or total >= 10**15):
+        return f"{shown(100 * outcome.columns['pvalue'][row] / (1 + _is_doubled(outcome, row)), 3)}% of all {noun(outcome.context, exact)}"
+    return f"{big(extreme)} of {'all ' * exact}{big(total)} {noun(outcome.context, exact)}"
+
+
+def _is_doubled(outcome: Outcome, row: int) -> bool:
+    assert outcome.tested
+    index, own = outcome.locate(row)
+    return bool(outcome.tested.tails[index].doubled[own])
+
+
+def _direction(outcome: Outcome) -> str:
+    assert outcome.tested
+    tails = outcome.tested.tails[0]
+    if tails.side != "two-sided":
+        return "as large or larger" if tails.side == "greater" else "as small or smaller"
+    if tails.doubled[0]:
+        return "in the smaller tail"
+    centre = tails.centre[0] * (abs(tails.centre[0]) > outcome.trials[0].tolerance[0])
+    return f"as far from {shown(centre)}, either way{', on the log scale' * tails.on_log}"
+
+
+def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
+    options, part, p = outcome.context.settings.test, outcome.live[0], row["pvalue"]
+    assert options
+    factor, rule = 1 + _is_doubled(outcome, 0), "exact"
+    if not part.exact:
+        extreme, total = row["extreme"], row["resamples"]
+        rule = f"({extreme} + 1) / ({total} + 1)" if options.plus_one else f"{extreme} / {total}"
+        error = factor * math.sqrt(p / factor * (1 - p / factor) / total)
+        rule = f"{'2 x ' * (factor - 1)}{rule}, Monte Carlo error {shown(error, 2)}"
+    elif factor == 2:
+        rule = "exact, twice that tail"
+    lines = [
+        ("Count", f"{tally(outcome, 0)} were at least as extreme ({_direction(outcome)})"),
+        ("p-value", f"{shown_p(p, options.alpha)}  [{rule}]"),
+    ]
+    if (welch := outcome.welch) and not np.isnan(welch[0][0]):
+        source = "the same shuffles" if welch[1] else "random shuffles"
+        lines.append(
+            (
+                "Welch's t",
+                f"p = {shown_p(welch[0][0], options.alpha)} from {source}; safer if spreads differ too",
+            )
+        )
+    if (classical := outcome.classical) and not np.isnan(classical[1][0]):
+        lines.append(
+            ("Classical", f"p = {shown_p(classical[1][0], options.alpha)} ({classical[0]})")
+        )
+    level = f"at the {percent(options.alpha)} level"
+    verdict = f"reject the null hypothesis {level}: there is evidence that {part.story.finding}"
+    return [
+        *lines,
+        (
+            "Verdict",
+            verdict
+            if row["reject"]
+            else f"do not reject the null hypothesis {level}: chance alone could give this result",
+        ),
+    ]
+
+
+def _warnings(outcome: Outcome, row: dict[str, Any]) -> list[str]:
+    options = outcome.context.settings.test
+    if options and row["resamples"] < 1 / options.alpha:
+        return [
+            f"With only {row['resamples']} {noun(outcome.context, bool(outcome.live[0].exact))}, no p-value can be below {options.alpha:g}."
+        ]
+    return []
+
+
+def _several(outcome: Outcome, report: Report) -> Report:
+    context, columns, options = outcome.context, outcome.columns, outcome.context.settings.test
+    rows, lines, notes = list(range(len(outcome.terms))), list(report.lines), list(report.notes)
+    most = big(max(columns["resamples"].tolist()))
+    exact = all(part.exact for part in outcome.live)
+    lines.append(("How many", f"{'all ' * exact}{most} {noun(context, exact)}"))
+    if len(rows) > MOST_ROWS:
+        rows = (
+            np.lexsort((columns["pvalue"], columns["pvalue_adjusted"])).tolist()
+            if options
+            else rows
+        )[:FIRST_ROWS]
+        which = "with the smallest p-values" if options else "that come first"
+        notes.insert(
+            0,
+            f"These are the {len(rows)} of {len(outcome.terms):,} rows {which}; tidy() has them all.",
+        )
+    table = {
+        "": [outcome.terms[i] for i in rows],
+        "statistic": [shown(columns["statistic"][i]) for i in rows],
+    }
+    if len(set(columns["n"].tolist())) > 1:
+        table["n"] = [f"{columns['n'][i]:,}" for i in rows]
+    if "low" in columns:
+        table[interval_name(context)] = [
+            limits_text(columns["low"][i], columns["high"][i]) for i in rows
+        ]
+        lines.append(("Intervals", explanation.interval_method(context)))
+    if outcome.estimated:
+        table["std. error"] = [shown(columns["standard_error"][i], 3) for i in rows]
+    if not options:
+        return Report(report.title, report.formula, lines, table, notes)
+    pvalues = {"p-value": columns["pvalue"], "adjusted": columns["pvalue_adjusted"]}
+    pvalues |= {"Welch's t": outcome.welch[0]} if outcome.welch else {}
+    pvalues |= {"classical": outcome.classical[1]} if outcome.classical else {}
+    table["extreme"] = [big(count) for count in columns["extreme"][rows].tolist()]
+    table |= {
+        name: [shown_p(values[i], options.alpha) for i in rows] for name, values in pvalues.items()
+    }
+    table["verdict"] = [
+        ""
+        if np.isnan(columns["pvalue"][i])
+        else "reject"
+        if columns["reject"][i]
+        else "do not reject"
+        for i in rows
+    ]
+    before, after = (
+        np.count_nonzero(pvalues[name] < options.alpha) for name in ("p-value", "adjusted")
+    )
+    rule = (
+        "extreme / all"
+        if exact
+        else "(extreme + 1) / (resamples + 1)"
+        if options.plus_one
+        else "extreme / resamples"
+    )
+    lines.append(("p-values", f"{rule}; extreme means {_direction(outcome)}"))
+    lines += [("Classical", outcome.classical[0])] if outcome.classical else []
+    lines += (
+        [("Welch's t", "on the same shuffles; safer if spreads differ too")]
+        if outcome.welch
+        else []
+    )
+    if not exact:
+        error = math.sqrt(options.alpha * (1 - options.alpha) / outcome.trials[0].resamples)
+        lines.append(
+            (
+                "Precision",
+                f"Monte Carlo error {shown(error, 2)} for a p-value near {options.alpha:g}",
+            )
+        )
+    summary = (
+        f"{before:,} of {len(outcome.terms):,} differ at the {percent(options.alpha)} level; {after:,} after adjusting for "
+        f"{counted(len(outcome.terms), 'test')} ({ADJUSTMENTS[options.adjustment]}). "
+        + (
+            "The verdicts follow the adjusted p-values."
+            if options.adjusts_verdict
+            else "The verdicts are unadjusted; add | adjust() to change that."
+        )
+    )
+    return Report(report.title, report.formula, lines, table, [summary, *notes])

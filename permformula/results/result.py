@@ -1,0 +1,160 @@
+"""What a test or an interval returns."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from permformula.arrays import Array
+from permformula.data.table import Table, as_table
+from permformula.plan import naming
+from permformula.plan.outcome import Outcome
+from permformula.results import display
+from permformula.results.report import report
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class ConfidenceInterval(NamedTuple):
+    low: Any
+    high: Any
+
+
+class Result:
+    """Attributes are floats and arrays for one quantity, and labelled pandas objects for several."""
+
+    def __init__(self, formula: str, seed: int, outcome: Outcome) -> None:
+        self.formula, self.seed, self._outcome = formula, seed, outcome
+
+    def _labelled(self, values: Array, name: str) -> Any:
+        if values.shape[-1] == 1:
+            return values.item() if values.ndim == 1 else values[:, 0]
+        terms = pd.Index(self._outcome.terms, name="term")
+        return (
+            pd.Series(values, terms, name=name)
+            if values.ndim == 1
+            else pd.DataFrame(values, columns=terms)
+        )
+
+    def _column(self, name: str) -> Any:
+        if name not in self._outcome.columns:
+            kind = (
+                "a test: add | test()"
+                if name.startswith(("pvalue", "reject"))
+                else "an interval: use resample()"
+            )
+            raise AttributeError(f"This result has no {name}, which comes with {kind}.")
+        return self._labelled(self._outcome.columns[name], name)
+
+    @property
+    def statistic(self) -> Any:
+        return self._column("statistic")
+
+    @property
+    def pvalue(self) -> Any:
+        return self._column("pvalue")
+
+    @property
+    def pvalue_adjusted(self) -> Any:
+        """For a lone quantity, its p-value."""
+        return self._column(
+            "pvalue_adjusted" if "pvalue_adjusted" in self._outcome.columns else "pvalue"
+        )
+
+    @property
+    def reject(self) -> Any:
+        return self._column("reject")
+
+    @property
+    def classical_pvalue(self) -> Any:
+        """Of the theory-based test of the same question; None where there is none."""
+        classical = self._outcome.classical
+        return classical and self._labelled(classical[1], "classical_pvalue")
+
+    @property
+    def confidence_interval(self) -> ConfidenceInterval:
+        return ConfidenceInterval(self._column("low"), self._column("high"))
+
+    @property
+    def standard_error(self) -> Any:
+        return self._column("standard_error")
+
+    @cached_property
+    def null_distribution(self) -> Any:
+        """For an exact test past listing, random arrangements drawn from it."""
+        self._column("pvalue")
+        return self._labelled(self._outcome.distribution(null=True), "")
+
+    @cached_property
+    def bootstrap_distribution(self) -> Any:
+        if not self._outcome.estimated and self._outcome.context.scheme.makes_null:
+            raise AttributeError("This result has no bootstrap_distribution: use resample().")
+        return self._labelled(self._outcome.distribution(null=False), "")
+
+    @cached_property
+    def replicates(self) -> pd.DataFrame:
+        """A row for each resample, run again from the seed if they were too many to keep."""
+        outcome = self._outcome
+        part = outcome.live[0]
+        if part.report and len(outcome.parts) == 1:
+            return part.report(lambda node: outcome.collect(part, node))
+        values = outcome.distribution(null=outcome.context.scheme.makes_null)
+        return naming.replicates(values, outcome.terms, outcome.parts, outcome.context.spec)
+
+    def tidy(self) -> pd.DataFrame:
+        """A row for each quantity."""
+        columns = self._outcome.columns.items()
+        return pd.DataFrame(
+            {"term": self._outcome.terms} | {n: pd.Series(v, dtype=v.dtype) for n, v in columns}
+        )
+
+    def sample(self, i: int) -> pd.DataFrame:
+        """The data as it was in resample `i`, counting from 0."""
+        outcome = self._outcome
+        # Levels of by() have rows of their own; other parts redraw the same rows again.
+        parts = list({part.places[0][0]: part for part in reversed(outcome.live)}.values())[::-1]
+        count = min(outcome.source(part)[1] for part in parts)
+        if not isinstance(i, int | np.integer) or not -count <= i < count:
+            raise IndexError(f"There are {count:,} resamples, numbered from 0; there is no {i!r}.")
+        return pd.concat(
+            [part.resampled(outcome.draw(part, int(i) % count)) for part in parts],
+            ignore_index=True,
+        )
+
+    def plot(self, ax: Axes | None = None, *, kind: str = "auto", term: str | None = None) -> Any:
+        """Draw the resamples, and return the matplotlib axes.
+
+        `kind` is "histogram", "dots" or "forest"; `term` picks one of several quantities. A few
+        quantities get a panel each (an array of axes), unless `ax` is given.
+        """
+        from permformula.results.plots import plot
+
+        return plot(self._outcome, ax, kind, term)
+
+    def plot_resamples(self, count: int = 5) -> Figure:
+        """Draw the data beside its first few resamples."""
+        from permformula.results.gallery import gallery
+
+        return gallery(self._outcome, [self.sample(i) for i in range(count)])
+
+    def __repr__(self) -> str:
+        return display.text(report(self.formula, self.seed, self._outcome))
+
+    def _repr_html_(self) -> str:
+        return display.html(report(self.formula, self.seed, self._outcome))
+
+    def _as_table(self) -> Table:
+        """The replicates, with their rounding errors, so that a later comparison keeps its ties."""
+        table, outcome = as_table(self.replicates), self._outcome
+        table.aliases = outcome.live[0].aliases if "prop" in table else {}
+        if len(table.names) == len(outcome.terms):
+            tolerances = outcome.by_row(
+                np.concatenate([trial.tolerance for trial in outcome.trials]), 0
+            )
+            table.noise = dict(zip(table.names, tolerances.tolist(), strict=True))
+        return table

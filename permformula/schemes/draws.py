@@ -1,0 +1,257 @@
+"""The few kinds of draw through which every scheme meets every statistic.
+
+A draw is a batch of resamples of *units*: rows, clusters, or sets of equal rows. It says which
+units are in each group (`sums`, `weights`, `members`). `Indices` and `Signs` also say what each
+position receives (`moved`, `received`), which correlations and models need.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.schemes import reading
+from permformula.schemes.reading import FEW, dots
+
+
+class Draw:
+    groups: int
+
+    def weights(self, group: int) -> Array:
+        """How often each unit is in this group: resamples by units."""
+        raise NotImplementedError
+
+    def sums(self, features: Array) -> Array:
+        """From features by units, to resamples by groups by features."""
+        return self._few_sums(features) if len(features) <= FEW else self._many_sums(features)
+
+    def _many_sums(self, features: Array) -> Array:
+        weights = np.stack([self.weights(g) for g in range(self.groups)], axis=1, dtype=float)
+        return dots(weights, features)
+
+    def _few_sums(self, features: Array) -> Array:
+        return self._many_sums(features)
+
+    def sizes(self, usual: Array) -> Array:
+        """Units in each group, given what the sampler usually draws: resamples by groups."""
+        return usual[None]
+
+    def members(self, group: int) -> Sequence[Array] | Array:
+        """For each resample, the units in this group, repeated as often as they are drawn."""
+        return repeated(self.weights(group))
+
+    def moved(self, values: Array) -> Array:
+        """From columns by units, to resamples by columns by positions."""
+        raise NotImplementedError
+
+
+def repeated(weights: Array) -> Sequence[Array] | Array:
+    """From how often each is drawn to a list of them; a matrix if all lists have one length."""
+    units = np.tile(np.arange(weights.shape[1]), len(weights)).repeat(weights.ravel().astype(int))
+    sizes = weights.sum(axis=1).astype(int)
+    if (sizes == sizes[0]).all():
+        return units.reshape(len(weights), sizes[0])
+    return np.split(units, sizes.cumsum()[:-1])
+
+
+@dataclass(eq=False)
+class Observed(Draw):
+    """Every unit where it is, once or as often as `counts` says."""
+
+    labels: Array
+    groups: int
+    counts: Array | None = None
+
+    def weights(self, group: int) -> Array:
+        inside = (self.labels == group)[None].view(np.uint8)
+        return inside if self.counts is None else inside * self.counts
+
+    def _few_sums(self, features: Array) -> Array:
+        counted = features if self.counts is None else features * self.counts
+        return np.array([np.bincount(self.labels, f, self.groups) for f in counted]).T[None]
+
+    def sizes(self, usual: Array) -> Array:
+        return np.bincount(self.labels, self.counts, self.groups)[None]
+
+    def moved(self, values: Array) -> Array:
+        return values[None]
+
+    received = moved
+
+
+@dataclass(eq=False)
+class LeftOut(Draw):
+    """The observed data without one case from each of these units in turn."""
+
+    whole: Observed
+    units: Array
+
+    def __post_init__(self) -> None:
+        self.groups = self.whole.groups
+
+    def weights(self, group: int) -> Array:
+        weights = np.repeat(self.whole.weights(group), len(self.units), axis=0)
+        weights[np.arange(len(self.units)), self.units] -= self.whole.labels[self.units] == group
+        return weights
+
+    def sums(self, features: Array) -> Array:
+        sums = np.repeat(self.whole.sums(features), len(self.units), axis=0)
+        sums[np.arange(len(self.units)), self.whole.labels[self.units]] -= features[:, self.units].T
+        return sums
+
+    def sizes(self, usual: Array) -> Array:
+        return self.whole.sizes(usual) - (
+            self.whole.labels[self.units, None] == np.arange(self.groups)
+        )
+
+
+@dataclass(eq=False)
+class Counts(Draw):
+    counts: Array  # resamples by groups by units
+
+    def __post_init__(self) -> None:
+        self.groups = self.counts.shape[1]
+
+    def weights(self, group: int) -> Array:
+        return self.counts[:, group]
+
+    def sums(self, features: Array) -> Array:
+        return dots(self.counts, features)
+
+
+def _unpacked(words: Array, count: int) -> Array:
+    as_bytes = np.ascontiguousarray(words).view(np.uint8)
+    return np.unpackbits(as_bytes, axis=1, count=count, bitorder="little")
+
+
+@dataclass(eq=False)
+class Masks(Draw):
+    """One bit for each unit in each group. `order` gives the group of each mask."""
+
+    words: Array
+    units: int
+    order: Array
+
+    def __post_init__(self) -> None:
+        self.groups = len(self.order)
+
+    def weights(self, group: int) -> Array:
+        return _unpacked(self.words[:, self.order.argsort()[group]], self.units)
+
+    def _few_sums(self, features: Array) -> Array:
+        sums = np.zeros((self.groups, len(features), len(self.words))).transpose(2, 0, 1)
+        # The last group can be had by subtraction; but squares would lose their precision.
+        summed = self.groups - (len(features) == 1)
+        reading.add_masked(self.words, summed, features, sums)
+        if summed < self.groups:
+            sums[:, -1] = features.sum() - sums[:, :-1].sum(axis=1)
+        return sums.transpose(1, 2, 0)[self.order.argsort()].transpose(2, 0, 1)
+
+
+@dataclass(eq=False)
+class Signs(Draw):
+    """A set bit keeps a unit, and a clear one mirrors it. Features list the mirror images last."""
+
+    words: Array
+    units: int
+    unit_of_row: Array | None = None
+    groups = 1
+
+    def weights(self, group: int) -> Array:
+        kept = _unpacked(self.words, self.units)
+        return np.hstack([kept, 1 - kept])
+
+    def _few_sums(self, features: Array) -> Array:
+        sums = np.zeros((len(self.words), 1, len(features)))
+        for words, half in zip((self.words, ~self.words), np.hsplit(features, 2), strict=True):
+            reading.add_masked(
+                words.reshape(len(words), 1, -1), 1, np.ascontiguousarray(half), sums
+            )
+        return sums
+
+    def moved(self, values: Array) -> Array:
+        signs = 2 * _unpacked(self.words, self.units).view(np.int8) - 1
+        return (signs if self.unit_of_row is None else signs[:, self.unit_of_row])[:, None] * values
+
+    received = moved
+
+
+@dataclass(frozen=True, eq=False)
+class Slots:
+    """The positions that `Indices` fills: the group of each, and how many units they draw on."""
+
+    labels: Array
+    groups: int
+    units: int
+
+    @cached_property
+    def runs(self) -> tuple[Array, Array]:
+        ends = np.append(np.flatnonzero(self.labels[1:] != self.labels[:-1]) + 1, len(self.labels))
+        return ends, self.labels[ends - 1].astype(np.uint32)
+
+    @cached_property
+    def positions(self) -> list[Array]:
+        order = np.argsort(self.labels, kind="stable").astype(np.uint32)
+        return np.split(order, np.bincount(self.labels, minlength=self.groups).cumsum()[:-1])
+
+
+@dataclass(eq=False)
+class Indices(Draw):
+    """Position i of resample b takes unit `indices[b, i]`."""
+
+    indices: Array
+    slots: Slots
+
+    def __post_init__(self) -> None:
+        self.indices = np.ascontiguousarray(self.indices, np.uint32)
+        self.groups = self.slots.groups
+
+    def weights(self, group: int) -> Array:
+        counts = np.zeros((len(self.indices), self.slots.units), np.int32)
+        reading.add_counts(self.indices, self.slots.positions[group], counts)
+        return counts
+
+    def _few_sums(self, features: Array) -> Array:
+        sums = np.zeros((self.groups, len(features), len(self.indices))).transpose(2, 0, 1)
+        reading.add_indexed(self.indices, *self.slots.runs, features, sums)
+        return sums
+
+    def members(self, group: int) -> Array:
+        return self.indices[:, self.slots.positions[group]]
+
+    def moved(self, values: Array) -> Array:
+        out = np.empty((len(self.indices), len(values), self.indices.shape[1]))
+        reading.fill_moved(self.indices, np.ascontiguousarray(values, float), out)
+        return out
+
+    def received(self, values: Array) -> Array:
+        """The transpose of `moved`: `received(a) @ b` is `a @ moved(b)`, at the cost of moving a."""
+        out = np.zeros((len(self.indices), len(values), self.slots.units))
+        reading.add_received(self.indices, np.ascontiguousarray(values, float), out)
+        return out
+
+
+@dataclass(eq=False)
+class Averaged(Draw):
+    """The mean of all the permutations inside strata. A linear statistic of it is its null mean."""
+
+    labels: Array
+    groups: int
+    strata: Array
+    counts: Array
+
+    def weights(self, group: int) -> Array:
+        inside = np.bincount(self.strata, self.counts * (self.labels == group))
+        return (self.counts * (inside / np.bincount(self.strata, self.counts))[self.strata])[None]
+
+    def moved(self, values: Array) -> Array:
+        means = np.array([np.bincount(self.strata, row) for row in values]) / np.bincount(
+            self.strata
+        )
+        return means[None, :, self.strata]
+
+    received = moved

@@ -1,0 +1,136 @@
+"""Sources that go through all the possibilities in order, in place of a sampler's random draws."""
+
+from __future__ import annotations
+
+import math
+from decimal import MAX_EMAX, Context, Decimal
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.engine.graph import Source
+from permformula.engine.jit import kernel
+from permformula.schemes.draws import Draw, Indices, LeftOut, Signs
+from permformula.schemes.samplers import Flip, RowsOf, Sampler
+
+Count = int | Decimal  # a Decimal stands for a whole number too long to write out
+LONG = Context(prec=6, Emax=MAX_EMAX)
+_MOST_DIGITS = 4000
+
+
+def _margins(sampler: Sampler) -> tuple[Array, Array]:
+    """Cases in each stratum, and in each set of positions whose order does not matter."""
+    table = sampler.units.table
+    return table.sum(axis=1), table.ravel() if table.shape[1] > 1 else np.ones(0, int)
+
+
+def log_arrangements(sampler: Sampler) -> float:
+    """To base 10. With one group, every order is an arrangement; otherwise, every regrouping."""
+    if isinstance(sampler, RowsOf):
+        return log_arrangements(sampler.clusters)
+    if isinstance(sampler, Flip):
+        return len(sampler.units) * math.log10(2)
+    above, below = (sum(math.lgamma(n + 1) for n in m[m > 1].tolist()) for m in _margins(sampler))
+    return (above - below) / math.log(10)
+
+
+def arrangements(sampler: Sampler) -> Count:
+    if (digits := log_arrangements(sampler)) > _MOST_DIGITS:
+        return from_log(digits)
+    if isinstance(sampler, RowsOf):
+        return arrangements(sampler.clusters)
+    if isinstance(sampler, Flip):
+        return 2 ** len(sampler.units)
+    return math.prod(_orders(sizes) for sizes in _kinds(sampler))
+
+
+def from_log(digits: float) -> Decimal:
+    return LONG.scaleb(LONG.create_decimal(10 ** (digits % 1)), int(digits))
+
+
+def _kinds(sampler: Sampler) -> list[list[int]]:
+    """For each stratum, how many positions there are of each kind."""
+    table = sampler.units.table.tolist()
+    return table if sampler.units.groups > 1 else [[1] * size for (size,) in table]
+
+
+def _orders(sizes: list[int]) -> int:
+    count, filled = 1, 0
+    for size in sizes:
+        filled += size
+        count *= math.comb(filled, size)
+    return count
+
+
+@kernel
+def _fill_listed(kinds: Array, ends: Array, firsts: Array, places: Array, out: Array) -> None:
+    """Write the arrangement `kinds` and those after it; strata turn over as an odometer does."""
+    filled = np.empty_like(firsts)
+    for b in range(out.shape[0]):
+        for kind in range(len(firsts)):
+            filled[kind] = firsts[kind]
+        for unit in range(len(kinds)):
+            out[b, places[filled[kinds[unit]]]] = unit
+            filled[kinds[unit]] += 1
+        start = 0
+        for end in ends:
+            i = end - 2
+            while i >= start and kinds[i] >= kinds[i + 1]:
+                i -= 1
+            if i >= start:
+                j = end - 1
+                while kinds[j] <= kinds[i]:
+                    j -= 1
+                kinds[i], kinds[j] = kinds[j], kinds[i]
+            for j in range((end - i - 1) // 2):
+                kinds[i + 1 + j], kinds[end - 1 - j] = kinds[end - 1 - j], kinds[i + 1 + j]
+            if i >= start:
+                break
+            start = end
+
+
+class Listing(Source):
+    """Every arrangement of a shuffle or a flip, once each."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler, self.count = sampler, int(arrangements(sampler))
+        self.width, self.cost = len(sampler.units) / 2, 2.0 * len(sampler.units)
+
+    def draw(self, key: int, start: int, size: int) -> Draw:
+        sampler = self.sampler
+        if isinstance(sampler, RowsOf):
+            return sampler.spelled_out(Listing(sampler.clusters).draw(key, start, size))
+        if isinstance(sampler, Flip):
+            words = ~np.arange(start, start + size, dtype=np.uint64).reshape(size, 1)
+            return Signs(words, len(sampler.units), sampler.unit_of_row)
+        units, strata = sampler.units, _kinds(sampler)
+        sizes = np.concatenate(strata)
+        places = np.argsort(units.stratum * units.groups + units.labels, kind="stable")
+        out = np.empty((size, len(units)), np.uint32)
+        ends = units.table.sum(axis=1).cumsum()
+        _fill_listed(_unranked(strata, start), ends, sizes.cumsum() - sizes, places, out)
+        return Indices(out, units.slots)
+
+
+def _unranked(strata: list[list[int]], rank: int) -> Array:
+    """The kind of position that each unit takes in the arrangement with this rank."""
+    kinds, offset = [], 0
+    for sizes in strata:
+        left, count = list(sizes), _orders(sizes)
+        rank, own = divmod(rank, count)
+        for remaining in range(sum(sizes), 0, -1):
+            kind = 0
+            while own >= (beginning := count * left[kind] // remaining):
+                own, kind = own - beginning, kind + 1
+            kinds.append(offset + kind)
+            count, left[kind] = beginning, left[kind] - 1
+        offset += len(sizes)
+    return np.array(kinds, np.int64)
+
+
+class LeaveOneOut(Source):
+    def __init__(self, sampler: Sampler) -> None:
+        self.whole, self.count = sampler.observed(), len(sampler.units)
+
+    def draw(self, key: int, start: int, size: int) -> Draw:
+        return LeftOut(self.whole, np.arange(start, start + size))

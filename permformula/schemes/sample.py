@@ -1,0 +1,114 @@
+"""What a statistic on columns sees of its scheme: rows in groups, however they are redrawn."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.engine.graph import Node
+from permformula.schemes.draws import Draw, repeated
+from permformula.schemes.reading import FEW
+from permformula.schemes.samplers import Sampler
+
+
+class Sums(Node):
+    """Keeps its features, because exact tests find the law of a single sum from them."""
+
+    features: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    sampler: Sampler
+    labels: Array  # the observed group of each row
+    groups: int
+    mixes: bool  # whether rows change groups
+    unit_of_row: Array | None = None  # where the sampler draws clusters
+    riding: bool = False  # the sampler knows no groups: each row takes its own along
+    moves: str = ""  # "y" or "x", where one of two columns is shuffled against the other
+    _weights: dict[int, Node] = field(default_factory=dict)
+
+    def sums(self, features: Array, noise: Array | float = 0.0, roundings: float = 1) -> Node:
+        """From features by columns by rows, to resamples by groups by features by columns."""
+        shape = (-1, self.groups, *features.shape[:2])
+        flat = features.reshape(-1, features.shape[-1])
+        if self.riding:
+            inside = self.labels == np.arange(self.groups)[:, None, None]
+            flat = (inside * flat).reshape(-1, flat.shape[-1])
+        if self.unit_of_row is not None:
+            flat = np.add.reduceat(
+                flat, np.flatnonzero(np.diff(self.unit_of_row, prepend=-1)), axis=1
+            )
+        flat, outputs = np.ascontiguousarray(flat, float), self.groups * features[..., 0].size
+        node = Sums(
+            lambda draw: draw.sums(flat).reshape(shape),
+            self.sampler,
+            noise=noise,
+            roundings=roundings,
+            width=max(outputs, self.groups * flat.shape[1] * (len(flat) > FEW)),
+            cost=0.1 * flat.size + 4 * outputs,
+        )
+        node.features = flat
+        return node
+
+    @cached_property
+    def sizes(self) -> Array | Node:
+        """Cases in each group: resamples by groups by 1."""
+        lengths = np.ones(1) if self.unit_of_row is None else np.bincount(self.unit_of_row)
+        if self.riding or lengths.min() != lengths.max():
+            sums = self.sums(np.ones((1, 1, len(self.labels))), roundings=0)
+            return Node(lambda sums: sums[:, :, 0], sums, roundings=0)
+        usual, length = self.sampler.sizes, float(lengths[0])
+        if self.mixes:
+            return (usual * length)[None, :, None]
+        return Node(
+            lambda draw: (draw.sizes(usual) * length)[:, :, None], self.sampler, roundings=0
+        )
+
+    @cached_property
+    def cases(self) -> float:
+        """The most that one sum adds up."""
+        return float(max(len(self.labels), self.sampler.sizes.sum()))
+
+    def rows_for(self, group: int) -> Array:
+        """The rows that this group may receive."""
+        return np.arange(len(self.labels)) if self.mixes else np.flatnonzero(self.labels == group)
+
+    def weights(self, group: int, rows: Array) -> Node:
+        """How often each of these rows is in the group: resamples by rows."""
+        drawn, count = group * (not self.riding), len(self.labels)
+        if drawn not in self._weights:
+            self._weights[drawn] = Node(
+                lambda draw: draw.weights(drawn),
+                self.sampler,
+                roundings=0,
+                width=count / 2,
+                cost=count / 2,
+            )
+        units = rows if self.unit_of_row is None else self.unit_of_row[rows]
+        if (np.diff(units) == 1).all():
+            run = slice(units[0], units[-1] + 1)
+            return Node(
+                lambda w: np.ascontiguousarray(w[:, run]), self._weights[drawn], roundings=0
+            )
+        return Node(
+            lambda w: w.take(units, axis=1), self._weights[drawn], roundings=0, cost=len(rows)
+        )
+
+    def members(self, draw: Draw, group: int) -> Sequence[Array] | Array:
+        """For each resample, the rows in the group; in the order drawn, if they are drawn one by one."""
+        if self.unit_of_row is None and not self.riding:
+            return draw.members(group)
+        weights = draw.weights(group * (not self.riding))
+        weights = weights if self.unit_of_row is None else weights[:, self.unit_of_row]
+        return repeated(weights * (self.labels == group) if self.riding else weights)
+
+
+def moved(sampler: Sampler, values: Array) -> Node:
+    """From columns by rows, to resamples by columns by rows."""
+    size = values.size
+    return Node(lambda draw: draw.moved(values), sampler, roundings=0, width=size, cost=size / 2)

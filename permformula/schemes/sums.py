@@ -1,0 +1,191 @@
+"""The exact law of one sum under a shuffle or a flip, without listing the arrangements.
+
+Both schemes choose `k` of some values in each of several independent strata. On a grid of whole
+numbers the law comes by convolution. Otherwise the halves of the data meet in the middle.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.engine.jit import kernel, summing_kernel
+from permformula.schemes.samplers import Flip, Sampler
+from permformula.schemes.table_laws import hypergeometric_law
+
+Choice = tuple[Array, int]  # sorted values, and how many of them are taken
+Halves = list[tuple[Array, Array]]  # every sum is one from the left plus one from the right
+MOST_STEPS = 4e9
+MOST_VALUES = 4e7
+
+
+def choices(sampler: Sampler, feature: Array) -> list[Choice]:
+    """For the sum over the first group."""
+    if isinstance(sampler, Flip):
+        return [(pair, 1) for pair in np.sort(feature.reshape(2, -1).T)]
+    table = sampler.units.table
+    strata = np.split(feature, table.sum(axis=1).cumsum()[:-1])
+    return [(np.sort(values), k) for values, k in zip(strata, table[:, 0].tolist(), strict=True)]
+
+
+def _at_most_half(parts: list[Choice]) -> tuple[float, list[Choice]]:
+    """Taking most values is taking them all, and then giving a few back."""
+    base = sum(values.sum() for values, k in parts if 2 * k > len(values))
+    return base, [(-v[::-1], len(v) - k) if 2 * k > len(v) else (v, k) for v, k in parts]
+
+
+@summing_kernel
+def _subset_sum_law(values: Array, k: int, starts: Array, law: Array) -> None:
+    """Row j of `law`, from `starts[j]`, is the law of a sum of j of the values met so far.
+
+    It counts from the least such sum. The values are sorted, which keeps the rows short.
+    """
+    law[0], n = 1.0, len(values)
+    lengths = np.zeros(k + 1, np.int64)
+    lengths[0] = 1
+    for i in range(n):
+        for j in range(min(i + 1, k), max(0, k - n + i), -1):
+            chance, shift = j / (i + 1), values[i] - values[j - 1]
+            row, below = law[starts[j] :], law[starts[j - 1] :]
+            for s in range(min(shift, lengths[j])):
+                row[s] *= 1 - chance
+            row = law[starts[j] + shift :]
+            for s in range(lengths[j - 1]):
+                row[s] = row[s] * (1 - chance) + below[s] * chance
+            lengths[j] = shift + lengths[j - 1]
+
+
+def _row_lengths(values: Array, k: int) -> Array:
+    """The widest that the law of a sum of j values gets while k can still be reached."""
+    running, j = np.append(0, values.cumsum()), np.arange(k + 1)
+    return running[len(values) - k + j] - running[len(values) - k] - running[j] + 1
+
+
+def _stratum_law(values: Array, k: int) -> Array:
+    """From the least sum, for whole values that start at 0."""
+    high = np.count_nonzero(values)
+    if not high or not k:
+        return np.ones(1)
+    if values[-high] == values[-1]:  # two distinct values
+        chances = hypergeometric_law(high, len(values) - high, k, whole=True)[1]
+        law = np.zeros((len(chances) - 1) * values[-1] + 1)
+        law[:: values[-1]] = chances
+        return law
+    ends = _row_lengths(values, k).cumsum()
+    law = np.zeros(ends[-1])
+    _subset_sum_law(values, k, np.append(0, ends[:-1]), law)
+    return law[ends[-2] :]
+
+
+def _convolved(law: Array, other: Array) -> Array:
+    if len(steps := np.flatnonzero(other)) > 8:
+        return np.convolve(law, other)
+    out = np.zeros(len(law) + len(other) - 1)
+    for step in steps:
+        out[step : step + len(law)] += other[step] * law
+    return out
+
+
+def on_grid(parts: list[Choice]) -> tuple[float, Callable[[], tuple[Array, Array]]] | None:
+    """The work it takes, and a function for the sums and their chances; None if out of reach."""
+    every = np.concatenate([values for values, _ in parts])
+    if np.abs(every).sum() > 2**53 or (every != np.rint(every)).any():
+        return None
+    base, parts = _at_most_half(parts)
+    base += sum(values[:k].sum() for values, k in parts)
+    step = max(1, int(np.gcd.reduce(np.concatenate([v - v[0] for v, _ in parts]).astype(np.int64))))
+    whole = [(((values - values[0]) // step).astype(np.int64), k) for values, k in parts]
+    work, width = 0.0, 1.0
+    for values, k in whole:
+        lengths, varied = (
+            _row_lengths(values, k).astype(float),
+            np.count_nonzero(np.diff(values)) > 1,
+        )
+        terms = min(lengths[-1], math.comb(len(values), min(k, 5)))
+        work += varied * lengths.sum() * (len(values) - k) / 2 + width * (
+            terms if terms <= 8 else lengths[-1]
+        )
+        width += lengths[-1]
+        if work > MOST_STEPS or max(width, varied * lengths.sum()) > MOST_VALUES:
+            return None
+
+    def law() -> tuple[Array, Array]:
+        chances = np.ones(1)
+        for values, k in whole:
+            chances = _convolved(chances, _stratum_law(values, k))
+        possible = np.flatnonzero(chances)
+        return base + step * possible, chances[possible]
+
+    return work, law
+
+
+@kernel
+def _fill_subset_sums(values: Array, starts: Array, sums: Array) -> None:
+    """From `starts[j]`, the sums of all subsets of j values, kept sorted by merging."""
+    lengths = np.zeros(len(starts), np.int64)
+    sums[0], lengths[0] = 0.0, 1
+    for value in values:
+        for j in range(len(starts) - 1, 0, -1):
+            own, below = starts[j] + lengths[j] - 1, starts[j - 1] + lengths[j - 1] - 1
+            lengths[j] += lengths[j - 1]
+            at = starts[j] + lengths[j] - 1
+            while below >= starts[j - 1]:
+                old, new = sums[np.uint64(own)], sums[np.uint64(below)] + value
+                keep = (own >= starts[j]) & (old > new)
+                sums[np.uint64(at)] = old if keep else new
+                own, below, at = own - keep, below - 1 + keep, at - 1
+
+
+def _subset_sums(values: Array, k: int) -> list[Array]:
+    ends = np.cumsum([math.comb(len(values), j) for j in range(k + 1)])
+    starts, sums = np.append(0, ends[:-1]), np.empty(ends[-1])
+    _fill_subset_sums(np.ascontiguousarray(values), starts, sums)
+    return [sums[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+
+def _subsets(n: int, k: int) -> float:
+    return math.inf if k > 30 else sum(math.comb(n, j) for j in range(k + 1))
+
+
+def in_halves(parts: list[Choice]) -> tuple[float, Callable[[], Halves]] | None:
+    """The work it takes, and a function for the sorted half-sums; None if out of reach."""
+    base, parts = _at_most_half(parts)
+    parts.sort(key=lambda part: -_subsets(len(part[0]), part[1]))
+    (largest, k), sides = parts[0], (list[Choice](), list[Choice]())
+    cut = len(largest) // 2
+    sizes = [_subsets(cut, k), _subsets(len(largest) - cut, k)]
+    for values, taken in parts[1:]:
+        if max(sizes) > MOST_VALUES:
+            break
+        side = int(sizes[1] < sizes[0])
+        sides[side].append((values, taken))
+        sizes[side] *= math.comb(len(values), min(taken, 30))
+    if sum(sizes) > MOST_VALUES:
+        return None
+
+    def side_sums(own: Array, others: list[Choice], start: float) -> list[Array]:
+        rest = np.array([start])
+        for values, taken in others:
+            rest = np.add.outer(_subset_sums(values, taken)[-1], rest).ravel()
+        combined = [np.add.outer(rest, sums).ravel() for sums in _subset_sums(own, k)]
+        return [np.sort(sums) for sums in combined] if others else combined
+
+    def halves() -> Halves:
+        left, right = (
+            side_sums(largest[:cut], sides[0], base),
+            side_sums(largest[cut:], sides[1], 0),
+        )
+        return list(zip(left, right[::-1], strict=True))
+
+    return 100.0 * sum(sizes), halves
+
+
+@kernel
+def pairs_below(left: Array, right: Array, limit: float) -> int:
+    """How many sums of one from each sorted list are less than the limit."""
+    count, i, j = 0, 0, len(right)
+    while i < len(left) and j > 0:
+        below = left[np.uint64(i)] + right[np.uint64(j - 1)] < limit
+        count, i, j = count + j * below, i + below, j - 1 + below
+    return count

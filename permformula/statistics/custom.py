@@ -1,0 +1,61 @@
+"""A user's function: arrays in, one number out, on the same draws as everything else."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from permformula.arrays import EPS, Array
+from permformula.engine.graph import Node
+from permformula.schemes.draws import Draw
+from permformula.schemes.sample import Sample
+from permformula.statistics.quantity import Quantity
+
+
+def custom(
+    sample: Sample,
+    group_names: tuple[str, ...],
+    function: Callable[..., Any],
+    columns: Sequence[Sequence[Array]],
+    batched: bool,
+) -> Quantity:
+    """Each of `columns` is the arguments of one result. A `batched` function takes `axis=-1`."""
+
+    def apply(arguments: Sequence[Array], rows: Sequence[Array] | Array) -> Any:
+        if batched and isinstance(rows, np.ndarray) and rows.size:
+            return function(*(values[rows] for values in arguments), axis=-1)
+        return [function(*(values[r] for values in arguments)) if len(r) else np.nan for r in rows]
+
+    def read(draw: Draw) -> Array:
+        members = (sample.members(draw, group) for group in range(sample.groups))
+        values = [[apply(arguments, rows) for arguments in columns] for rows in members]
+        return np.array(values, float).transpose(2, 0, 1)
+
+    noise = np.array([_noise(sample, arguments, apply) for arguments in columns])
+    cost = len(columns) * (sample.cases * 5 + (not batched) * 10_000 * sample.groups)
+    node = Node(
+        read,
+        sample.sampler,
+        noise=noise,
+        roundings=8,
+        width=sample.cases,
+        cost=cost,
+        serial=not batched,
+    )
+    return Quantity(node, "group", group_names)
+
+
+def _noise(sample: Sample, arguments: Sequence[Array], apply: Callable[..., Any]) -> float:
+    """How far rounding can move the function, which must never be handed made-up values.
+
+    Resampling moves the data by about its spread, and rounding by its last place. So scale down,
+    by that ratio, how far a few resamples move the function.
+    """
+    numeric = [values for values in arguments if values.dtype.kind == "f" and np.ptp(values) > 0]
+    with np.errstate(all="ignore"):
+        ratio = max((np.abs(values).max() / np.ptp(values) for values in numeric), default=1.0)
+        size = int(min(sample.cases, 10_000) // sample.groups) + 1
+        rows = np.random.default_rng(0).integers(len(sample.labels), size=(6, size))
+        found = np.array(apply(arguments, rows), float)
+    found = found[np.isfinite(found)]
+    return 16 * EPS * ratio * np.ptp(found) if len(found) else 0.0

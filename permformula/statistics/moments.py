@@ -1,0 +1,47 @@
+"""The linear core: means and sums of squares of each group, from resampled sums."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from permformula.arrays import EPS, Array
+from permformula.engine.graph import Node
+from permformula.schemes.sample import Sample
+from permformula.statistics.centring import Centred
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """In the units of a `Centred`; each is resamples by groups by columns."""
+
+    sizes: Array | Node
+    means: Node  # measured from the first group's centre
+    squares: Node  # about each group's own mean
+
+
+def sum_noise(sample: Sample, data: Centred) -> tuple[Array, Array]:
+    """The rounding error of a sum of the values, and each column's sum of squares."""
+    squares, cases = np.einsum("ij,ij->i", data.values, data.values), sample.cases
+    reach = np.sqrt(squares * cases * cases / data.values.shape[1])  # bounds the sum of sizes
+    # Sums of whole numbers are exact, but their null mean, which the tails mirror in, is not.
+    inexact = ~data.on_grid | (reach > 2.0**52) | (sample.sampler.units.strata is not None)
+    return (data.noise + inexact * (EPS / 2) * reach) * cases**0.5 + EPS * np.sqrt(squares), squares
+
+
+def moments(sample: Sample, data: Centred) -> Moments:
+    first, squares = sum_noise(sample, data)
+    roundings = 1 + sample.cases**0.5 / 2
+    noise = np.array([first, 2 * data.noise * np.sqrt(squares)])
+    sums = sample.sums(np.array([data.values, data.values**2]), noise, roundings)
+    offsets = data.centre - data.centre[0]
+
+    def about_the_mean(sums: Array, sizes: Array) -> Array:
+        return settled(sums[:, :, 1] - sums[:, :, 0] ** 2 / sizes, sums[:, :, 1] * roundings)
+
+    means = Node(lambda sums, sizes: sums[:, :, 0] / sizes + offsets, sums, sample.sizes)
+    return Moments(sample.sizes, means, Node(about_the_mean, sums, sample.sizes))
+
+
+def settled(difference: Array, size: Array | float) -> Array:
+    """Zero where a difference of numbers of this size is only their rounding."""
+    return difference * (np.abs(difference) > 16 * EPS * size)

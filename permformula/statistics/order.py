@@ -1,0 +1,138 @@
+"""Order statistics. The data is sorted once; a resample only says how often each row counts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from permformula.arrays import EPS, Array
+from permformula.engine.graph import Node
+from permformula.engine.jit import kernel
+from permformula.statistics.quantity import Quantity, UnfitError
+from permformula.statistics.table import Inputs, statistic
+
+Window = Callable[[Array], tuple[Array, Array]]  # from a group's size to a start and a length
+U = np.uint64
+
+
+@kernel
+def _fill_window_means(
+    weights: Array, values: Array, starts: Array, lengths: Array, out: Array
+) -> None:
+    """Lay the resample out in order, each case one unit wide, and average over a window."""
+    rows = U(len(values))
+    for b in range(weights.shape[0]):
+        skipped = np.floor(starts[b])
+        low = np.rint((starts[b] - skipped) * 1e12) / 1e12  # 2.9999999999999996 means 3
+        high, passed, i = low + lengths[b], -np.int64(skipped), U(0)
+        while i + U(128) <= rows:  # whole stretches before the window
+            stretch = 0
+            for j in range(128):
+                stretch += weights[b, i + U(j)]
+            if passed + stretch > 0:
+                break
+            passed, i = passed + stretch, i + U(128)
+        while i < rows and passed + weights[b, i] <= 0:
+            passed, i = passed + weights[b, i], i + U(1)
+        total, reached = 0.0, low
+        while i < rows and reached < high:
+            passed += weights[b, i]
+            edge = min(max(passed, low), high)
+            total, reached, i = total + (edge - reached) * values[i], edge, i + U(1)
+        out[b] = total / (reached - low)
+
+
+def _windowed(inputs: Inputs, window: Window) -> Quantity:
+    data, sample = inputs.centred, inputs.sample
+    # Off the grid, centring would round away small values, and there are no sums to protect.
+    values = np.where(data.on_grid[:, None], data.values, inputs.y * data.scale[:, None])
+    centre = data.centre * data.on_grid
+    weights, ordered = [], []
+    for group in range(sample.groups):
+        rows = sample.rows_for(group)
+        for column in values:
+            order = rows[np.argsort(column[rows], kind="stable")]
+            weights.append(sample.weights(group, order))
+            ordered.append(column[order])
+
+    def read(sizes: Array, *weights: Array) -> Array:
+        out = np.empty((sample.groups, len(values), len(weights[0])))
+        starts, lengths = (np.empty(out[:, 0].shape) for _ in range(2))
+        starts[:], lengths[:] = window(sizes[:, :, 0].T)
+        for at, (g, c) in enumerate(np.ndindex(out.shape[:2])):
+            _fill_window_means(weights[at], ordered[at], starts[g], lengths[g], out[g, c])
+        return out.transpose(2, 0, 1)
+
+    typical = np.abs([run[[len(run) // 4, -1 - len(run) // 4]] for run in ordered]).max(axis=1)
+    noise = EPS * 4 * typical.reshape(sample.groups, -1) + inputs.noise * data.scale * ~data.on_grid
+    node = Node(
+        read, sample.sizes, *weights, noise=noise, roundings=4, cost=sum(map(len, ordered)) / 4
+    )
+    return Quantity(
+        Node(lambda v: (v + centre) / data.scale, node),
+        "group",
+        inputs.group_names,
+        is_location=True,
+        relative=(Node(np.divide, node, data.scale), (centre - centre[0]) / data.scale),
+    )
+
+
+def _quantile(inputs: Inputs, share: float) -> Quantity:
+    if not 0 <= share <= 1:
+        raise UnfitError(
+            f"A quantile lies from 0 to 1, and {share:g} does not.", "For 90%, write 0.9."
+        )
+    return _windowed(inputs, lambda n: (np.maximum(n - 1, 0) * share, np.ones_like(n)))
+
+
+@statistic(
+    "quantile", "{probs} quantile of {y}", options={"probs": ()}, unnamed="probs", sorts=True
+)
+def quantile(inputs: Inputs, probs: tuple[float, ...]) -> Quantity:
+    """R's default, type 7."""
+    if not probs:
+        raise UnfitError("quantile() needs to know which quantile.", "Write quantile(y, 0.9).")
+    each = [_quantile(inputs, share) for share in probs]
+    if len(each) == 1:
+        return each[0]
+    names = [f"{100 * share:.4g}%" for share in probs]
+    items = tuple(f"{name}.{group}".strip(".") for name in names for group in inputs.group_names)
+    return Quantity(Node(lambda *parts: np.hstack(parts), *(q.node for q in each)), "item", items)
+
+
+@statistic("median", "median of {y}", sorts=True)
+def median(inputs: Inputs) -> Quantity:
+    return _quantile(inputs, 0.5)
+
+
+@statistic("min", "minimum of {y}", sorts=True)
+def minimum(inputs: Inputs) -> Quantity:
+    return _quantile(inputs, 0)
+
+
+@statistic("max", "maximum of {y}", sorts=True)
+def maximum(inputs: Inputs) -> Quantity:
+    return _quantile(inputs, 1)
+
+
+@statistic("IQR", "interquartile range of {y}", sorts=True)
+def interquartile_range(inputs: Inputs) -> Quantity:
+    upper, lower = _quantile(inputs, 0.75), _quantile(inputs, 0.25)
+    assert upper.relative and lower.relative
+    node = Node(np.subtract, upper.relative[0], lower.relative[0])
+    return replace(upper, node=node, is_location=False, relative=None)
+
+
+def trimmed_mean(inputs: Inputs, trim: float) -> Quantity:
+    if not 0 <= trim <= 0.5:
+        raise UnfitError(
+            "trim= is the share cut from each end, from 0 to 0.5.", "For 10%, write 0.1."
+        )
+    if trim == 0.5:
+        return median(inputs)
+
+    def window(size: Array) -> tuple[Array, Array]:
+        cut = np.floor(size * trim * (1 + 4 * EPS))
+        return cut, size - 2 * cut
+
+    return _windowed(inputs, window)

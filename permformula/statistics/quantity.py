@@ -1,0 +1,36 @@
+"""A statistic that is ready to run, with what inference needs to know about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from permformula.arrays import Array
+from permformula.engine.graph import Node
+
+Classical = Callable[[], tuple[str, Array]]  # a test's name, and p-values for greater and less
+
+
+class UnfitError(Exception):
+    """The cause and the fix, where a statistic does not suit its data. The plan adds the place."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    node: Node  # resamples by items by columns
+    per: Literal["group", "item", "whole"] = "whole"  # a value per group still has to be compared
+    items: tuple[str, ...] = ("",)
+    neutral: Array | float | None = None  # its value where there is no effect
+    is_ratio: bool = False  # distances from `neutral` are on the log scale
+    is_size: bool = False  # only large values speak against the null
+    is_linear: bool = False  # in the resampled sums, so its null mean is known exactly
+    is_location: bool = False  # adding a constant to the data (of the second group) adds it here
+    spread: Array | float | None = None  # proportional to each column's null standard deviation
+    relative: tuple[Node, Array] | None = None  # the two parts of `node`; a gap cancels the second
+    error: Callable[[], Node] | None = None  # its standard error in each resample
+    classical: Classical | None = None
+    value: Array | None = None  # the observed value, where the unshuffled draw does not give it
+    pivot: Callable[[], Node] | None = None  # bootstrapped about the estimate, as a null
+    effect: Quantity | None = None  # what a t is the t of
+    stands_alone: bool = False  # its resamples are a rescaled t, so no arithmetic holds for it

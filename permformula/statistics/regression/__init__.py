@@ -1,0 +1,1 @@
+"""Statistics of linear and generalised linear models."""

@@ -1,0 +1,209 @@
+"""What is measured on a model: coefficients, t, F, R-squared, deviance and predictions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.engine.graph import Node, as_observed
+from permformula.statistics.classical import chi_square_tails, f_tails, t_tails, z_tails
+from permformula.statistics.quantity import Classical, Quantity
+from permformula.statistics.regression.basis import Hypothesis
+from permformula.statistics.regression.model import Fit, Refits, Regression
+from permformula.statistics.regression.shuffled import Shuffled
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    """Under a shuffle each hypothesis has its own `shuffled`; under other schemes all share `refits`."""
+
+    model: Regression
+    refits: Refits
+    shuffled: Shuffled | None = None
+
+    def _estimate(self, fit: Fit, hypothesis: Hypothesis) -> tuple[Node, Node]:
+        assert hypothesis.coefficient is not None
+        return self._combination(fit, hypothesis.coefficient, hypothesis.columns == [0])
+
+    def _combination(self, fit: Fit, row: Array, has_intercept: bool) -> tuple[Node, Node]:
+        """A value and its standard error. The intercept gets back what centring took from y."""
+        units, level = self.model.units, self.model.level * has_intercept
+        value = Node(lambda v: v / units + level, fit.along(row[None]))
+        return value, Node(np.divide, fit.errors(row[None]), units)
+
+    def observed(self, hypothesis: Hypothesis, robust: bool) -> tuple[Array, Array]:
+        """A coefficient and its standard error."""
+        model, row = self.model, hypothesis.coefficient
+        assert row is not None
+        if robust or not model.is_linear or hypothesis.columns == [0]:
+            value, error = self._estimate(Refits(model).fit(robust=robust), hypothesis)
+            return as_observed(value)[0], as_observed(error)[0]
+        error = np.sqrt(model.unexplained / model.freedom * (row @ row))
+        along = model.coordinates @ row
+        along = along * (np.abs(along) > 4 * model.noise * np.linalg.norm(row))
+        return (along / model.units)[None], (error / model.units)[None]
+
+    def _t_test(self, hypothesis: Hypothesis, robust: bool) -> Classical:
+        def classical() -> tuple[str, Array]:
+            t = np.divide(*self.observed(hypothesis, robust))
+            if self.model.is_linear:
+                return "t test" + " with HC3 errors" * robust, t_tails(t, self.model.freedom)
+            return "Wald z test", z_tails(t)
+
+        return classical
+
+    def coefficient(self, hypothesis: Hypothesis, robust: bool) -> Quantity:
+        classical = self._t_test(hypothesis, robust)
+        if not self.shuffled:
+            node, error = self._estimate(self.refits.fit(robust=robust), hypothesis)
+            return Quantity(
+                node, neutral=0.0, is_location=True, error=lambda: error, classical=classical
+            )
+        t, (value, size) = self.t(hypothesis, robust), self.observed(hypothesis, robust)
+        size = np.where(size > 0, size, np.abs(value) * 1e-15)  # a perfect fit
+        node = Node(np.multiply, t.node, size)
+        return replace(
+            t, node=node, value=value, spread=size, is_location=True, stands_alone=True, effect=None
+        )
+
+    def t(self, hypothesis: Hypothesis, robust: bool) -> Quantity:
+        classical = self._t_test(hypothesis, robust)
+        if not self.shuffled:
+            node, error = self._estimate(self.refits.fit(robust=robust), hypothesis)
+            return Quantity(
+                Node(np.divide, node, error),
+                neutral=0.0,
+                spread=1.0,
+                classical=classical,
+                pivot=lambda: Node(
+                    lambda v, e, seen: (v - seen) / e, node, error, as_observed(node)
+                ),
+            )
+        shuffled = self.shuffled
+        if self.model.is_linear and not robust:
+            node = shuffled.t_or_f(signed=True)
+        else:
+            fit, last = (
+                shuffled.refit(hypothesis.nuisance, robust),
+                np.eye(self.model.basis.rank)[-1:],
+            )
+            node = Node(np.divide, fit.along(last), fit.errors(last))
+        value, size = self.observed(hypothesis, robust)
+        strata = shuffled.sampler.units.strata
+        return Quantity(
+            node,
+            neutral=0.0
+            if strata is None or shuffled.is_centred(shuffled.sampler.units.stratum)
+            else None,
+            spread=1.0,
+            classical=classical,
+            value=value / size,
+            effect=Quantity(node, value=value, is_location=True),
+        )
+
+    def _gain(self, refits: Refits, hypothesis: Hypothesis) -> Node:
+        """The deviance that the tested columns remove."""
+        both = np.vstack([hypothesis.given, hypothesis.tested])
+        after = refits.fit(None if len(both) == self.model.basis.rank else both)
+        return _drop(refits.fit(hypothesis.given), after)
+
+    def _refitted_f(self, refits: Refits, hypothesis: Hypothesis, robust: bool) -> Node:
+        if robust:
+            return refits.fit(robust=True).wald(hypothesis.tested)
+        q, freedom, left = len(hypothesis.tested), self.model.freedom, refits.fit().deviance
+        return Node(
+            lambda gain, left: gain / q / (left / freedom), self._gain(refits, hypothesis), left
+        )
+
+    def f(self, hypothesis: Hypothesis, robust: bool) -> Quantity:
+        model, tested = self.model, hypothesis.tested
+        if robust:
+            value = as_observed(self._refitted_f(Refits(model), hypothesis, robust))[0]
+        else:
+            gain = self._observed_gain(hypothesis)
+            value = (gain / len(tested) / (model.unexplained / model.freedom))[None]
+        if not self.shuffled:
+            node = self._refitted_f(self.refits, hypothesis, robust)
+        elif robust:
+            last = np.eye(model.basis.rank)[-len(tested) :]
+            node = self.shuffled.refit(hypothesis.nuisance, robust).wald(last)
+        else:
+            node = self.shuffled.t_or_f(signed=False)
+        return Quantity(
+            node,
+            is_size=True,
+            value=value,
+            classical=lambda: ("F test", f_tails(value, len(tested), model.freedom)),
+            pivot=lambda: self.refits.fit(robust=robust).wald(tested, tested @ model.coordinates.T),
+        )
+
+    def _observed_gain(self, hypothesis: Hypothesis) -> Array:
+        gain = ((self.model.coordinates @ hypothesis.tested.T) ** 2).sum(axis=1)
+        return gain * (gain > (4 * self.model.noise) ** 2)
+
+    def r_squared(self, hypothesis: Hypothesis) -> Quantity:
+        """The share that the tested terms explain of what the others leave."""
+        f, freedoms = self.f(hypothesis, robust=False), self.model.freedom / len(hypothesis.tested)
+        assert f.value is not None
+
+        def share(f: Array) -> Array:
+            return 1 / (1 + freedoms / f)
+
+        return replace(f, node=Node(share, f.node), value=share(f.value), pivot=None)
+
+    def deviance(self, hypothesis: Hypothesis) -> Quantity:
+        value = as_observed(self._gain(Refits(self.model), hypothesis))[0]
+        if self.shuffled:
+            shuffled = self.shuffled
+            node = _drop(shuffled.refits.fit(hypothesis.given), shuffled.refit(hypothesis.given))
+        else:
+            node = self._gain(self.refits, hypothesis)
+        return Quantity(
+            node,
+            is_size=True,
+            value=value,
+            classical=lambda: (
+                "likelihood-ratio test",
+                chi_square_tails(value, len(hypothesis.tested)),
+            ),
+        )
+
+    def prediction(self, point: Array, offset: float) -> Quantity:
+        """On the scale of the response."""
+        link, error = self._combination(self.refits.fit(), self.model.basis.at(point), True)
+        family = self.model.family
+
+        def mean(eta: Array) -> Array:
+            eta = eta + offset
+            return (
+                eta
+                if family == "gaussian"
+                else np.exp(eta)
+                if family == "poisson"
+                else 1 / (1 + np.exp(-eta))
+            )
+
+        def slope(mean: Array) -> Array | float:
+            return (
+                1.0 if family == "gaussian" else mean if family == "poisson" else mean * (1 - mean)
+            )
+
+        node = Node(mean, link)
+        return Quantity(node, error=lambda: Node(lambda m, e: slope(m) * e, node, error))
+
+    def sigma(self) -> Quantity:
+        freedom, units = self.model.freedom, self.model.units
+        return Quantity(
+            Node(lambda left: np.sqrt(left / freedom) / units, self.refits.fit().deviance)
+        )
+
+    def sum_of_squares(self, hypothesis: Hypothesis | None) -> Quantity:
+        """Of the tested columns, or of the residuals."""
+        node = self._gain(self.refits, hypothesis) if hypothesis else self.refits.fit().deviance
+        return Quantity(Node(np.divide, node, self.model.units**2))
+
+
+def _drop(before: Fit, after: Fit) -> Node:
+    return Node(lambda a, b: np.maximum(a - b, 0), before.deviance, after.deviance)

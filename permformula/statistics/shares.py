@@ -1,0 +1,93 @@
+"""Proportions, odds and tables of counts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from permformula import limits
+from permformula.arrays import Array
+from permformula.engine.graph import Node, as_observed
+from permformula.statistics import summaries
+from permformula.statistics.classical import chi_square_tails
+from permformula.statistics.moments import settled
+from permformula.statistics.quantity import Quantity, UnfitError
+from permformula.statistics.table import Inputs, statistic
+
+
+@statistic("prop", "proportion of {y}", "successes")
+def proportion(inputs: Inputs) -> Quantity:
+    return replace(summaries.mean(inputs), is_location=False)
+
+
+@statistic("count", "count of {y}", "successes")
+def count(inputs: Inputs) -> Quantity:
+    return summaries.total(inputs)
+
+
+@statistic("odds", "odds of {y}", "successes")
+def odds(inputs: Inputs) -> Quantity:
+    def ratio(yes: Array, n: Array) -> Array:
+        return np.rint(yes) / np.rint(n - yes)
+
+    return Quantity(
+        Node(ratio, count(inputs).node, inputs.sample.sizes), "group", inputs.group_names
+    )
+
+
+def _table(inputs: Inputs) -> Node:
+    """Counts: resamples by groups by levels by columns. The last level is what the others leave."""
+    levels, sample = max(2, int(inputs.y.max()) + 1, len(inputs.levels)), inputs.sample
+    if levels * inputs.y.size * (sample.groups if sample.riding else 1) > limits.DESIGN_CELLS:
+        raise UnfitError(f"A table of {levels:,} levels is too large here.", "Merge the rare ones.")
+    sums = sample.sums(inputs.y == np.arange(levels - 1)[:, None, None])
+
+    def completed(sums: Array, sizes: Array) -> Array:
+        sums = np.rint(sums) if len(sums) > 1 else sums  # a lone draw may be the average one
+        rest = sizes[:, :, None] - sums.sum(axis=2, keepdims=True)
+        return np.concatenate([sums, settled(rest, sizes[:, :, None])], axis=2)
+
+    return Node(completed, sums, sample.sizes)
+
+
+@statistic("chisq", "chi-square statistic of {y}", "labels", options={"p": ()})
+def chi_square(inputs: Inputs, p: tuple[float, ...] = ()) -> Quantity:
+    """Pearson's, for independence of the groups, or for fit to the shares `p`."""
+    table, groups = _table(inputs), inputs.sample.groups
+    if inputs.y.max() == 0 and len(inputs.levels) < 2:
+        raise UnfitError("chisq() needs at least two levels, and this has one.", "")
+    if p and groups > 1:
+        raise UnfitError("p= is for the fit of one column, with no groups.", "Remove it.")
+
+    def pearson(counts: Array) -> Array:
+        sizes = counts.sum(axis=2, keepdims=True)
+        shares = counts.sum(axis=1, keepdims=True) / sizes.sum(axis=1, keepdims=True)
+        if groups == 1:
+            shares = np.array(p)[:, None] if p else np.float64(1 / counts.shape[2])
+        expected = sizes * shares
+        terms = np.where(counts == expected, 0, (counts - expected) ** 2 / expected)
+        return terms.sum(axis=(1, 2))[:, None]
+
+    def classical() -> tuple[str, Array]:
+        used = as_observed(table)[0].any(axis=0)
+        freedom = (used.sum(axis=0) - 1) * (groups - 1) if groups > 1 else len(used) - 1
+        return "chi-square test", chi_square_tails(as_observed(node)[0], freedom)
+
+    cells = groups * len(inputs.levels)
+    node = Node(pearson, table, roundings=2 + cells**0.5, cost=10 * cells)
+    return Quantity(node, is_size=True, classical=classical)
+
+
+@statistic("tally", "tally of {y}", "labels", options={"format": "count", "joint": True})
+def tally(inputs: Inputs, format: str, joint: bool) -> Quantity:
+    """Shares are of the whole table if it is `joint`, and otherwise of each group."""
+    if format not in ("count", "proportion", "percent"):
+        raise UnfitError(f'There is no format "{format}".', "Use count, proportion or percent.")
+
+    def cells(counts: Array) -> Array:
+        if format != "count":
+            counts = counts / counts.sum(axis=(1, 2) if joint else 2, keepdims=True)
+        counts = counts[:, :, : len(inputs.levels)] * (100 if format == "percent" else 1)
+        return counts.reshape(len(counts), -1, counts.shape[-1])
+
+    items = tuple(f"{a}.{g}" if g else a for g in inputs.group_names for a in inputs.levels)
+    return Quantity(Node(cells, _table(inputs)), "item", items, is_linear=True)

@@ -1,0 +1,95 @@
+"""One number for each group, from its sums."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.engine.graph import Node
+from permformula.statistics.moments import moments, sum_noise
+from permformula.statistics.order import trimmed_mean
+from permformula.statistics.quantity import Quantity
+from permformula.statistics.table import Inputs, statistic
+
+
+def _totals(inputs: Inputs) -> tuple[Node, Node, Array]:
+    """Sums about the centre, the same with it put back, and each column's standard deviation."""
+    data, sample = inputs.centred, inputs.sample
+    noise, squares = sum_noise(sample, data)
+    sums, all_whole = sample.sums(data.values[None], noise), data.on_grid.all()
+
+    def whole(sums: Array, sizes: Array) -> Array:
+        totals = sums[:, :, 0] + sizes * data.centre
+        return totals if all_whole else totals * (np.abs(totals) > 4 * noise)  # zeros stay zero
+
+    rows = data.values.shape[1]
+    spread = np.sqrt(np.maximum(squares / rows - (data.values.sum(axis=1) / rows) ** 2, 0))
+    return sums, Node(whole, sums, sample.sizes), spread / data.scale
+
+
+def _error_of_mean(inputs: Inputs) -> Node:
+    parts, scale = moments(inputs.sample, inputs.centred), inputs.centred.scale
+    return Node(lambda ss, n: np.sqrt(ss / (n * (n - 1))) / scale, parts.squares, parts.sizes)
+
+
+@statistic("mean", "mean of {y}", options={"trim": 0.0})
+def mean(inputs: Inputs, trim: float = 0.0) -> Quantity:
+    if trim:
+        return trimmed_mean(inputs, trim)
+    (sums, totals, spread), data, sample = _totals(inputs), inputs.centred, inputs.sample
+    about_centre = Node(lambda sums, n: sums[:, :, 0] / (n * data.scale), sums, sample.sizes)
+    return Quantity(
+        Node(lambda totals, n: totals / (n * data.scale), totals, sample.sizes),
+        "group",
+        inputs.group_names,
+        is_linear=not isinstance(sample.sizes, Node),
+        is_location=True,
+        spread=spread,
+        relative=(about_centre, (data.centre - data.centre[0]) / data.scale),
+        error=(lambda: _error_of_mean(inputs)) if sample.unit_of_row is None else None,
+    )
+
+
+@statistic("sum", "sum of {y}")
+def total(inputs: Inputs) -> Quantity:
+    (sums, totals, spread), data, sizes = _totals(inputs), inputs.centred, inputs.sample.sizes
+    quantity = Quantity(
+        Node(np.divide, totals, data.scale),
+        "group",
+        inputs.group_names,
+        is_linear=True,
+        spread=spread,
+    )
+    if isinstance(sizes, Node) or np.ptp(sizes):
+        return quantity
+    about_centre = Node(lambda sums: sums[:, :, 0] / data.scale, sums)
+    return replace(
+        quantity, relative=(about_centre, (data.centre - data.centre[0]) * sizes[0] / data.scale)
+    )
+
+
+@statistic("length", "number of rows")
+def length(inputs: Inputs) -> Quantity:
+    node = Node(np.multiply, inputs.sample.sizes, np.ones(len(inputs.y)))
+    return Quantity(node, "group", inputs.group_names, is_linear=True)
+
+
+def _variance(inputs: Inputs) -> Node:
+    parts = moments(inputs.sample, inputs.centred)
+    return Node(lambda ss, n: np.where(n > 1, ss / (n - 1), np.nan), parts.squares, parts.sizes)
+
+
+@statistic("var", "variance of {y}")
+def variance(inputs: Inputs) -> Quantity:
+    scale = inputs.centred.scale
+    return Quantity(
+        Node(lambda v: v / scale / scale, _variance(inputs)), "group", inputs.group_names
+    )
+
+
+@statistic("sd", "standard deviation of {y}")
+def deviation(inputs: Inputs) -> Quantity:
+    scale = inputs.centred.scale
+    return Quantity(
+        Node(lambda v: np.sqrt(v) / scale, _variance(inputs)), "group", inputs.group_names
+    )

@@ -1,0 +1,51 @@
+"""The table of statistics on columns. A new one is a builder with `@statistic` above it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from permformula.arrays import Array
+from permformula.schemes.sample import Sample
+from permformula.statistics.centring import Centred, centred
+from permformula.statistics.quantity import Quantity
+
+Reads = Literal["numbers", "successes", "labels", "ranks", "pairs"]
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    sample: Sample
+    group_names: tuple[str, ...]
+    y: Array  # columns by rows; for labels, their codes
+    noise: float = 0.0  # rounding error that y inherited
+    levels: tuple[str, ...] = ()
+    x: Array | None = None  # the second column of a pair
+
+    @cached_property
+    def centred(self) -> Centred:
+        sample = self.sample
+        return centred(self.y, self.noise, None if sample.mixes else (sample.labels, sample.groups))
+
+
+@dataclass(frozen=True)
+class Statistic:
+    build: Callable[..., Quantity]
+    words: str  # names it in a sentence; {y} is the column
+    reads: Reads
+    options: dict[str, Any] = field(default_factory=dict)  # with defaults, which give the types
+    unnamed: str = ""  # an option that may follow the column without its name
+    sorts: bool = False  # it runs faster on rows in the order of their values
+
+
+STATISTICS: dict[str, Statistic] = {}
+
+
+def statistic(name: str, words: str, reads: Reads = "numbers", **details: Any) -> Any:
+    def register(build: Callable[..., Quantity]) -> Callable[..., Quantity]:
+        STATISTICS[name] = Statistic(build, words, reads, **details)
+        return build
+
+    return register
