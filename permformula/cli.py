@@ -92,7 +92,7 @@ def _run(args: argparse.Namespace) -> Any:
 
 
 def _piped() -> bytes:
-    """Read only once the formula proves to need a table: an open, silent pipe must not block others."""
+    """Only for a formula that needs a table: an open, silent pipe must not block any other."""
     return b"" if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer.read()
 
 

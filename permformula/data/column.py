@@ -40,7 +40,7 @@ class Column:
         if self.has_levels:
             return self.values < 0
         gaps = np.isnan(self.values)
-        return gaps.any(axis=1) if gaps.ndim > 1 else gaps
+        return np.logical_or.reduce(gaps, axis=1) if gaps.ndim > 1 else gaps
 
     @cached_property
     def floats(self) -> Array:
@@ -118,7 +118,7 @@ def _collation(label: str) -> tuple[str, str, str]:
 _BARRED = str.maketrans(dict(zip("øØłŁđĐæÆœŒ", [*"oOlLdD", "ae", "AE", "oe", "OE"], strict=True)))
 
 
-def _code_type(levels: int) -> type:
+def _code_type(levels: int) -> type[np.signedinteger]:
     return np.int8 if levels < 128 else np.int32
 
 

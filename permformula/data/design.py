@@ -33,7 +33,7 @@ def design(
     sum_to_zero: bool = False,
     only: frozenset[str] | None = None,
 ) -> Design:
-    """With `only`, the other variables count as 1, which leaves the factor that these contribute."""
+    """With `only`, the other variables count as 1, leaving what these contribute."""
     codings = _codings(terms, variables)
     _check_size(codings, variables, cases)
     blocks, names = [np.ones((int(terms.intercept), cases))], ["(Intercept)"] * terms.intercept

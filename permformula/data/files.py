@@ -23,7 +23,8 @@ _TOP = 50  # rows that are looked at for the separator and the header
 # Numbers by their decimal mark, perhaps with the other mark, or a space, between thousands.
 _WRITTEN = {
     mark: re.compile(
-        rf"[-+\u2212]?((\d+|[1-9]\d{{0,2}}([{other} '\xa0\u202f]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?"
+        rf"[-+\u2212]?((\d+|[1-9]\d{{0,2}}([{other} '\xa0\u202f]\d{{3}})+)"
+        rf"([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?"
     )
     for mark, other in (".,", ",.")
 }
@@ -94,9 +95,15 @@ def _parsed(text: str, separator: str, name: str) -> pd.DataFrame:
             )
         )[-1]
         frame = pd.read_csv(
-            stream, sep=separator, header=None, names=range(max(map(len, top))), index_col=False, dtype=str,
-            skipinitialspace=True, na_filter=False,
-        )  # fmt: skip
+            stream,
+            sep=separator,
+            header=None,
+            names=range(max(map(len, top))),
+            index_col=False,
+            dtype=str,
+            skipinitialspace=True,
+            na_filter=False,
+        )
     except (csv.Error, pd.errors.ParserError) as error:
         raise FormulaError(
             f"{name} is not a regular table: {str(error).strip()}",

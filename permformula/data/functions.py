@@ -267,8 +267,8 @@ def _cut(args: Arguments) -> Column:
     if len(breaks) < 2 or np.isnan(breaks).any():
         raise args.exprs["breaks"].error("cut() needs a number of intervals, or their ends.")
     codes = np.searchsorted(breaks, x, "left" if right else "right") - 1
-    ends = next(e for d in range(3, 18) if len(set(e := [f"{b:.{d}g}" for b in breaks])) == len(e))
-    ends = [end.replace("inf", "Inf") for end in ends]
+    digits = next(d for d in range(3, 18) if len({f"{end:.{d}g}" for end in breaks}) == len(breaks))
+    ends = [f"{end:.{digits}g}".replace("inf", "Inf") for end in breaks]
     levels = [
         ("({},{}]" if right else "[{},{})").format(*ends[i : i + 2]) for i in range(len(ends) - 1)
     ]

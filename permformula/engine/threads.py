@@ -21,7 +21,7 @@ def _pool() -> ThreadPoolExecutor:
 
 
 def share(task: Callable[[int], None], count: int, threads: int, tick: Callable[[], None]) -> None:
-    """Run tasks 0 to `count`. The caller works too, calls `tick` between tasks, and hears Ctrl-C."""
+    """Run tasks 0 to `count`. The caller works too; between tasks it ticks and hears Ctrl-C."""
     waiting, stopped = iter(range(count)), False
 
     def work(between: Callable[[], None]) -> None:

@@ -99,7 +99,7 @@ def _corrected(shares: Array, gaps: Array, defined: Array, acceleration: Array) 
 
 
 def _left_out(trial: Trial, engine: Engine) -> tuple[Array, Array, Array, Array, Array]:
-    """Leave-one-out values; their weights; their gaps from their cell's mean; the cells' sizes and means."""
+    """Values, weights, gaps from the cell's mean, and the sizes and means of the cells."""
     units = trial.sampler.units
     values = engine.collect(trial.node, len(units), LeaveOneOut(trial.sampler))
     cells = np.unique(units.stratum * units.groups + units.labels, return_inverse=True)[1]

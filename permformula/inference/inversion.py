@@ -26,14 +26,14 @@ def invert(
     options: TestOptions,
     engine: Engine,
 ) -> tuple[float, float]:
-    """`scale` is the rough size of the answer's error. A limit that is never reached is infinite."""
+    """`scale` is a guess at half the width. A limit that is never reached is infinite."""
     from scipy.optimize import brentq
 
     options, alpha = replace(options, adjustment="holm"), (1 - level) * (1 - 1e-12)
 
     @cache
     def margin(shift: float) -> float:
-        """Positive where the shift is kept. Where it can be, continuous, so that few runs find its root."""
+        """Positive where the shift is kept. Continuous if possible, so few runs find its root."""
         trial, exact = shifted(shift)
         tested = test([trial], [exact], options, engine)
         kept = not tested.pvalue[0] < alpha

@@ -55,8 +55,8 @@ def tails(trial: Trial, options: TestOptions) -> Tails:
     upper, lower, on_log = observed - room, observed + room, trial.quantity.is_ratio
     centre = never if trial.quantity.is_size else trial.centre
     if side != "two-sided":
-        cuts = (upper, never) if side == "greater" else (never, lower)
-        return Tails(*cuts, never > 0, centre, on_log, side)
+        upper, lower = (upper, never) if side == "greater" else (never, lower)
+        return Tails(upper, lower, never > 0, centre, on_log, side)
     doubled = np.isnan(centre) | (options.two_sided == "double")
     with np.errstate(all="ignore"):
         if on_log:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,8 +47,7 @@ def test(
             tested = _apart(trials, cuts, exacts, options, engine, several)
     if not several or tested.adjusted is not None:
         return tested
-    adjusted = adjust.by_formula(tested.pvalue, options.adjustment)
-    return Tested(**vars(tested) | {"adjusted": adjusted})
+    return replace(tested, adjusted=adjust.by_formula(tested.pvalue, options.adjustment))
 
 
 def _merged(cuts: Sequence[Tails]) -> Tails:
@@ -76,7 +75,8 @@ def _together(
     node, merged = side_by_side([trial.null_node for trial in trials]), _merged(cuts)
     count = listing.count if listing else trials[0].resamples
     values = engine.collect(node, count, listing) if count * len(merged.upper) <= KEPT else None
-    step_down, counter = None, merged.count
+    step_down = None
+    counter: Callable[[Array], Array] = merged.count
     if several and options.adjustment == "maxT":
         pilot = min(PILOT, trials[0].resamples)
         step_down, scores = adjust.max_t(

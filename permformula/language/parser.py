@@ -60,8 +60,9 @@ class _Builder:
         self.source = source
 
     def _span(self, first: Any, last: Any) -> Span:
-        start = first.start_pos if isinstance(first, Token) else first.span.start
-        return Span(self.source, start, last.end_pos if isinstance(last, Token) else last.span.end)
+        start: Any = first.start_pos if isinstance(first, Token) else first.span.start
+        end: Any = last.end_pos if isinstance(last, Token) else last.span.end
+        return Span(self.source, start, end)
 
     def _call(self, first: Any, last: Any, function: str, /, *args: Expr, **keywords: Expr) -> Call:
         call = Call(self._span(first, last), _SYNONYMS.get(function, function), args, keywords)

@@ -125,8 +125,10 @@ def _check_clusters(layout: Layout, context: Context) -> None:
         )
     if within and layout.within and (name := _varies_inside(layout.within.values, layout.cluster)):
         raise cluster.error(
-            f"{cluster.label} {name} has rows in more than one {within.label}, but a cluster must lie in one.",
-            f"If its labels start again in each, write cluster=interaction({cluster.text}, {within.text}).",
+            f"{cluster.label} {name} has rows in more than one {within.label}, "
+            "but a cluster must lie in one.",
+            f"If its labels start again in each, write cluster=interaction({cluster.text}, "
+            f"{within.text}).",
         )
 
 
@@ -185,7 +187,11 @@ def _check_varies(sampler: Sampler, layout: Layout, context: Context) -> None:
     if table.sum(axis=1).max() < 2:
         where = f" in each {within.label}" if within else " in each group" * (layout.groups > 1)
         fix = f"To draw whole ones, write {scheme.name}(cluster={within.text})." if within else ""
-        cause = f"There is only one {unit}{where}{' and group' * (bool(within) and layout.groups > 1)}, so there is nothing to {scheme.name}."
+        cause = (
+            "There is only one "
+            f"{unit}{where}{' and group' * (bool(within) and layout.groups > 1)}, "
+            f"so there is nothing to {scheme.name}."
+        )
         raise too_little(within or scheme.step.call, cause, fix)
 
 

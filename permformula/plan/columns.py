@@ -96,7 +96,10 @@ def _right_side(leaves: list[Leaf], rows: Rows) -> tuple[Array | None, Column | 
     if paired:
         call = paired[0].call
         if len(spec.groups) != 1 or len(paired) < len(leaves):
-            fix = f"Write {call.function}(y) ~ x. To allow for more columns, write t(x) ~ lm(y ~ x + z)."
+            fix = (
+                f"Write {call.function}(y) ~ x. To allow for more columns, "
+                "write t(x) ~ lm(y ~ x + z)."
+            )
             raise call.error(f"{call.function}() relates a column to one other, after the ~.", fix)
         column = rows.require(rows.column(spec.groups[0]))
         return as_numbers(column, spec.groups[0], f"{call.function}()"), None
@@ -120,7 +123,8 @@ def _groups(expr: Expr, rows: Rows) -> Column:
     if column.kind == "number" and rows.context.spec.infers and count > 2:
         if count > 20 or (2 * count > used and rows.counts is None):
             raise expr.error(
-                f"{expr.label} has {count:,} different numbers, so it looks continuous, not like groups.",
+                f"{expr.label} has {count:,} different numbers, so it looks continuous, "
+                "not like groups.",
                 f"To relate the two, write cor(y) ~ {expr.text} or slope(y) ~ {expr.text}. "
                 f"If these are groups, write factor({expr.text}).",
             )

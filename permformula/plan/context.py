@@ -68,7 +68,8 @@ class Rows:
         column = evaluate(expr, scope)
         if len(column) != self.length:
             raise expr.error(
-                f"{expr.label} has {counted(len(column), 'value')}, but there are {counted(self.length, 'row')}.",
+                f"{expr.label} has {counted(len(column), 'value')}, "
+                f"but there are {counted(self.length, 'row')}.",
                 "A column is needed here; write its name without quotes."
                 if len(column) == 1
                 else "",
@@ -119,7 +120,10 @@ class Rows:
             as_numbers(self.require(self.column(expr)), expr, "counts()"), posinf=-1
         )
         if len(wrong := np.flatnonzero((counts < 0) | (counts != np.floor(counts)))):
-            cause = f"Counts are whole numbers, 0 or more, but row {wrong[0] + 1} has {counts[wrong[0]]:g}."
+            cause = (
+                "Counts are whole numbers, 0 or more, "
+                f"but row {wrong[0] + 1} has {counts[wrong[0]]:g}."
+            )
             raise expr.error(cause)
         if counts.sum() > 2**53:
             raise expr.error(f"The counts add up to more than {2**53:,}, which is the limit.")
@@ -136,7 +140,10 @@ class Rows:
         if self.by is None:
             return [self._complete("", wanted)]
         if len(self.by.levels) > limits.ANALYSES:
-            cause = f"by() would make {len(self.by.levels):,} analyses; the limit is {limits.ANALYSES:,}."
+            cause = (
+                f"by() would make {len(self.by.levels):,} analyses; "
+                f"the limit is {limits.ANALYSES:,}."
+            )
             raise self.context.spec.steps["by"].call.error(cause)
         wanted = self.spelled(wanted)
         codes = self.by.values[wanted]
@@ -170,7 +177,8 @@ class Rows:
             return rows, counts
         if counts.sum() > limits.EXPANDED_ROWS:
             raise self.context.spec.steps["counts"].call.error(
-                f"This analysis needs a row for each case, and {counts.sum():,} is over the limit of "
+                "This analysis needs a row for each case, "
+                f"and {counts.sum():,} is over the limit of "
                 f"{limits.EXPANDED_ROWS:,}.",
                 "Shuffling or resampling plain groups takes any number of cases.",
             )

@@ -18,8 +18,10 @@ def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
     context, options = earlier.context, interval_options(line.step, scope)
     if context.scheme.makes_null:
         raise line.step.call.error(
-            "These resamples follow the null hypothesis, so they give no interval for the estimate.",
-            "For an interval, use resample(). For the middle of this distribution, write cdata(~ column).",
+            "These resamples follow the null hypothesis, "
+            "so they give no interval for the estimate.",
+            "For an interval, use resample(). For the middle of this distribution, "
+            "write cdata(~ column).",
         )
     check_questions(context.scheme, {"confint": line.step}, tests=False)
     settings = replace(context.settings, test=None, interval=options)

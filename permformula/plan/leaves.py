@@ -120,7 +120,7 @@ def _option(expr: Expr, default: Any, scope: Scope, name: str) -> Any:
         str: settings.word,
         tuple: settings.numbers,
     }
-    return readers[type(default)](expr, scope, name)  # type: ignore[operator]
+    return readers[type(default)](expr, scope, name)
 
 
 def _users_leaf(call: Call, function: Callable[..., Any], scope: Scope) -> Leaf:
@@ -234,7 +234,10 @@ def _converted(
             and rows.context.spec.infers
             and len(labels.levels) > max(20, len(column) / 2)
         ):
-            cause = f"{expr.label} has {len(labels.levels):,} different values, but a table needs categories."
+            cause = (
+                f"{expr.label} has {len(labels.levels):,} different values, "
+                "but a table needs categories."
+            )
             raise expr.error(
                 cause, f"Write ks({expr.text}) or mean({expr.text}), or group it with cut()."
             )

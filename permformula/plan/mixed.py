@@ -70,7 +70,7 @@ def mixed_part(study: Study) -> Part:
     columns = {e: study.rows.column(e).take(rows) for e in (*calls, *fixed)}
 
     def renamed(part: Expr) -> Expr:
-        return keyed[part] if part in keyed else part.mapped(renamed) if draws_in(part) else part  # type: ignore[index,attr-defined]
+        return keyed[part] if part in keyed else part.mapped(renamed) if draws_in(part) else part  # type: ignore[attr-defined]
 
     def read(*draws: object) -> Array:
         taken = [draw.moved(np.arange(len(rows))[None] * 1.0).astype(int).ravel() for draw in draws]  # type: ignore[attr-defined]
@@ -98,7 +98,8 @@ def mixed_part(study: Study) -> Part:
     scheme = replace(context.scheme, name="shuffle" if shuffles else "resample")
     story = Story(
         context.spec.statistic.text,
-        f"{' and '.join(call.label for call in calls)} is {'shuffled' if shuffles else 'resampled'} on its own",
+        f"{' and '.join(call.label for call in calls)} is "
+        f"{'shuffled' if shuffles else 'resampled'} on its own",
         "which values share a row is down to chance",
         "the values in a row are related",
     )

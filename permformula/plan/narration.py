@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,10 @@ def _measured(expr: Expr, study: Study, groups: tuple[str, ...]) -> str:
         return f"{words} in each group"
     if len(groups) > 2:
         return f"mean absolute gap between groups in the {words}"
-    return f"{words}, {groups[1]} {'over' if outer and outer.function == 'ratio' else 'minus'} {groups[0]}"
+    return (
+        f"{words}, {groups[1]} {'over' if outer and outer.function == 'ratio' else 'minus'} "
+        f"{groups[0]}"
+    )
 
 
 def _summary(expr: Expr, study: Study) -> str:
@@ -106,7 +110,7 @@ def _notes(study: Study, setup: Setup) -> tuple[str, ...]:
 
 def _hypothesis(
     study: Study, setup: Setup, quantity: Quantity, y: str, g: str, measured: str
-) -> dict[str, str]:
+) -> dict[str, Any]:
     scheme, test = study.context.scheme, study.context.settings.test
     value, within = test.null if test else None, scheme.arg("within")
     inside = f" within each {within.label}" if within else ""
@@ -167,7 +171,8 @@ def _hypothesis(
     redrawn = rows_redrawn(scheme, setup.layout.groups > 1 and not setup.sample.riding)
     if quantity.effect:
         measured = "difference of means" if setup.layout.groups > 1 else f"mean of {y}"
-    stated = f"{value if value is not None else study.leaves[0].options.get('mu') or np.mean(quantity.neutral or 0):g}"
+    usual = study.leaves[0].options.get("mu") or np.mean(quantity.neutral or 0)
+    stated = f"{usual if value is None else value:g}"
     return {
         "null": f"in the population, the {measured} is {stated}",
         "finding": f"it is not {stated}",

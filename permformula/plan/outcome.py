@@ -143,7 +143,7 @@ class Outcome:
             return self.engine.collect(node, count, source)
 
     def distribution(self, null: bool) -> Array:
-        """Resamples by rows, run again from the seed if it was not kept. NaN pads shorter columns."""
+        """Resamples by rows, rerun from the seed if not kept. NaN pads shorter columns."""
         if null and self.tested and self.tested.values is not None:
             return self.by_row(self.tested.values)
         counts = [self.source(part)[1] for part in self.live]
@@ -202,11 +202,11 @@ class Outcome:
             pvalues.append(np.full(len(trial.observed), np.nan))
             if part.welch:
                 source = self.source(part)[0]
-                same &= bool(source) or not part.exact
+                listing = source if isinstance(source, Listing) else None
+                same &= bool(listing) or not part.exact
                 with one_blas_thread(), np.errstate(all="ignore"):
-                    pvalues[-1] = test(
-                        [part.welch()], [source], replace(options, adjustment="holm"), self.engine
-                    ).pvalue  # type: ignore[list-item]
+                    unadjusted = replace(options, adjustment="holm")
+                    pvalues[-1] = test([part.welch()], [listing], unadjusted, self.engine).pvalue
         return self.by_row(np.concatenate(pvalues)), same
 
     @cached_property

@@ -146,5 +146,8 @@ def check_size(parts: list[Part], context: Context) -> None:
         else max(rows) * bool(settings.interval)
     )
     if held * context.scheme.resamples > limits.KEPT_VALUES:
-        cause = f"This would hold {held * context.scheme.resamples:,} values; the limit is {limits.KEPT_VALUES:,}."
+        cause = (
+            f"This would hold {held * context.scheme.resamples:,} values; "
+            f"the limit is {limits.KEPT_VALUES:,}."
+        )
         raise context.scheme.step.call.error(cause, "Ask for fewer resamples.")

@@ -64,7 +64,10 @@ def value(context: Context, parts: list[Part], key: int) -> Any:
             return context.scope.table.frame.iloc[rows].reset_index(drop=True)
         return pd.Series(evaluate_column(layout.options["of"], context.scope).take(rows).shown())
     if part.left_out and not layout.keeps_quiet:
-        message = f"Left out {counted(part.left_out, 'row')} with missing values. Add na.rm=TRUE to silence this."
+        message = (
+            f"Left out {counted(part.left_out, 'row')} with missing values. "
+            "Add na.rm=TRUE to silence this."
+        )
         warnings.warn(message, stacklevel=4)
     if part.report:
         table = part.report(lambda node: evaluate(node, draw))

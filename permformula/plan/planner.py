@@ -43,7 +43,7 @@ def _planned(
 
 
 def _inner(spec: Spec, outer: Context) -> Quantity:
-    """A second call in a course line has its own rows and its own draws; without draws, it is fixed."""
+    """A second call in a course line has its own rows and draws; with no draws, it is fixed."""
     if spec.scheme and (
         outer.draws is not None
         or (
@@ -94,5 +94,6 @@ def _check_defined(parts: list[Part], context: Context) -> None:
         what = "infinite" if np.isinf(trials[0].observed).any() else "undefined"
         raise context.spec.statistic.error(
             f"The statistic is {what} on the observed data.",
-            "That happens when a group has a single row, when values do not vary, or on dividing by 0.",
+            "That happens when a group has a single row, when values do not vary, "
+            "or on dividing by 0.",
         )

@@ -40,7 +40,8 @@ def check_scheme(study: Study) -> None:
     if name in ("flip", "swap") and spec.groups:
         raise call.error(
             f"{name}() is for one column of paired differences, with no groups.",
-            "Write mean(after - before) | flip(). With a row for each measurement, write shuffle(within=id).",
+            "Write mean(after - before) | flip(). With a row for each measurement, "
+            "write shuffle(within=id).",
         )
     one_table = (
         len({e.key for own in study.leaves for e in own.columns}) == 1 and len(study.names) == 1
@@ -140,7 +141,7 @@ def _at_null(study: Study, piece: Piece, null: float | None) -> tuple[Setup, Qua
 
 
 def _centred(quantity: Quantity, setup: Setup, context: Context, shift: float) -> Quantity:
-    """Keep the usual centre only where it holds. Without one, a linear statistic has its exact mean."""
+    """Drop the usual centre where it does not hold; a linear statistic then has its exact mean."""
     units, statistic = setup.sample.sampler.units, context.spec.statistic
     if context.scheme.name == "flip" and as_call(unbracketed(statistic), "mean", "median", "sum"):
         return quantity if quantity.is_linear else replace(quantity, neutral=shift)
@@ -172,7 +173,8 @@ def _check_shiftable(study: Study, setup: Setup, quantity: Quantity) -> None:
     )
     if not is_shift or ("rank" in study.context.spec.statistic.functions and not is_rank_sum):
         raise study.context.spec.statistic.error(
-            f"After {name}(), an interval or another null value needs a shift: a mean, a median or a "
+            f"After {name}(), an interval or another null value needs a shift: a mean, "
+            "a median or a "
             "slope, or a difference of two groups in one.",
             "For any other statistic, use resample().",
         )

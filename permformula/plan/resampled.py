@@ -105,7 +105,7 @@ def resampled(study: Study, setup: Setup, draw_of: Callable[[Sampler], Draw]) ->
 
 
 def _cases_drawn(collapsed: Collapsed, draw: Draw) -> list[Array]:
-    """Only how many of each value were drawn is known, so which of the equal rows is left to chance."""
+    """The draw says how many of each value; which of the equal rows is left to chance."""
     assert collapsed.unit_of_case is not None and collapsed.kind_of_unit is not None
     permutes, kinds = collapsed.sample.sampler.permutes, collapsed.kind_of_unit
     counts = np.array([draw.weights(group)[0] for group in range(draw.groups)], np.int64)

@@ -192,7 +192,10 @@ def check_questions(scheme: Scheme, steps: dict[str, Step], tests: bool) -> None
             "adjust() changes p-values, and this makes none.", "Add | test()."
         )
     if "test" in steps and not scheme.makes_null and (scheme.name != "resample" or scheme.size):
-        fix = "Write, for example, prop(240, n=428) | simulate(p=0.5), or mean(y) | resample() | test(null=0)."
+        fix = (
+            "Write, for example, prop(240, n=428) | simulate(p=0.5), "
+            "or mean(y) | resample() | test(null=0)."
+        )
         raise steps["test"].call.error(
             "There is no observed value and null distribution to compare.", fix
         )

@@ -89,12 +89,10 @@ class _Builder:
         if len(call.args) == 1:
             return combine.applied(name, np.negative, result) if name == "-" else result
         for right in map(self.operand, call.args[1:]):
-            constants = not isinstance(result, Quantity) and not isinstance(right, Quantity)
-            result = (
-                np.add(result, right)
-                if constants
-                else combine.applied(name, ARITHMETIC[name], result, right)
-            )  # type: ignore[arg-type]
+            if isinstance(result, Quantity) or isinstance(right, Quantity):
+                result = combine.applied(name, ARITHMETIC[name], result, right)
+            else:
+                result = result + right  # only sums have more than two parts
         return result
 
     def _picked(self, values: Quantity, index: Expr) -> Quantity:
@@ -104,7 +102,10 @@ class _Builder:
             return combine.picked(values, names.index(wanted.strip("()")))
         if isinstance(wanted, float) and wanted in range(1, len(names) + 1):
             return combine.picked(values, int(wanted) - 1)
-        fix = f"Give a position from 1 to {len(names)}, or one of {listing(values.items, 'or')} in quotes."
+        fix = (
+            f"Give a position from 1 to {len(names)}, "
+            f"or one of {listing(values.items, 'or')} in quotes."
+        )
         raise index.error(f"There is no value {index.text} here.", fix)
 
     def _function(self, call: Call) -> Quantity:
@@ -135,7 +136,8 @@ class _Builder:
             return replace(combine.gaps(values), items=combine.pair_names(values.items))
         if count > 2 and (name != "diff" or values.per == "group"):
             raise call.error(
-                f"This compares two groups, but there are {counted(count, 'group')}: {listing(values.items)}.",
+                f"This compares two groups, but there are {counted(count, 'group')}: "
+                f"{listing(values.items)}.",
                 "For every pair write pairwise(mean(y)) ~ g, or keep two with where().",
             )
         return combine.ratio(values) if name == "ratio" else combine.gaps(values, neighbours=True)

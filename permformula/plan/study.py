@@ -97,7 +97,7 @@ class Study:
         return present
 
     def setup(self, piece: Piece, shift: Any = None) -> Setup:
-        """`shift(matrix, setup's rows)` takes an effect out of the values, after the rows are arranged."""
+        """`shift` takes an effect out of the values; for a flip, it is the mirror's position."""
         context, scheme = self.context, self.context.scheme
         by_case = (
             self.x is not None
@@ -193,9 +193,9 @@ class Study:
         if compares and len(groups.levels) < 2:
             cause = f"There is only one group, {groups.levels[0]}, so there is nothing to compare."
             raise too_little(spec.groups[0], cause)
-        if compares and not piece.pair and (piece.among_others or self.rows.by):
-            if absent := [level for level in self._levels if level not in groups.levels]:
-                raise too_little(spec.groups[0], f"There are no rows for {listing(absent)}.")
+        has_peers = compares and not piece.pair and (piece.among_others or self.rows.by)
+        if has_peers and (absent := [name for name in self._levels if name not in groups.levels]):
+            raise too_little(spec.groups[0], f"There are no rows for {listing(absent)}.")
         return Layout(groups.values, len(groups.levels), within, cluster), groups.levels
 
     @cached_property
@@ -287,9 +287,8 @@ class Study:
 
     def inputs(self, setup: Setup, index: int = 0) -> Inputs:
         values = setup.values[index]
-        matrix, levels = as_read(self.leaves[index], values.matrix, values.noise), ()
-        if values.labels and self.leaves[index].reads == "labels":
-            levels = values.labels.levels
+        matrix = as_read(self.leaves[index], values.matrix, values.noise)
+        levels = values.labels.levels if values.labels else ()
         return Inputs(setup.sample, setup.group_names, matrix, values.noise, levels, setup.x)
 
     def quantity(self, setup: Setup, **options: Any) -> Quantity:

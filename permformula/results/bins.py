@@ -1,4 +1,4 @@
-"""Histogram bars that never straddle a cut, so that a bar is either wholly counted or not at all."""
+"""Histogram bars that never straddle a cut, so each is wholly counted or not at all."""
 
 from dataclasses import dataclass
 

@@ -92,7 +92,8 @@ def html(report: Report) -> str:
         _ROW + "".join(map(_cell, [tag] * len(row), row, styles)) + "</tr>" for tag, row in rows
     )
     return (
-        '<div class="permformula tex2jax_ignore mathjax_ignore" style="max-width:60em;font-variant-numeric:tabular-nums">'
+        '<div class="permformula tex2jax_ignore mathjax_ignore" '
+        'style="max-width:60em;font-variant-numeric:tabular-nums">'
         f'<div style="font-weight:600;font-size:1.1em">{_safe(report.title)}</div>'
         f"<code>{_safe(report.formula)}</code>{_TABLE}{lines}</table>"
         + f"{_TABLE}{table}</table>" * bool(report.table)

@@ -75,7 +75,8 @@ def interval_method(context: Context) -> str:
     method = context.settings.interval.method
     if context.settings.inverts:
         return "the effects that this test does not reject"
-    return f"{'standard-error' if context.scheme.name == 'jackknife' else _METHODS.get(method, method)} method"
+    method = "se" if context.scheme.name == "jackknife" else method
+    return f"{_METHODS.get(method, method)} method"
 
 
 def setting(context: Context, parts: list[Part]) -> Lines:
@@ -95,8 +96,9 @@ def setting(context: Context, parts: list[Part]) -> Lines:
     data += "".join(f", where {condition.label}" for condition in spec.conditions)
     if "by" in spec.steps:
         data += f" for each {spec.steps['by'].args['column'].label}"
-    if left_out := max(part.left_out for part in parts):
-        data += f"; {'up to ' * (len({part.left_out for part in parts}) > 1)}{counted(left_out, 'row')} left out for missing values"
+    if left_out := {part.left_out for part in parts} - {0}:
+        most = "up to " * (len(cases) > 1) + counted(max(left_out), "row")
+        data += f"; {most} left out for missing values"
     return [
         *lines,
         ("Data", data),
@@ -105,9 +107,8 @@ def setting(context: Context, parts: list[Part]) -> Lines:
 
 
 def notes(parts: list[Part]) -> list[str]:
-    told = [part for part in parts if not part.trial][:10] + [
-        next(part for part in parts if part.trial)
-    ]
+    first = next(part for part in parts if part.trial)
+    told = [*[part for part in parts if not part.trial][:10], first]
     return list(dict.fromkeys(note for part in told for note in part.story.notes))
 
 

@@ -38,7 +38,7 @@ def gallery(outcome: Outcome, samples: list[pd.DataFrame]) -> Figure:
         layout="constrained",
     )
     for i, (ax, table, value) in enumerate(zip(axes.flat, tables, values, strict=False)):
-        x, y = (expr and _column(expr, table, outcome) for expr in (across, up))
+        x, y = (_column(expr, table, outcome) if expr else None for expr in (across, up))
         assert y
         counts = (
             table["count"].to_numpy()

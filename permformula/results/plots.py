@@ -121,9 +121,14 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
     ax.margins(y=0.16)
     on_right = observed > np.mean(ax.get_xlim())
     ax.annotate(
-        f"{label} {shown(outcome.trials[index].observed[own], beside=np.ptp(values) / 10)}", (0, 1), xycoords=line, xytext=(-5 if on_right else 5, -2),
-        textcoords="offset points", ha="right" if on_right else "left", va="top",
-    )  # fmt: skip
+        f"{label} {shown(outcome.trials[index].observed[own], beside=np.ptp(values) / 10)}",
+        (0, 1),
+        xycoords=line,
+        xytext=(-5 if on_right else 5, -2),
+        textcoords="offset points",
+        ha="right" if on_right else "left",
+        va="top",
+    )
     several = len(outcome.terms) > 1
     ax.set_title(
         literal(outcome.terms[row], 45) + "\n" + heading if several else heading,
@@ -211,7 +216,7 @@ def _forest(outcome: Outcome, rows: list[int], ax: Axes | None) -> Axes:
     )
     for chosen, colour, marker in ((~rejected, ESTIMATE, "o"), (rejected, COUNTED, "D")):
         ax.scatter(statistics[chosen], places[chosen], 28, colour, marker=marker, zorder=3)
-    if np.ndim(neutral := outcome.trials[0].quantity.neutral) == 0 and neutral is not None:
+    if isinstance(neutral := outcome.trials[0].quantity.neutral, float):
         ax.axvline(float(neutral), color=QUIET, linewidth=1, zorder=0)
     ax.set_yticks(places, [literal(outcome.terms[row], 40) for row in rows])
     ax.set(xlabel=literal(outcome.live[0].story.measured), ylim=(len(rows) - 0.4, -0.6))

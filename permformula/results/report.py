@@ -29,7 +29,8 @@ def report(formula: str, seed: int, outcome: Outcome) -> Report:
         lines[-1] = (lines[-1][0], f"{lines[-1][1]} (seed {seed})")
     if (undefined := max(outcome.columns["undefined"].tolist())) > 0:
         notes.append(
-            f"{'Up to ' * several}{big(undefined)} {noun(context)} had an undefined statistic and were left out."
+            f"{'Up to ' * several}{big(undefined)} {noun(context)} had an undefined statistic "
+            "and were left out."
         )
     title, measured = explanation.title(context, parts), outcome.live[0].story.measured
     if several:
@@ -74,7 +75,8 @@ def tally(outcome: Outcome, row: int) -> str:
     exact = bool(outcome.live[outcome.locate(row)[0]].exact)
     extreme, total = (outcome.columns[name].tolist()[row] for name in ("extreme", "resamples"))
     if exact and (outcome.context.scheme.name == "simulate" or total >= 10**15):
-        return f"{shown(100 * outcome.columns['pvalue'][row] / (1 + _is_doubled(outcome, row)), 3)}% of all {noun(outcome.context, exact)}"
+        share = outcome.columns["pvalue"][row] / (1 + _is_doubled(outcome, row))
+        return f"{shown(100 * share, 3)}% of all {noun(outcome.context, exact)}"
     return f"{big(extreme)} of {'all ' * exact}{big(total)} {noun(outcome.context, exact)}"
 
 
@@ -115,7 +117,8 @@ def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
         lines.append(
             (
                 "Welch's t",
-                f"p = {shown_p(welch[0][0], options.alpha)} from {source}; safer if spreads differ too",
+                f"p = {shown_p(welch[0][0], options.alpha)} from {source}; "
+                "safer if spreads differ too",
             )
         )
     if (classical := outcome.classical) and not np.isnan(classical[1][0]):
@@ -139,7 +142,8 @@ def _warnings(outcome: Outcome, row: dict[str, Any]) -> list[str]:
     options = outcome.context.settings.test
     if options and row["resamples"] < 1 / options.alpha:
         return [
-            f"With only {row['resamples']} {noun(outcome.context, bool(outcome.live[0].exact))}, no p-value can be below {options.alpha:g}."
+            f"With only {row['resamples']} {noun(outcome.context, bool(outcome.live[0].exact))}, "
+            f"no p-value can be below {options.alpha:g}."
         ]
     return []
 
@@ -159,7 +163,8 @@ def _several(outcome: Outcome, report: Report) -> Report:
         which = "with the smallest p-values" if options else "that come first"
         notes.insert(
             0,
-            f"These are the {len(rows)} of {len(outcome.terms):,} rows {which}; tidy() has them all.",
+            f"These are the {len(rows)} of {len(outcome.terms):,} rows {which}; "
+            "tidy() has them all.",
         )
     table = {
         "": [outcome.terms[i] for i in rows],
@@ -217,7 +222,8 @@ def _several(outcome: Outcome, report: Report) -> Report:
             )
         )
     summary = (
-        f"{before:,} of {len(outcome.terms):,} differ at the {percent(options.alpha)} level; {after:,} after adjusting for "
+        f"{before:,} of {len(outcome.terms):,} differ at the {percent(options.alpha)} level; "
+        f"{after:,} after adjusting for "
         f"{counted(len(outcome.terms), 'test')} ({ADJUSTMENTS[options.adjustment]}). "
         + (
             "The verdicts follow the adjusted p-values."

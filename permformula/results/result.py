@@ -26,7 +26,7 @@ class ConfidenceInterval(NamedTuple):
 
 
 class Result:
-    """Attributes are floats and arrays for one quantity, and labelled pandas objects for several."""
+    """Attributes are floats and arrays for one quantity, labelled pandas objects for several."""
 
     def __init__(self, formula: str, seed: int, outcome: Outcome) -> None:
         self.formula, self.seed, self._outcome = formula, seed, outcome

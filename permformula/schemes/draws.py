@@ -229,7 +229,7 @@ class Indices(Draw):
         return out
 
     def received(self, values: Array) -> Array:
-        """The transpose of `moved`: `received(a) @ b` is `a @ moved(b)`, at the cost of moving a."""
+        """The transpose of `moved`: `received(a) @ b` is `a @ moved(b)`, for the cost of a."""
         out = np.zeros((len(self.indices), len(values), self.slots.units))
         reading.add_received(self.indices, np.ascontiguousarray(values, float), out)
         return out

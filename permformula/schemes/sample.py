@@ -100,7 +100,7 @@ class Sample:
         )
 
     def members(self, draw: Draw, group: int) -> Sequence[Array] | Array:
-        """For each resample, the rows in the group; in the order drawn, if they are drawn one by one."""
+        """For each resample, the rows in the group; in the order drawn, if there is one."""
         if self.unit_of_row is None and not self.riding:
             return draw.members(group)
         weights = draw.weights(group * (not self.riding))

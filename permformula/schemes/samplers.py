@@ -148,7 +148,7 @@ class Deal(Sampler):
 
 @lru_cache(maxsize=256)
 def _densities(sizes: tuple[int, ...]) -> Array:
-    """In 256ths. Each binary digit costs a word for every 64 rows, and saves on mending the count."""
+    """In 256ths. Each binary digit costs a word for every 64 rows, and saves on mending."""
     rows, candidates = sum(sizes), np.arange(256)
     digits = np.where(candidates, 8 - np.log2(np.maximum(candidates & -candidates, 1)), 0)
     chosen = []
@@ -299,7 +299,7 @@ class Restricted(Sampler):
 
 
 class RowsOf(Sampler):
-    """A draw of clusters, spelled out in rows: each row takes `offset` from its new cluster's start."""
+    """A draw of clusters, spelled out: each row takes the row at `offset` in its new cluster."""
 
     def __init__(self, clusters: Sampler, unit_of_row: Array, offset: Array) -> None:
         super().__init__(Units(np.zeros(len(offset), np.int8)))

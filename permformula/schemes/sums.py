@@ -64,7 +64,7 @@ def _row_lengths(values: Array, k: int) -> Array:
 
 def _stratum_law(values: Array, k: int) -> Array:
     """From the least sum, for whole values that start at 0."""
-    high = np.count_nonzero(values)
+    high = int(np.count_nonzero(values))
     if not high or not k:
         return np.ones(1)
     if values[-high] == values[-1]:  # two distinct values

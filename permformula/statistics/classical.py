@@ -27,7 +27,7 @@ def f_tails(f: Array, above: Array | float, below: Array | float) -> Array:
     return upper_tail(fdtrc(above, below, np.maximum(f, 0)))
 
 
-def chi_square_tails(value: Array, freedom: float) -> Array:
+def chi_square_tails(value: Array, freedom: Array | float) -> Array:
     from scipy.special import chdtrc
 
     return upper_tail(chdtrc(freedom, np.maximum(value, 0)))

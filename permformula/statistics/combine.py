@@ -76,10 +76,16 @@ def _sum_of_gaps(values: Array, axis: int, keepdims: bool) -> Array:
 
 
 REDUCERS: dict[str, Callable[..., Array]] = {
-    "mean": np.mean, "sum": np.sum, "max": np.max, "min": np.min, "median": np.median,
-    "var": lambda v, **how: np.var(v, ddof=1, **how), "sd": lambda v, **how: np.std(v, ddof=1, **how),
-    "SAD": _sum_of_gaps, "MAD": lambda v, axis, **how: _sum_of_gaps(v, axis, **how) / v.shape[axis],
-}  # fmt: skip
+    "mean": np.mean,
+    "sum": np.sum,
+    "max": np.max,
+    "min": np.min,
+    "median": np.median,
+    "var": lambda v, **how: np.var(v, ddof=1, **how),
+    "sd": lambda v, **how: np.std(v, ddof=1, **how),
+    "SAD": _sum_of_gaps,
+    "MAD": lambda v, axis, **how: _sum_of_gaps(v, axis, **how) / v.shape[axis],
+}
 _SPREADS = ("var", "sd", "SAD", "MAD")
 
 

@@ -22,9 +22,13 @@ def custom(
     """Each of `columns` is the arguments of one result. A `batched` function takes `axis=-1`."""
 
     def apply(arguments: Sequence[Array], rows: Sequence[Array] | Array) -> Any:
-        if batched and isinstance(rows, np.ndarray) and rows.size:
-            return function(*(values[rows] for values in arguments), axis=-1)
-        return [function(*(values[r] for values in arguments)) if len(r) else np.nan for r in rows]
+        if not batched:
+            return [function(*(v[r] for v in arguments)) if len(r) else np.nan for r in rows]
+        if not isinstance(rows, np.ndarray):  # resamples of different lengths make no batch
+            return [apply(arguments, r[None])[0] for r in rows]
+        if not rows.size:
+            return np.full(len(rows), np.nan)
+        return function(*(values[rows] for values in arguments), axis=-1)
 
     def read(draw: Draw) -> Array:
         members = (sample.members(draw, group) for group in range(sample.groups))

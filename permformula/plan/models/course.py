@@ -101,7 +101,7 @@ def with_columns_shuffled(
 def spoken_of(
     study: ModelStudy, draws: dict[str, tuple[Sampler, list[str]]]
 ) -> tuple[ModelStudy, Target, Quantity]:
-    """A shuffled response speaks of every term, and a shuffled predictor of the terms that hold it."""
+    """A shuffled response speaks of every term, a predictor of those that hold it."""
     keys, terms = (
         {key for _, own in draws.values() for key in own},
         study.frame.variables.terms.terms,

@@ -216,7 +216,10 @@ class Frame:
         )
         basis = Basis(matrix.matrix, variables.terms.intercept, root_weights)
         if basis.rank >= self.cases + (model.family != "gaussian") or not basis.rank:
-            cause = f"The model has {counted(len(matrix.names), 'coefficient')} for {counted(self.cases, 'row')}, so nothing is left to measure its error."
+            cause = (
+                f"The model has {counted(len(matrix.names), 'coefficient')} for "
+                f"{counted(self.cases, 'row')}, so nothing is left to measure its error."
+            )
             raise too_little(
                 model.call, cause if basis.rank else "Every column of the model is zero."
             )
@@ -225,7 +228,8 @@ class Frame:
         if not fitted.is_linear and np.isnan(fitted.coordinates).any(axis=1).all():
             raise too_little(
                 model.call,
-                "The fit does not converge: the terms separate the outcomes perfectly, so a coefficient is infinite.",
+                "The fit does not converge: the terms separate the outcomes perfectly, "
+                "so a coefficient is infinite.",
                 "Remove the term that does so, or merge its levels.",
             )
         return matrix, fitted

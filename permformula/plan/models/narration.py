@@ -7,9 +7,13 @@ from permformula.plan.models.targets import Target
 from permformula.plan.story import Story, restrictions, rows_redrawn
 
 _MEASURES = {
-    "t": "t statistic of {}", "coef": "coefficient of {}", "F": "F statistic of {}",
-    "anova": "F statistic of {}", "rsquared": "R-squared of {}", "deviance": "drop in deviance from {}",
-}  # fmt: skip
+    "t": "t statistic of {}",
+    "coef": "coefficient of {}",
+    "F": "F statistic of {}",
+    "anova": "F statistic of {}",
+    "rsquared": "R-squared of {}",
+    "deviance": "drop in deviance from {}",
+}
 _MOVED = {
     "smith": "what is left of {term} after regressing it on the other terms is shuffled",
     "draper_stoneman": "{term} is shuffled",

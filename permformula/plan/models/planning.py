@@ -163,7 +163,7 @@ def _coefficients(study: ModelStudy, targets: list[Target]) -> list[Target]:
 
 
 def _at_null(study: ModelStudy, target: Target, null: float) -> Quantity:
-    """Testing a coefficient against a value is testing it against 0, with that much as an offset."""
+    """A test against a value is a test against 0, with that much effect as an offset."""
     call, column = find_measures(study.context.spec.statistic)[0], target.hypothesis.columns[0]
     shifted = replace(study, frame=study.frame.shifted(column, null), seen=[], _refits={})
     quantity = shifted.measure(call)(shifted.measures(target), target.hypothesis)

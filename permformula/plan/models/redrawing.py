@@ -76,13 +76,13 @@ def refits(model: Regression, arrangement: Arrangement, context: Context) -> Ref
         signs = moved(Flip(sample.sampler.units, next(context.streams)), np.ones((1, model.cases)))
         drawn = Node(np.multiply, moved(sample.sampler, errors), signs, roundings=0)
     else:  # residuals that do not average 0 would push every refit the same way
-        middle = sample.sampler.averaged().moved(errors)[0] if method == "residuals" else 0  # type: ignore[attr-defined]
+        middle = sample.sampler.averaged().moved(errors)[0] if method == "residuals" else 0
         drawn = moved(sample.sampler, errors - middle)
     return Refits(model, y=Node(np.add, drawn, fitted, roundings=0))
 
 
 def _is_uneven(sampler: Sampler) -> bool:
-    return isinstance(sampler, RowsOf) and np.ptp(np.bincount(sampler.unit_of_row)) > 0
+    return isinstance(sampler, RowsOf) and bool(np.ptp(np.bincount(sampler.unit_of_row)))
 
 
 def _refuse_uneven(sampler: Sampler, context: Context, instead: str) -> None:
@@ -124,15 +124,18 @@ def shuffled(
         and _constant_in(columns, frame.taken(blocks.values)).all()
     ):
         raise within.error(
-            f"{target.name} is constant in each {within.label}, so shuffling inside them cannot test it.",
+            f"{target.name} is constant in each {within.label}, "
+            "so shuffling inside them cannot test it.",
             f"For an effect between them, write shuffle(cluster={within.text}).",
         )
     if cluster and clusters is not None:
         for term in target.terms:
             if not any(_constant_in(frame.columns[key].values.T, clusters).all() for key in term):
                 raise cluster.error(
-                    f"{frame.variables.terms.label(term)} varies inside each {cluster.label}, so whole clusters cannot trade it.",
-                    f"For an effect inside them, write shuffle(within={cluster.text}) or flip(cluster={cluster.text}).",
+                    f"{frame.variables.terms.label(term)} varies inside each {cluster.label}, "
+                    "so whole clusters cannot trade it.",
+                    f"For an effect inside them, write shuffle(within={cluster.text}) or "
+                    f"flip(cluster={cluster.text}).",
                 )
         if method not in MOVE_TERM or not _constant_in(columns, clusters).all():
             _refuse_uneven(sampler, context, f"flip(cluster={cluster.text})")

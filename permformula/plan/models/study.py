@@ -140,7 +140,8 @@ class ModelStudy:
         basis, measures = self.frame.fit()[1].basis, self.measures()
         if not all(map(basis.reaches, rows)):
             raise call.error(
-                "The model cannot predict there: some of its columns are tied, and these values break the tie."
+                "The model cannot predict there: some of its columns are tied, "
+                "and these values break the tie."
             )
         each = [measures.prediction(row, offset) for row, offset in zip(rows, offsets, strict=True)]
         return replace(combine.joined(each, names), per="item")

@@ -51,7 +51,10 @@ class Targets:
                 f"{listing(map(label, twice))} is both tested and adjusted for.", fix
             )
         if lacking := [term for term in others if term not in listed]:
-            cause = f"The model also adjusts for {listing(map(label, lacking))}, which the list after the bar leaves out."
+            cause = (
+                f"The model also adjusts for {listing(map(label, lacking))}, "
+                "which the list after the bar leaves out."
+            )
             raise given[0].error(cause, fix)
 
     def _terms(self, expr: Expr) -> list[Term]:
@@ -123,7 +126,10 @@ class Targets:
                 f"{name} cannot be estimated: it is zero in every row.",
                 "Remove it from the model.",
             )
-        cause = f"{name} cannot be estimated: it is tied to {listing(tied)}, so their effects cannot be told apart."
+        cause = (
+            f"{name} cannot be estimated: it is tied to {listing(tied)}, "
+            "so their effects cannot be told apart."
+        )
         return too_little(expr, cause, "Remove one of them from the model.")
 
     def joint(self, call: Call, kind: int) -> list[Target]:
@@ -144,7 +150,7 @@ class Targets:
         return [self.of_terms(terms, kind, expr) for expr, terms in sets]
 
     def of_terms(self, tested: list[Term], kind: int, expr: Expr) -> Target:
-        """Type 1 allows for earlier terms, type 2 for all that contain no tested one, type 3 for all."""
+        """Type 1 allows for earlier terms, 2 for those that contain no tested one, 3 for all."""
         spans = self.design.spans
         columns = [column for term in tested for column in spans[term]]
         given = [

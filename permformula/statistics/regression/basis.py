@@ -88,7 +88,7 @@ class Basis:
 
     @cached_property
     def coefficients(self) -> Array:
-        """Columns by rank: from a fit's coordinates to its coefficients; 0 for a redundant column."""
+        """Columns by rank: from a fit's coordinates to coefficients; 0 where redundant."""
         rows = np.zeros(self.coordinates.shape)
         rows[self.kept] = self.from_columns.T * self.scale[self.kept, None]
         if self.intercept:

@@ -17,7 +17,7 @@ from permformula.statistics.regression.shuffled import Shuffled
 
 @dataclass(frozen=True, eq=False)
 class Measures:
-    """Under a shuffle each hypothesis has its own `shuffled`; under other schemes all share `refits`."""
+    """Under a shuffle each hypothesis has its own `shuffled`; otherwise all share `refits`."""
 
     model: Regression
     refits: Refits
@@ -112,9 +112,12 @@ class Measures:
     def _refitted_f(self, refits: Refits, hypothesis: Hypothesis, robust: bool) -> Node:
         if robust:
             return refits.fit(robust=True).wald(hypothesis.tested)
-        q, freedom, left = len(hypothesis.tested), self.model.freedom, refits.fit().deviance
+        q, gain = len(hypothesis.tested), self._gain(refits, hypothesis)
         return Node(
-            lambda gain, left: gain / q / (left / freedom), self._gain(refits, hypothesis), left
+            lambda gain, left, df: gain / q / (left / df),
+            gain,
+            refits.fit().deviance,
+            refits.freedom,
         )
 
     def f(self, hypothesis: Hypothesis, robust: bool) -> Quantity:
@@ -145,13 +148,14 @@ class Measures:
 
     def r_squared(self, hypothesis: Hypothesis) -> Quantity:
         """The share that the tested terms explain of what the others leave."""
-        f, freedoms = self.f(hypothesis, robust=False), self.model.freedom / len(hypothesis.tested)
+        f, q = self.f(hypothesis, robust=False), len(hypothesis.tested)
         assert f.value is not None
 
-        def share(f: Array) -> Array:
-            return 1 / (1 + freedoms / f)
+        def share(f: Array, freedom: Array | int) -> Array:
+            return 1 / (1 + freedom / (q * f))
 
-        return replace(f, node=Node(share, f.node), value=share(f.value), pivot=None)
+        node = Node(share, f.node, self.refits.freedom)
+        return replace(f, node=node, value=share(f.value, self.model.freedom), pivot=None)
 
     def deviance(self, hypothesis: Hypothesis) -> Quantity:
         value = as_observed(self._gain(Refits(self.model), hypothesis))[0]
@@ -194,9 +198,9 @@ class Measures:
         return Quantity(node, error=lambda: Node(lambda m, e: slope(m) * e, node, error))
 
     def sigma(self) -> Quantity:
-        freedom, units = self.model.freedom, self.model.units
+        units, refits = self.model.units, self.refits
         return Quantity(
-            Node(lambda left: np.sqrt(left / freedom) / units, self.refits.fit().deviance)
+            Node(lambda left, df: np.sqrt(left / df) / units, refits.fit().deviance, refits.freedom)
         )
 
     def sum_of_squares(self, hypothesis: Hypothesis | None) -> Quantity:

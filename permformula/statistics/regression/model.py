@@ -164,6 +164,16 @@ class Refits:
     basis: Node | None = None  # where the design itself is redrawn
     _fits: dict[tuple[bytes | None, bool], Fit] = field(default_factory=dict)
 
+    @cached_property
+    def freedom(self) -> Node | int:
+        """Of the residuals. Drawing clusters, or leaving one out, changes the number of cases."""
+        if self.counts is None:
+            return self.model.freedom
+        rank = self.model.basis.rank
+        return Node(
+            lambda w: w.sum(axis=1, dtype=float)[:, None, None] - rank, self.counts, roundings=0
+        )
+
     def fit(self, subspace: Array | None = None, robust: bool = False) -> Fit:
         key = (None if subspace is None else subspace.tobytes(), robust)
         if key not in self._fits:

@@ -1,0 +1,113 @@
+"""Every statistic and scheme at three sizes. Compare each line with the first, a plain mean."""
+
+import numpy as np
+import pandas as pd
+
+import permformula as pf
+from tests.benchmarks.timing import best, header, row
+
+SIZES = {36: 10_000, 1_130: 10_000, 97_000: 200}  # rows: resamples
+FORMULAS = """
+mean(y) ~ g | shuffle(N)
+do(N) * diffmean(y ~ shuffle(g))
+mean(y) ~ category | shuffle(N)
+mean(y) ~ rare | shuffle(N)
+mean(y) ~ four | shuffle(N)
+mean(y) ~ twelve | shuffle(N)
+mean(y) ~ g | shuffle(N, replace=TRUE)
+mean(y) ~ g | shuffle(N, within=pair)
+mean(y) ~ g | shuffle(N, within=four)
+mean(y) ~ arm | shuffle(N, cluster=school)
+mean(y) ~ g | shuffle(N) | by(three)
+mean(y) ~ g | where(x > 0) | shuffle(N)
+mean(y) ~ g | shuffle(N) | confint()
+mean(y, x, z) ~ g | shuffle(N)
+mean(y, x, z) ~ g | shuffle(N) | adjust("minP")
+pairwise(mean(y)) ~ four | shuffle(N)
+ratio(mean(y)) ~ g | shuffle(N)
+sd(y) ~ g | shuffle(N)
+t(y) ~ g | shuffle(N)
+F(y) ~ four | shuffle(N)
+median(y) ~ g | shuffle(N)
+do(N) * diff(median(y ~ shuffle(g)))
+median(y) ~ twelve | shuffle(N)
+IQR(y) ~ g | shuffle(N)
+mean(y, trim=0.1) ~ g | shuffle(N)
+mean(rank(y)) ~ g | shuffle(N)
+ks(y) ~ g | shuffle(N)
+prop(won) ~ g | shuffle(N)
+prop(won) ~ g | shuffle(all)
+prop(won) ~ g | counts(k) | shuffle(N)
+chisq(three) ~ four | shuffle(N)
+do(N) * chisq(three ~ shuffle(four))
+cor(y) ~ x | shuffle(N)
+do(N) * cor(y ~ shuffle(x))
+cor(y, method="spearman") ~ x | shuffle(N)
+cor(y, method="kendall") ~ x | shuffle(N)
+slope(y) ~ x | shuffle(N)
+spread(y) ~ g | shuffle(N)
+mean(x) | flip(N)
+median(x) | flip(N)
+mean(x) | flip(N, cluster=school)
+prop(won) | simulate(N)
+chisq(four) | simulate(N)
+mean(y) | resample(N)
+do(N) * mean(~ y, data = resample(D))
+mean(y) ~ g | resample(N)
+do(N) * diffmean(y ~ g, data = resample(D, groups = g))
+do(N) * diffmean(y ~ g, data = resample(D))
+each(mean(y)) ~ twelve | resample(N)
+mean(y) | resample(N, cluster=school)
+mean(y) | resample(N, block=5)
+mean(y) | resample(N) | test(null=8)
+mean(y) | resample(N) | confint(method="bca")
+mean(y) | resample(N) | confint(method="studentized")
+mean(y) | jackknife()
+sum(y) / sum(k) | resample(N)
+prop(won) | resample(N)
+median(y) | resample(N)
+median(y) | resample(N) | confint(method="bca")
+cor(y) ~ x | resample(N)
+cor(y, method="spearman") ~ x | resample(N)
+t(x) ~ lm(y ~ x + z) | shuffle(N)
+do(N) * lm(y ~ shuffle(x) + z)
+t(x) ~ lm(y ~ x + z) | shuffle(N, method="freedman_lane")
+t(x) ~ lm(y ~ x + z) | flip(N)
+t(x, robust=TRUE) ~ lm(y ~ x + z) | shuffle(N)
+anova(.) ~ lm(y ~ x + g * three) | shuffle(N)
+coef(x) ~ lm(y ~ x + z) | shuffle(N) | confint()
+coef(.) ~ lm(y ~ x + z) | resample(N)
+do(N) * lm(y ~ x + z, data = resample(D))
+coef(.) ~ lm(y ~ x + z) | resample(N, method="wild")
+coef(.) ~ lm(y ~ x + z) | resample(N) | confint(method="bca")
+deviance(x) ~ glm(won ~ x + z, family=binomial) | shuffle(N)
+coef(.) ~ glm(won ~ x + z, family=binomial) | resample(N)
+"""
+
+
+def table(rows):
+    rng, place = np.random.default_rng(rows), np.arange(rows)
+    labels = {
+        n: np.array([f"level {i}" for i in range(k)])[rng.permutation(rows) % k]
+        for n, k in (("three", 3), ("four", 4), ("twelve", 12))
+    }
+    g = np.array(["control", "treated"])[place % 2]
+    return pd.DataFrame(labels | {
+        "y": rng.gamma(4, 2, rows).round(2), "x": rng.normal(size=rows), "z": rng.normal(size=rows),
+        "g": g, "category": pd.Categorical(g), "rare": place % 18 == 0, "pair": place // 2,
+        "school": place // 3, "arm": place // 3 % 2, "won": rng.random(rows) < 0.45,
+        "k": rng.integers(1, 20_000, rows),
+    })  # fmt: skip
+
+
+def main(word):
+    tables, env = {rows: table(rows) for rows in SIZES}, {"spread": np.ptp}
+    header("Formula (ms)", *(f"{rows:,} rows, N = {count:,}" for rows, count in SIZES.items()))
+    for formula in (line for line in FORMULAS.strip().splitlines() if word in line):
+        calls = (
+            lambda text=formula.replace("(N", f"({count}"), d=tables[rows]: pf.run(
+                text, d, rng=1, env=env
+            )
+            for rows, count in SIZES.items()
+        )
+        row(f"`{formula}`".replace("|", r"\|"), *(best(call, 0.1)[0] for call in calls))

@@ -1,0 +1,108 @@
+"""Start-up, the command line, memory, growth and the use of cores."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import permformula as pf
+from tests.benchmarks.sweep import table
+from tests.benchmarks.timing import best, header, peak_megabytes, row
+
+OURS = "import permformula as pf; print(pf.run('mean(y) ~ g | shuffle(10000)', pd.read_csv(path)))"
+SCIPY = """
+from scipy import stats
+d = pd.read_csv(path)
+gap = lambda a, b, axis: a.mean(axis) - b.mean(axis)
+print(stats.permutation_test([y.to_numpy() for _, y in d.groupby('g').y], gap, batch=200).pvalue)"""
+
+
+def seconds(*arguments, **variables):
+    def call():
+        with tempfile.TemporaryDirectory() as empty:
+            more = dict.fromkeys(variables, empty)
+            subprocess.run(
+                [sys.executable, *arguments], env=os.environ | more, check=True, capture_output=True
+            )
+
+    return best(call, 4, 5)[0] / 1000
+
+
+def start_up(folder):
+    for rows in (36, 1_130, 97_000):
+        table(rows).to_csv(path := Path(folder, f"{rows}.csv"), index=False)
+        start = f"import pandas as pd; path = {str(path)!r}\n"
+        row(f"whole script, {rows:,} rows: ours", seconds("-c", start + OURS), "s")
+        row("the same with SciPy", seconds("-c", start + SCIPY), "s")
+        row(
+            "the same as a command",
+            seconds("-m", "permformula", "mean(y) ~ g | shuffle(10000)", path),
+            "s",
+        )
+        if rows == 36:
+            row("ours, the first time ever", seconds("-c", start + OURS, NUMBA_CACHE_DIR=True), "s")
+
+
+def memory():
+    rng = np.random.default_rng(0)
+    d = pd.DataFrame({"y": rng.normal(size=10**7), "g": rng.integers(2, size=10**7)})
+    peak = peak_megabytes(lambda: pf.run("mean(y) ~ g | shuffle(1000)", d))
+    row(
+        "10 million rows, 1,000 shuffles: peak above the table", peak / 160, "times its two columns"
+    )
+    d = pd.DataFrame(rng.normal(size=(40, 20_000))).add_prefix("v").assign(g=["a", "b"] * 20)
+    for method in ("maxT", "minP"):
+        peak = peak_megabytes(
+            lambda m=method: pf.run(f"mean(.) ~ g | shuffle(10000) | adjust({m})", d)
+        )
+        row(f"20,000 columns, 10,000 shuffles, {method}: peak", peak, "MB")
+
+
+def growth():
+    def took(formula, d, **options):
+        return best(lambda: pf.run(formula, d, rng=1, **options))[0]
+
+    small, large = table(20_000), table(200_000)
+    for name, formula in (
+        ("shuffles", "mean(y) ~ g | shuffle({})"),
+        ("bootstrap", "mean(y) | resample({})"),
+    ):
+        base = took(formula.format(2000), small)
+        row(
+            f"{name}: 10 times the rows", took(formula.format(2000), large) / base, "times the time"
+        )
+        row(
+            f"{name}: 10 times the resamples",
+            took(formula.format(20_000), small) / base,
+            "times the time",
+        )
+        long = formula.format(500_000 if name == "shuffles" else 100_000)
+        row(
+            f"{name}: two threads against one",
+            took(long, small, workers=1) / took(long, small, workers=2),
+            "times as fast",
+        )
+    d = pd.DataFrame({"y": np.random.default_rng(0).normal(size=200), "g": ["a", "b"] * 100})
+    row("exact two means, 40 rows of reals", took("mean(y) ~ g | shuffle(all)", d[:40]), "ms")
+    row("exact sign flips, 200 rows to two decimals", took("mean(y) | flip(all)", d.round(2)), "ms")
+    row(
+        "exact Wilcoxon with ties, 200 rows",
+        took("mean(rank(y)) ~ g | shuffle(all)", d.round(1)),
+        "ms",
+    )
+
+
+def main(word):
+    header("What", "Measured", "Unit")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, measure in (
+            ("start-up", lambda: start_up(folder)),
+            ("memory", memory),
+            ("growth", growth),
+        ):
+            if word in name:
+                measure()

@@ -1,0 +1,37 @@
+import time
+import tracemalloc
+
+
+def best(call, budget=1.0, most=200):
+    """The least milliseconds of a few warm calls, and the answer."""
+    answer, times = call(), []
+    while len(times) < most and (sum(times) < budget or (len(times) < 3 and sum(times) < 3)):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return 1000 * min(times), answer
+
+
+def peak_megabytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def row(*cells):
+    text = (
+        f"{c:,.0f}"
+        if isinstance(c, float) and c >= 100
+        else f"{c:.3g}"
+        if isinstance(c, float)
+        else c
+        for c in cells
+    )
+    print(f"| {' | '.join(map(str, text))} |", flush=True)
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))
