@@ -226,7 +226,8 @@ def in_r(expression, data):
             call <- function() {expression}
             answer <- call(); times <- c()
             while (sum(times) < 1) {{
-              start <- Sys.time(); call(); times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+              start <- Sys.time(); call()
+              times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
             }}
             cat(1000 * min(times), answer)"""
         Path(folder, "job.R").write_text(script)

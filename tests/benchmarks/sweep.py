@@ -1,5 +1,7 @@
 """Every statistic and scheme at three sizes. Compare each line with the first, a plain mean."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -104,10 +106,6 @@ def main(word):
     tables, env = {rows: table(rows) for rows in SIZES}, {"spread": np.ptp}
     header("Formula (ms)", *(f"{rows:,} rows, N = {count:,}" for rows, count in SIZES.items()))
     for formula in (line for line in FORMULAS.strip().splitlines() if word in line):
-        calls = (
-            lambda text=formula.replace("(N", f"({count}"), d=tables[rows]: pf.run(
-                text, d, rng=1, env=env
-            )
-            for rows, count in SIZES.items()
-        )
+        texts = {rows: formula.replace("(N", f"({count}") for rows, count in SIZES.items()}
+        calls = (partial(pf.run, texts[rows], tables[rows], rng=1, env=env) for rows in SIZES)
         row(f"`{formula}`".replace("|", r"\|"), *(best(call, 0.1)[0] for call in calls))

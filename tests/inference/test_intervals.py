@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import permformula as pf
+
+CARS = pf.dataset("mtcars")
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "mean(mpg) ~ am | shuffle(999)", "median(mpg) ~ am | shuffle(999)", "t(mpg) ~ am | shuffle(999)",
+        "mean(mpg) ~ am | shuffle(999, within=vs)", "mean(mpg) | flip(999)", "t(mpg) | flip(999)",
+        "slope(mpg) ~ wt | shuffle(999)", "coef(wt) ~ lm(mpg ~ wt + hp) | shuffle(999)",
+        't(wt) ~ lm(mpg ~ wt + hp) | shuffle(999, method="freedman_lane")',
+        "coef(wt) ~ lm(mpg ~ wt + hp) | flip(999)", "coef(hp) ~ glm(carb ~ hp, family=poisson) | shuffle(199)",
+    ],
+)  # fmt: skip
+def test_an_inverted_interval_holds_exactly_what_the_test_keeps(formula):
+    low, high = pf.run(f"{formula} | confint(0.9)", CARS, rng=3).confidence_interval
+    step = (high - low) * 1e-6
+    tested = (
+        pf.run(f"{formula} | test(null=v, alpha=0.1)", CARS, rng=3, env={"v": value}).reject
+        for value in (low - step, low + step, high - step, high + step)
+    )
+    assert list(tested) == [True, False, False, True]
+
+
+def test_too_few_arrangements_bound_nothing():
+    result = pf.run("mean(y) ~ g | shuffle(all) | confint()", {"y": [1, 2, 4, 8], "g": list("aabb")})
+    assert result.confidence_interval == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize("summary", [np.mean, np.median, np.std])
+def test_bca_of_two_groups_is_scipys_on_the_same_resamples(summary):
+    y, g = np.random.default_rng(1).gamma(2, size=45), np.arange(45) >= 20
+    ours = pf.run('f(y) ~ g | resample(2000) | confint(method="bca")', {"y": y, "g": g}, rng=1, env={"f": summary})
+    theirs = stats.bootstrap((y[~g], y[g]), lambda a, b, axis: summary(b, axis) - summary(a, axis), n_resamples=0, bootstrap_result=ours)
+    assert ours.confidence_interval == pytest.approx(theirs.confidence_interval, rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["percentile", "basic", "se", "bca", "studentized"])
+@pytest.mark.parametrize("statistic", ["mean(y)", "median(y)", "max(y)"])
+def test_ties_and_constants_give_sensible_limits(method, statistic):
+    formula = f'{statistic} | resample(500) | confint(method="{method}")'
+    assert pf.run(formula, {"y": [0.1] * 9}, rng=1).confidence_interval == (0.1, 0.1)
+    tied = pf.run(formula, {"y": [1, 2, 2, 2, 2, 2, 3, 3, 5]}, rng=1)
+    assert tied.confidence_interval.low <= tied.statistic <= tied.confidence_interval.high
+
+
+def test_nested_errors_stand_in_for_a_formula():
+    limits = [pf.run(f'{s} | confint(method="studentized")', CARS, rng=1).confidence_interval for s in ("mean(mpg)", "mean(mpg) + 0")]
+    assert limits[1] == pytest.approx(limits[0], abs=0.2)
+
+
+def test_jackknife_closed_forms():
+    groups = CARS.groupby("am").mpg
+    assert pf.run("mean(mpg) ~ am | jackknife()", CARS).standard_error == pytest.approx(np.hypot(*groups.sem()))
+    biased = pf.run("f(mpg) | jackknife()", CARS, env={"f": np.var}).tidy()
+    assert biased.statistic[0] - biased.bias[0] == pytest.approx(CARS.mpg.var())

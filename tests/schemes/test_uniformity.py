@@ -1,0 +1,87 @@
+"""Every sampler draws what it promises: all outcomes equally often, and the exact moments."""
+
+import math
+from collections import Counter
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from permformula.schemes import randomness, samplers, tables
+from permformula.schemes.listing import Listing
+from permformula.schemes.samplers import Units
+
+DRAWS = 60_000
+
+
+def grouped(*sizes, **more):
+    return Units(np.arange(len(sizes)).repeat(sizes), len(sizes), **more)
+
+
+def outcomes(draw):
+    if hasattr(draw, "indices") and draw.groups == 1:
+        return Counter(map(bytes, draw.indices))
+    return Counter(map(bytes, np.hstack([draw.weights(g) for g in range(draw.groups)])))
+
+
+EQUALLY_LIKELY = {
+    "masks, balanced": (samplers.Deal(grouped(4, 4)), 70),
+    "masks, lopsided": (samplers.Deal(grouped(9, 2)), 55),
+    "masks, across words": (samplers.Deal(grouped(128, 2)), math.comb(130, 2)),
+    "masks, four groups": (samplers.Deal(grouped(2, 1, 3, 2)), 1680),
+    "permutation": (samplers.Permute(grouped(5)), 120),
+    "permutation in strata": (samplers.Permute(grouped(7, strata=np.array([0, 0, 0, 1, 1, 2, 2]))), 24),
+    "bootstrap": (samplers.Replace(grouped(4)), 256),
+    "bootstrap in strata": (samplers.Replace(grouped(5, strata=np.array([0, 0, 0, 1, 1]))), 108),
+    "subsample": (samplers.Subsample(grouped(6), 0, 3), 120),
+    "blocks": (samplers.Blocks(grouped(5), 0, 2), 125),
+    "signs": (samplers.Flip(grouped(7)), 128),
+    "versions": (samplers.Choose(grouped(3), 0, 6), 216),
+}
+
+
+@pytest.mark.parametrize("name", EQUALLY_LIKELY)
+def test_every_outcome_is_equally_likely(name):
+    sampler, count = EQUALLY_LIKELY[name]
+    seen = outcomes(sampler.draw(7, 0, DRAWS))
+    assert count - 20 * (count > 5000) <= len(seen) <= count
+    assert stats.chisquare([*seen.values()] + [0] * (count - len(seen))).pvalue > 1e-3
+
+
+def test_counts_follow_the_hypergeometric_law():
+    sampler = tables.Hypergeometric(Units(np.array([0, 0, 1, 1]), 2, counts=np.array([2, 4, 7, 6])), 0, np.array([0, 1, 0, 1]))
+    found = np.bincount(sampler.draw(7, 0, DRAWS).counts[:, 0, 0], minlength=7)
+    assert stats.chisquare(found, DRAWS * stats.hypergeom.pmf(range(7), 19, 9, 6)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("sizes", [(37, 4990), (1700, 3327), (300, 27, 4700)])
+@pytest.mark.parametrize("kind", [samplers.Deal, samplers.Permute, samplers.Replace])
+def test_large_lopsided_sums_have_the_exact_mean_and_variance(kind, sizes):
+    n, k, draws = sum(sizes), sizes[0], 4000
+    y = np.arange(n) ** 2.0  # any preference for a stretch of rows shows in the mean
+    sums = kind(grouped(*sizes)).draw(3, 0, draws).sums(y[None])[:, 0, 0]
+    variance = k * y.var() * (1 if kind is samplers.Replace else (n - k) / (n - 1))
+    assert abs(sums.mean() - k * y.mean()) < 4 * math.sqrt(variance / draws)
+    assert sums.var() / variance == pytest.approx(1, abs=4 * math.sqrt(2 / draws))
+
+
+def test_bounded_integers_reject_rather_than_favour():
+    """Without rejection, every third value below 3 * 2**30 would come twice as often."""
+    out = np.empty((30, 2000), np.uint32)
+    randomness.fill_integers(1, 0, np.zeros(2000, np.uint32), np.full(2000, 3 * 2**30, np.uint32), False, out)
+    assert stats.chisquare(np.bincount(out.ravel() % 3)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("name", EQUALLY_LIKELY)
+def test_a_resample_does_not_depend_on_its_batch(name):
+    sampler = EQUALLY_LIKELY[name][0]
+    assert (sampler.draw(7, 0, 50).weights(0)[41:44] == sampler.draw(7, 41, 3).weights(0)).all()
+
+
+def test_listing_gives_each_arrangement_once_from_any_start():
+    units = Units(np.array([0, 1, 1, 2, 0, 0, 1]), 3, np.array([0, 0, 0, 0, 1, 1, 1]))
+    listing = Listing(samplers.Permute(units))
+    assert listing.count == len(outcomes(listing.draw(0, 0, 36))) == 12 * 3
+    for start, group in product(range(36), range(3)):
+        assert (listing.draw(0, start, 1).weights(group) == listing.draw(0, 0, 36).weights(group)[start]).all()
