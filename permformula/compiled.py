@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import secrets
 from collections.abc import Mapping
 from concurrent.futures import Executor
@@ -30,7 +31,7 @@ class Plan:
 
     def __init__(self, formula: str, spec: Spec, scope: Scope, draws: Any = None) -> None:
         self.formula, self._spec, self._scope = formula, spec, scope
-        with one_blas_thread():
+        with one_blas_thread:
             if spec.infers:
                 self._context, self._parts = plan(spec, scope, _as_draws(draws))
             else:
@@ -58,12 +59,9 @@ class Plan:
                 f"workers= is a number of threads, 1 or more, or an executor; not {workers!r}."
             )
         seed = _seed(rng)
-        engine = Engine(
-            int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] >> np.uint64(1)),
-            workers,
-            progress,
-        )
-        with one_blas_thread():
+        key = int.from_bytes(hashlib.sha256(hex(seed).encode()).digest()[:8], "little") >> 1
+        engine = Engine(key, workers, progress)
+        with one_blas_thread, np.errstate(all="ignore"):
             if not self._spec.infers:
                 return plain.value(self._context, self._parts, engine.key)
             return Result(self.formula, seed, outcome(self._context, self._parts, engine))
@@ -91,7 +89,7 @@ def follow_up(line: FollowUp, data: Any, env: Mapping[str, Any] | None) -> pd.Da
             "confint() takes an earlier result.",
             'Write boot = pf.run("do(1000) * ...", data), and then pf.run("confint(boot)", boot).',
         )
-    with one_blas_thread():
+    with one_blas_thread:
         return confint(line, earlier._outcome, scope)
 
 

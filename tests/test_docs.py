@@ -22,7 +22,7 @@ from permformula.cli import EXAMPLES, main
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RNG = np.random.default_rng(0)
-SAMPLE = pd.DataFrame(RNG.gamma(9, size=(24, 9)).round(1), columns="y x z y1 y2 before after clicks views".split()).assign(
+SAMPLE = pd.DataFrame(RNG.gamma(9, size=(24, 9)).round(1), columns=["y", "x", "z", "y1", "y2", "before", "after", "clicks", "views"]).assign(
     g=list("ab") * 12, h=list("pqr") * 8, block=np.arange(24) // 8, id=np.arange(24) // 2,
     school=np.arange(24) % 6, won=RNG.random(24) < 0.5, answer=RNG.choice(["no", "yes"], 24), k=RNG.integers(1, 9, 24),
 )  # fmt: skip
@@ -48,17 +48,22 @@ def formulas(page):
         yield from (text.replace(r"\|", "|") for i in wanted for text in re.findall(r"`([^`]+)`", cells[i]))
 
 
+def output_of(language, code, names):
+    with contextlib.redirect_stdout(printed := io.StringIO()):
+        if language == "python":
+            exec(code, names)
+        elif language == "sh":
+            assert not any(map(main, commands(code)))
+    return printed.getvalue()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names, printed = {}, io.StringIO()
+    names, printed = {}, ""
     for language, code in blocks(page):
-        if language == "text":
-            assert printed.getvalue().strip() == code.strip()
-        elif language in ("python", "sh"):
-            with contextlib.redirect_stdout(printed := io.StringIO()):
-                exec(code if language == "python" else "", names)
-                assert not any(map(main, commands(code)))
+        assert language != "text" or printed.split() == code.split()
+        printed = output_of(language, code, names)
     for formula in formulas(page):
         follows = re.search(r"\b(boot|null)\b(?!=)", formula)
         assert pf.run(formula, SAMPLE, env=ENV | (names if follows else {}), rng=1) is not None, formula

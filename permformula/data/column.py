@@ -5,13 +5,13 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.rounding import OFF_GRID, decimal_places, rounded
 
 Kind = Literal["number", "logical", "text", "factor", "date"]
@@ -134,19 +134,21 @@ def to_column(values: Any) -> Column:
     """From a pandas Series or array, a NumPy array or a list."""
     if not hasattr(values, "dtype"):
         values = pd.Series(values, dtype=None if len(values) else float)
+    if isinstance(values, pd.Series | pd.Index):
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        array = getattr(values, "array", values)
         levels = tuple(map(_label, dtype.categories.tolist()))
-        return Column("factor", array.codes, levels)
+        return Column("factor", values.codes, levels)
     if dtype.kind in "iub" and isinstance(dtype, np.dtype):
-        return logical(np.asarray(values)) if dtype.kind == "b" else _integers(np.asarray(values))
+        # Integers stay whole, so that long identifiers stay distinct.
+        return logical(values) if dtype.kind == "b" else Column("number", values)
     if dtype.kind in "iubf":
         floats = np.asarray(values, float) if isinstance(dtype, np.dtype) else _filled(values)
         if dtype.kind == "f" and dtype.itemsize == 4:
             floats = widened(floats[None])[0]
         return Column("logical" if dtype.kind == "b" else "number", floats)
-    return _from_objects(getattr(values, "array", values))
+    return _from_objects(values)
 
 
 def widened(columns: Array) -> Array:
@@ -157,15 +159,13 @@ def widened(columns: Array) -> Array:
     )
 
 
-def _integers(values: Array) -> Column:
-    return Column("number", values)  # stay whole, so that long identifiers stay distinct
-
-
 def _filled(values: Any) -> Array:
     return values.to_numpy(dtype=float, na_value=np.nan)
 
 
 def _from_objects(array: Any) -> Column:
+    if len(array) < 1000 and isinstance(array.dtype, pd.StringDtype):
+        array = np.asarray(array, object)  # Arrow is quicker on long columns, but slow to start
     try:
         codes, distinct = array.factorize() if hasattr(array, "factorize") else pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists and the like in the cells

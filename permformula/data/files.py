@@ -67,19 +67,27 @@ def read_text(content: bytes, name: str) -> pd.DataFrame:
         islice((line for line in io.StringIO(text[:200_000], newline=None) if line.strip()), _TOP)
     )
     dialect = clevercsv.Detector().detect(top, delimiters=[",", ";", "\t", "|"]) if top else None
-    # With no separator there is one column, and any comma in it is a decimal mark.
-    return _parsed(text, (dialect and dialect.delimiter) or "\t", name)
+    first, *rest = top.split("\n")
+    if not dialect or not dialect.delimiter or ("," not in first and "," in _marks(set(rest) - set(MISSING))):
+        return _parsed(text, "\t", name)  # one column, in which any comma is a decimal mark
+    return _parsed(text, dialect.delimiter, name)
+
+
+def _has_number(row: Sequence[str]) -> bool:
+    return any(_marks([cell.strip()]) for cell in row)
 
 
 def _header_row(rows: Sequence[Sequence[str]]) -> int:
-    """The first row that is as full as the table, which passes over a title and empty rows."""
+    """The first row as full as the table: that passes over a title and empty rows."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    usual = max(Counter(count for count in filled if count).items(), key=lambda seen: seen[::-1])[0]
-    return next(
-        i
-        for i, count in enumerate(filled)
-        if count >= usual or (count >= max(2, usual - 1) and not rows[i][0].strip())
-    )
+    usual = max(Counter(filter(None, filled)).items(), key=lambda seen: seen[::-1])[0]
+    # A column of row numbers has no name.
+    unnamed = [bool(count) and not row[0].strip() for row, count in zip(rows, filled, strict=True)]
+    first, *later = (i for i, count in enumerate(filled) if count + unnamed[i] >= usual)
+    # A title with commas in it can be as full; but then the names follow it, and numbers follow them.
+    is_title = len(later) > 1 and not filled[first + 1] and not _has_number(rows[later[0]])
+    is_title = is_title and any(_has_number(rows[i]) for i in later[1:])
+    return later[0] if is_title and not set(rows[later[0]]) & set(MISSING) else first
 
 
 def _parsed(text: str, separator: str, name: str) -> pd.DataFrame:

@@ -264,7 +264,7 @@ def _cut(args: Arguments) -> Column:
         margin = (np.ptp(known) or abs(known[0]) or 1) / 1000
         breaks = np.linspace(known.min(), known.max(), int(breaks[0]) + 1)
         breaks[[0, -1]] += -margin, margin
-    if len(breaks) < 2 or np.isnan(breaks).any():
+    if len(breaks) < 2 or not (np.diff(breaks) > 0).all():
         raise args.exprs["breaks"].error("cut() needs a number of intervals, or their ends.")
     codes = np.searchsorted(breaks, x, "left" if right else "right") - 1
     digits = next(d for d in range(3, 18) if len({f"{end:.{d}g}" for end in breaks}) == len(breaks))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from importlib.resources import files
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.data.column import Column, to_column, widened
 from permformula.errors import FormulaError, suggestion
 
@@ -108,7 +108,7 @@ def as_table(data: Any) -> Table:
     if isinstance(data, str | os.PathLike):
         from permformula.data.files import read_file
 
-        bundled = not os.path.exists(data) and data in dataset_names()
+        bundled = isinstance(data, str) and data.isidentifier() and not os.path.exists(data)
         return as_table(dataset(str(data)) if bundled else read_file(data))
     if hasattr(data, "_as_table"):
         return data._as_table()
@@ -162,6 +162,6 @@ def dataset(name: str) -> pd.DataFrame:
     """A bundled table, such as "PlantGrowth". The manual's API page lists them, with sources."""
     if name not in dataset_names():
         fix = suggestion(str(name), dataset_names(), "bundled tables")
-        raise FormulaError(f"There is no bundled table called {name}.", fix)
+        raise FormulaError(f"There is no file or bundled table called {name}.", fix)
     with (files("permformula") / "datasets" / f"{name}.csv").open("rb") as file:
         return pd.read_csv(file)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -44,15 +45,19 @@ class Node:
         self.width, self.cost, self.serial = width, cost, serial
 
 
-def parts(root: Node) -> Iterator[Node | Source]:
+_PARTS = (Node, Source)
+
+
+def parts(root: Node) -> list[Node | Source]:
     """Every node and source under `root`, once each."""
-    seen, waiting = set[int](), list[Any]([root])
-    while waiting:
-        part = waiting.pop()
-        if isinstance(part, Node | Source) and id(part) not in seen:
-            seen.add(id(part))
-            waiting.extend(getattr(part, "inputs", ()))
-            yield part
+    found: list[Node | Source] = [root]
+    seen = set(found)
+    for part in found:
+        for child in getattr(part, "inputs", ()):
+            if isinstance(child, _PARTS) and child not in seen:
+                seen.add(child)
+                found.append(child)
+    return found
 
 
 class Block:
@@ -63,35 +68,37 @@ class Block:
         self._known: dict[Node | Source, Any] = {}
 
     def __getitem__(self, part: Any) -> Any:
-        if not isinstance(part, Node | Source):
+        if not isinstance(part, _PARTS):
             return part
         if part not in self._known:
-            self._known[part] = (
-                self._draw(part) if isinstance(part, Source) else self._compute(part)
-            )
+            if isinstance(part, Source):
+                self._known[part] = self._draw(part)
+            else:
+                value = part.function(*map(self.__getitem__, part.inputs))
+                self._known[part] = self._finish(part, value)
         return self._known[part]
 
-    def _compute(self, node: Node) -> Any:
-        return node.function(*[self[part] for part in node.inputs])
+    def _finish(self, node: Node, value: Any) -> Any:
+        return value
 
 
 _NUDGES = np.random.default_rng(0).uniform(-2, 2, (8, 1009))
 _NUDGES[0] = 0
 
 
+@lru_cache(maxsize=256)
+def _nudges(step: int, shape: tuple[int, ...]) -> Array:
+    return _NUDGES.take(np.arange(prod(shape)) + 37 * step, 1, mode="wrap").reshape(-1, *shape, 1)
+
+
 class _Probe(Block):
     """The observed data eight times; in all but the first, each step errs as rounding might."""
 
-    used = 0
-
-    def _compute(self, node: Node) -> Any:
-        value = super()._compute(node)
+    def _finish(self, node: Node, value: Any) -> Any:
         if not node.roundings:
             return value
-        size, self.used = prod(value.shape[1:-1]), self.used + 1
-        nudge = _NUDGES.take(np.arange(size) + 37 * self.used, axis=1, mode="wrap")
-        nudge = nudge.reshape(-1, *value.shape[1:-1], 1)
-        return value * (1 + nudge * (node.roundings * EPS)) + nudge * node.noise
+        error = np.abs(value) * (node.roundings * EPS) + node.noise
+        return value + _nudges(len(self._known), value.shape[1:-1]) * np.fmin(error, 1e300)
 
 
 def observe(node: Node) -> tuple[Array, Array]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.engine.graph import Node, Source, evaluate, parts
 
 CACHED_VALUES = 100_000  # what a block should hold, to stay in cache
@@ -28,7 +28,7 @@ class Job:
 
     @cached_property
     def _parts(self) -> list[Node | Source]:
-        found = list(parts(self.node))
+        found = parts(self.node)
         return [*(p for p in found if isinstance(p, Node)), self.source] if self.source else found
 
     @cached_property

@@ -16,7 +16,7 @@ from permformula.engine.threads import one_blas_thread, usable_cores
 def run_span(job: Job | bytes, blocks: range) -> Array:
     job = job if isinstance(job, Job) else pickle.loads(job)
     assert isinstance(job, Job)
-    with one_blas_thread():
+    with one_blas_thread:
         results = map(job.run_block, blocks)
         return sum(results, start=np.zeros(1)) if job.reduce else np.concatenate(list(results))
 

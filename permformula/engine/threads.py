@@ -2,9 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -41,44 +40,49 @@ def share(task: Callable[[int], None], count: int, threads: int, tick: Callable[
             helper.result()
 
 
-class _Blas:
-    """BLAS's thread count is one setting for the whole process, so runs count who needs it low."""
+class _OneBlasThread:
+    """Our threads already fill the cores, and BLAS's own would change the order of sums.
+
+    Its thread count is one setting for the whole process, so this counts who needs it low.
+    """
 
     def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.limit: Any = None
+        self.lock, self.users, self.before = threading.Lock(), 0, list[int]()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.before = [library.get_num_threads() for library in _blas_libraries()]
+                _set_blas_threads([1] * len(self.before))
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                _set_blas_threads(self.before)
 
 
-_blas = _Blas()
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas_libraries(), counts, strict=True):
+        library.set_num_threads(count)
+        if hasattr(library, "clear_controlling_thread"):  # or no other thread could set it again
+            library.clear_controlling_thread()
 
 
 @cache
-def _libraries() -> Any:
+def _blas_libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Our threads already fill the cores, and BLAS's own would change the order of sums."""
-    with _blas.lock:
-        if not _blas.users:
-            _blas.limit = _libraries().limit(limits=1)
-        _blas.users += 1
-    try:
-        yield
-    finally:
-        with _blas.lock:
-            _blas.users -= 1
-            if not _blas.users:
-                _blas.limit.restore_original_limits()
+one_blas_thread = _OneBlasThread()
 
 
 def _start_afresh() -> None:
     """A forked child has its parent's pool and locks, but none of its threads."""
-    global _blas
-    _blas = _Blas()
+    one_blas_thread.lock, one_blas_thread.users = threading.Lock(), 0
     _pool.cache_clear()
 
 

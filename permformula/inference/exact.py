@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 
 from permformula import limits
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.engine.graph import Node, Source, evaluate, parts
 from permformula.inference.tails import Tails
 from permformula.inference.trial import Trial

@@ -15,6 +15,8 @@ from permformula.schemes.listing import LeaveOneOut
 from permformula.schemes.nested import nested_error
 from permformula.statistics.combine import side_by_side
 
+MOST_LEFT_OUT = 5000
+
 
 @dataclass(frozen=True, eq=False)
 class Estimated:
@@ -98,13 +100,11 @@ def _corrected(shares: Array, gaps: Array, defined: Array, acceleration: Array) 
     return ndtr(bias + z / np.maximum(1 - acceleration * z, 1e-12))
 
 
-def _left_out(trial: Trial, engine: Engine) -> tuple[Array, Array, Array, Array, Array]:
+def _left_out(trial: Trial, source: LeaveOneOut, engine: Engine) -> tuple[Array, Array, Array, Array, Array]:
     """Values, weights, gaps from the cell's mean, and the sizes and means of the cells."""
-    units = trial.sampler.units
-    values = engine.collect(trial.node, len(units), LeaveOneOut(trial.sampler))
-    cells = np.unique(units.stratum * units.groups + units.labels, return_inverse=True)[1]
+    values, cells = engine.collect(trial.node, source.count, source), source.cells
     gaps = values - trial.observed
-    weights = np.isfinite(gaps) * units.cases[:, None].astype(float)
+    weights = np.isfinite(gaps) * source.cases[:, None].astype(float)
     gaps = np.where((weights > 0) & (np.abs(gaps) > trial.tolerance), gaps, 0)
     sizes, sums = (
         np.array([np.bincount(cells, c) for c in m.T]).T[cells] for m in (weights, weights * gaps)
@@ -114,7 +114,9 @@ def _left_out(trial: Trial, engine: Engine) -> tuple[Array, Array, Array, Array,
 
 
 def _acceleration(trial: Trial, engine: Engine) -> Array:
-    _, weights, gaps, sizes, _ = _left_out(trial, engine)
+    # Leaving out each row is quadratic for some statistics; bundles give the same skew, near enough.
+    source = LeaveOneOut(trial.sampler, most=MOST_LEFT_OUT)
+    _, weights, gaps, sizes, _ = _left_out(trial, source, engine)
     influence = -gaps * (sizes - 1) / sizes
     influence /= np.abs(influence).max(axis=0)
     skew = (weights * influence**3).sum(axis=0) / (6 * (weights * influence**2).sum(axis=0) ** 1.5)
@@ -124,7 +126,7 @@ def _acceleration(trial: Trial, engine: Engine) -> Array:
 def jackknife(trial: Trial, options: IntervalOptions, engine: Engine) -> Estimated:
     """Groups are independent samples, so each adds its own variance."""
     with np.errstate(all="ignore"):
-        values, weights, gaps, sizes, means = _left_out(trial, engine)
+        values, weights, gaps, sizes, means = _left_out(trial, LeaveOneOut(trial.sampler), engine)
         defined, spoiled = weights.sum(axis=0).astype(np.int64), 0 * trial.observed
         weights = weights * (sizes - 1) / sizes
         spread = np.sqrt((weights * gaps**2).sum(axis=0)) + spoiled

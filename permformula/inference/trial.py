@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.engine.graph import Node, evaluate, observe
 from permformula.schemes.samplers import Sampler
 from permformula.statistics.quantity import Quantity

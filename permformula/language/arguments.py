@@ -14,6 +14,8 @@ def bind(
     for name, value in call.keywords.items():
         if name not in known:
             fix = suggestion(name, known, "arguments") or "Remove it."
+            if call.function == "where":
+                fix = f"To compare, write == : where({name} == {value.text})."
             raise value.error(f"{call.function}() has no argument called {name}.", fix)
     free = [name for name in positional if name not in call.keywords]
     if len(call.args) > len(free):

@@ -50,7 +50,7 @@ def _identifier(token: Token) -> str:
     if token.type == "STRING":
         escapes = {"n": "\n", "t": "\t"}
         return re.sub(r"\\(.)", lambda found: escapes.get(found[1], found[1]), token[1:-1])
-    return token.rpartition("::")[2]
+    return str(token.rpartition("::")[2])
 
 
 class _Builder:

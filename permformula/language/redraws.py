@@ -84,7 +84,10 @@ def shuffle_step(call: Call, moves_groups: bool) -> Step:
 
 
 def whole_rows(call: Call, again: bool, args: dict[str, Expr]) -> Step:
-    return Step("resample" if again else "sample", call, args | {"rows": Literal(call.span, True)})
+    if "p" in args and (not again or "within" in args):
+        raise args["p"].error("prob= needs replace = TRUE, and no groups=.")
+    marks = dict.fromkeys(["rows", *["unobserved"] * ("p" in args)], Literal(call.span, True))
+    return Step("resample" if again else "sample", call, args | marks)
 
 
 def _schemed(spec: Spec, step: Step) -> Spec:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from permformula.caching import cached_property
 from permformula.language.syntax import Call, Expr
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
+from permformula.caching import cached_property
 from permformula.errors import FormulaError, Span
 
 # Calls that mark randomness, or that the course form adds; labels leave them out.

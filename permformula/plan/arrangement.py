@@ -10,7 +10,9 @@ from permformula.arrays import Array
 from permformula.data.column import Column
 from permformula.errors import FormulaError, counted
 from permformula.plan.context import Context, too_little
+from permformula.plan.settings import numbers
 from permformula.schemes import samplers
+from permformula.schemes.tables import Multinomial
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Sampler, Units
 
@@ -47,17 +49,22 @@ def arrange(
     riding = (
         layout.groups > 1 and scheme.name in ("resample", "jackknife", "sample") and not drawn_apart
     )
-    masks = (
-        scheme.name == "shuffle" and not (scheme.replace or moves or indexed or layout.within)
-        and layout.groups <= samplers.MASKED_GROUPS
-    )  # fmt: skip
-    by_group = layout.groups > 1 and not riding and not masks
+    regroups = scheme.name == "shuffle" and not (scheme.replace or moves or indexed)
+    masks = regroups and not layout.within and layout.groups <= samplers.MASKED_GROUPS
+    by_value = regroups and bool(layout.inside) and not layout.within
+    by_group = layout.groups > 1 and not (riding or masks or by_value)
     order, unit_of_row, units = _units(layout, context, by_group)
     if riding:
         units = Units(np.zeros(len(units), np.int8), 1, units.strata)
     elif drawn_apart and layout.groups > 1:
         units = replace(units, strata=units.stratum * layout.groups + units.labels)
-    sampler = samplers.Deal(units, stream) if masks else _sampler(units, context, stream)
+    sampler: Sampler
+    if masks:
+        sampler = samplers.Deal(units, stream)
+    elif regroups and layout.groups == 2 and (units.table == 1).all():
+        sampler = samplers.SwapPairs(units, stream)
+    else:
+        sampler = _sampler(units, context, stream)
     _check_varies(sampler, layout, context)
     labels = layout.labels if order is None else layout.labels[order]
     if moves and unit_of_row is not None:
@@ -99,7 +106,7 @@ def _units(
     layout: Layout, context: Context, by_group: bool
 ) -> tuple[Array | None, Array | None, Units]:
     within, cluster = layout.within, layout.cluster
-    keys = [] if context.scheme.block else [*layout.inside]  # time blocks need the order in time
+    keys = [] if context.scheme.block or context.scheme.arg("p") else [*layout.inside]  # these go by position
     keys += [cluster.values] if cluster else []
     keys += [layout.labels] * by_group + ([within.values] if within else [])
     order = np.lexsort(keys) if keys else None
@@ -147,6 +154,11 @@ def _sampler(units: Units, context: Context, stream: int) -> Sampler:
         return samplers.Subsample(units, stream, scheme.size or len(units))
     if scheme.name == "shuffle" and not scheme.replace:
         return samplers.Permute(units, stream)
+    if stated := scheme.arg("p"):
+        shares = np.array(numbers(stated, context.scope, "prob"))
+        if len(shares) != len(units) or shares.min() < 0 or not shares.any():
+            raise stated.error(f"prob= needs a share, 0 or more, for each of {counted(len(units), 'value')}.")
+        return Multinomial(units, stream, shares[None], scheme.size)
     if not scheme.block:
         return samplers.Replace(units, stream, scheme.size)
     if scheme.block >= (shortest := units.pools[1].min()):

@@ -14,7 +14,7 @@ from permformula.data.checks import as_groups, as_numbers, refuse_stray_words
 from permformula.data.column import Column
 from permformula.data.expressions import evaluate, guarded, python_value
 from permformula.data.scope import Scope
-from permformula.errors import listing, suggestion
+from permformula.errors import FormulaError, listing, suggestion
 from permformula.language.arguments import bind
 from permformula.language.models import MODELS
 from permformula.language.spec import Inner
@@ -50,11 +50,9 @@ def find_leaves(expr: Expr, context: Context) -> list[Leaf]:
     scope = context.scope
 
     def is_summary(call: Call) -> bool:
-        return (
-            call.function in STATISTICS
-            or call.function in REDUCERS
-            or bool(scope.function(call.function))
-        )
+        if scope.function(call.function):
+            return call is expr or not _transforms(call, scope)
+        return call.function in STATISTICS or call.function in REDUCERS
 
     if not isinstance(expr, Call):
         return []
@@ -79,6 +77,14 @@ def find_leaves(expr: Expr, context: Context) -> list[Leaf]:
             expr, [*STATISTICS, *(name for name in scope.env if scope.function(name))]
         )
     return [leaf for child in expr.children for leaf in find_leaves(child, context)]
+
+
+def _transforms(call: Call, scope: Scope) -> bool:
+    """Only calling a user's function tells `mean(boxcox(y))` from `mean(gini(y))`."""
+    try:
+        return len(evaluate(call, scope)) > 1
+    except FormulaError:
+        return False
 
 
 def _leaf(call: Call, scope: Scope) -> Leaf:
@@ -224,7 +230,7 @@ def _converted(
     if leaf.reads == "successes":
         values, success = _successes(leaf, column, expr, rows.context.scope)
         return values, None, success
-    takes_text = leaf.reads == "anything" and column.has_levels and len(leaf.columns) == 1
+    takes_text = bool(rows.context.scope.function(leaf.call.function)) and column.has_levels and len(leaf.columns) == 1
     if leaf.reads == "labels" or takes_text:
         refuse_stray_words(column, expr)
         as_groups(column, expr)

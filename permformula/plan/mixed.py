@@ -46,6 +46,8 @@ def mixed_part(study: Study) -> Part:
     whole = [e for e in expr.walk() if as_call(e, *WHOLE_COLUMN) and draws_in(e)]
     if (
         whole
+        or context.settings.inverts
+        or getattr(context.settings.interval, "method", "") == "bca"
         or any(read_draw(call)[2] for call in calls)
         or study.leaves[0].reads == "labels"
         or study.rows.by
@@ -95,7 +97,8 @@ def mixed_part(study: Study) -> Part:
         serial=True,
     )
     shuffles = all(sampler.permutes for sampler in samplers)
-    scheme = replace(context.scheme, name="shuffle" if shuffles else "resample")
+    if shuffles != context.scheme.makes_null or (not shuffles and any(s.permutes for s in samplers)):
+        raise expr.error("This line both shuffles and resamples.", "Use shuffle() alone for a test.")
     story = Story(
         context.spec.statistic.text,
         f"{' and '.join(call.label for call in calls)} is "
@@ -103,10 +106,6 @@ def mixed_part(study: Study) -> Part:
         "which values share a row is down to chance",
         "the values in a row are related",
     )
-    trial = trial_of(
-        Quantity(node, plain.per, plain.items),
-        samplers[0],
-        replace(context, settings=replace(context.settings, scheme=scheme)),
-    )
+    trial = trial_of(Quantity(node, plain.per, plain.items), samplers[0], context)
     labels, places = study.labelled(piece, plain.items if len(plain.items) > 1 else ("",))
     return Part(labels, places, len(rows), subset.wanted - len(rows), lambda: story, trial)

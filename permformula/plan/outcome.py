@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from permformula import limits
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.engine.graph import Node, evaluate
 from permformula.engine.runner import Engine
 from permformula.engine.threads import one_blas_thread
@@ -139,7 +140,7 @@ class Outcome:
     def collect(self, part: Part, node: Node, only: int | list[int] | None = None) -> Array:
         source, count = self.source(part)
         node = node if only is None else Node(lambda values: values[:, only], node)
-        with one_blas_thread():
+        with one_blas_thread:
             return self.engine.collect(node, count, source)
 
     def distribution(self, null: bool) -> Array:
@@ -204,7 +205,7 @@ class Outcome:
                 source = self.source(part)[0]
                 listing = source if isinstance(source, Listing) else None
                 same &= bool(listing) or not part.exact
-                with one_blas_thread(), np.errstate(all="ignore"):
+                with one_blas_thread, np.errstate(all="ignore"):
                     unadjusted = replace(options, adjustment="holm")
                     pvalues[-1] = test([part.welch()], [listing], unadjusted, self.engine).pvalue
         return self.by_row(np.concatenate(pvalues)), same

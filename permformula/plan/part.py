@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from permformula import limits
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.engine.graph import Node
 from permformula.errors import FormulaError, listing
 from permformula.inference import exact as exacts

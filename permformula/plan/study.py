@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.data.checks import refuse_infinite
 from permformula.data.column import Column
 from permformula.data.expressions import WHOLE_COLUMN

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.data.table import Table, as_table
 from permformula.plan import naming
 from permformula.plan.outcome import Outcome
@@ -102,7 +102,8 @@ class Result:
         outcome = self._outcome
         part = outcome.live[0]
         if part.report and len(outcome.parts) == 1:
-            return part.report(lambda node: outcome.collect(part, node))
+            with np.errstate(all="ignore"):
+                return part.report(lambda node: outcome.collect(part, node))
         values = outcome.distribution(null=outcome.context.scheme.makes_null)
         return naming.replicates(values, outcome.terms, outcome.parts, outcome.context.spec)
 

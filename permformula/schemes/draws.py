@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.schemes import reading
 from permformula.schemes.reading import FEW, dots
 
@@ -51,8 +51,10 @@ class Draw:
 
 def repeated(weights: Array) -> Sequence[Array] | Array:
     """From how often each is drawn to a list of them; a matrix if all lists have one length."""
-    units = np.tile(np.arange(weights.shape[1]), len(weights)).repeat(weights.ravel().astype(int))
-    sizes = weights.sum(axis=1).astype(int)
+    flat, sizes = weights.ravel(), weights.sum(axis=1, dtype=np.int64)
+    units = np.flatnonzero(flat != 0)
+    units = units if len(units) == sizes.sum() else units.repeat(flat[units].astype(int))
+    units -= (np.arange(len(weights)) * weights.shape[1]).repeat(sizes)
     if (sizes == sizes[0]).all():
         return units.reshape(len(weights), sizes[0])
     return np.split(units, sizes.cumsum()[:-1])
@@ -85,28 +87,30 @@ class Observed(Draw):
 
 @dataclass(eq=False)
 class LeftOut(Draw):
-    """The observed data without one case from each of these units in turn."""
+    """The observed data without one case of each of `units`, in the resample that `at` gives."""
 
     whole: Observed
     units: Array
+    at: Array
 
     def __post_init__(self) -> None:
-        self.groups = self.whole.groups
+        self.groups, self.size = self.whole.groups, self.at[-1] + 1
 
     def weights(self, group: int) -> Array:
-        weights = np.repeat(self.whole.weights(group), len(self.units), axis=0)
-        weights[np.arange(len(self.units)), self.units] -= self.whole.labels[self.units] == group
+        weights = np.repeat(self.whole.weights(group), self.size, axis=0)
+        weights[self.at, self.units] -= self.whole.labels[self.units] == group
         return weights
 
+    def _gone(self, features: Array) -> Array:
+        cells = self.at * self.groups + self.whole.labels[self.units]
+        sums = [np.bincount(cells, feature, self.size * self.groups) for feature in features]
+        return np.transpose(sums).reshape(self.size, self.groups, -1)
+
     def sums(self, features: Array) -> Array:
-        sums = np.repeat(self.whole.sums(features), len(self.units), axis=0)
-        sums[np.arange(len(self.units)), self.whole.labels[self.units]] -= features[:, self.units].T
-        return sums
+        return self.whole.sums(features) - self._gone(features[:, self.units])
 
     def sizes(self, usual: Array) -> Array:
-        return self.whole.sizes(usual) - (
-            self.whole.labels[self.units, None] == np.arange(self.groups)
-        )
+        return self.whole.sizes(usual) - self._gone(np.ones((1, len(self.units))))[:, :, 0]
 
 
 @dataclass(eq=False)

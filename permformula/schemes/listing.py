@@ -129,8 +129,20 @@ def _unranked(strata: list[list[int]], rank: int) -> Array:
 
 
 class LeaveOneOut(Source):
-    def __init__(self, sampler: Sampler) -> None:
-        self.whole, self.count = sampler.observed(), len(sampler.units)
+    """Each unit in turn; or, to make about `most` resamples, random bundles from one cell each."""
+
+    def __init__(self, sampler: Sampler, most: float = math.inf) -> None:
+        units, self.whole = sampler.units, sampler.observed()
+        cells = units.stratum * units.groups + units.labels
+        self.order = self.bundles = np.arange(len(units))
+        if len(units) > most and units.counts is None:
+            self.order = np.lexsort((np.random.default_rng(0).random(len(units)), cells))
+            place = np.arange(len(units)) - np.searchsorted(cells[self.order], cells[self.order])
+            self.bundles = np.cumsum(place % math.ceil(len(units) / most) == 0) - 1
+        self.count = int(self.bundles[-1]) + 1
+        firsts = self.order[np.searchsorted(self.bundles, np.arange(self.count))]
+        self.cells, self.cases = cells[firsts], units.cases[firsts]
 
     def draw(self, key: int, start: int, size: int) -> Draw:
-        return LeftOut(self.whole, np.arange(start, start + size))
+        own = slice(*np.searchsorted(self.bundles, [start, start + size]))
+        return LeftOut(self.whole, self.order[own], self.bundles[own] - start)

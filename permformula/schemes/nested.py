@@ -41,7 +41,7 @@ def _redrawn(drawn: Draw, sampler: Sampler, key: int, start: int, size: int) -> 
 
 
 def nested_error(node: Node) -> Node:
-    found = list(parts(node))
+    found = parts(node)
     samplers = [part for part in found if isinstance(part, Sampler)]
 
     def spread(*redraws: Any) -> Array:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.engine.graph import Source
 from permformula.schemes import randomness
 from permformula.schemes.draws import (
@@ -158,6 +159,23 @@ def _densities(sizes: tuple[int, ...]) -> Array:
         tries = rows / np.maximum(np.where(free * share >= size - moves / 2, size, free - size), 1)
         chosen.append(np.argmin(digits * (rows / 64 + 1) + 2 * moves * tries))
     return np.array(chosen, np.int64)
+
+
+class SwapPairs(Sampler):
+    """The same law again, where each stratum is one unit of each of two groups: a coin for each."""
+
+    permutes = True
+
+    def __init__(self, units: Units, stream: int = 0) -> None:
+        super().__init__(units, stream)
+        self.width, self.cost = len(units) / 32 + 2, 5 + 0.02 * len(units)
+
+    def random(self, key: int, start: int, size: int) -> Masks:
+        coins = np.empty((size, -(-len(self.units) // 64)), np.uint64)
+        randomness.fill_bits(key, start, coins)
+        even = np.uint64(0x5555555555555555)
+        first = coins & even | (~coins & even) << np.uint64(1)
+        return Masks(np.stack([first, ~first], axis=1), len(self.units), np.arange(2))
 
 
 class Replace(Sampler):

@@ -12,7 +12,7 @@ class _Counted(Sampler):
         super().__init__(units, stream)
         self.width = units.groups * len(units)
         self.cost = 60.0 * self.width
-        self.chunk = int(np.clip(100_000 // self.width, 1, 1250))  # resamples from one generator
+        self.chunk = int(np.clip(100_000 // self.width, 1, 500))  # resamples from one generator
 
     def random(self, key: int, start: int, size: int) -> Counts:
         first, last = start // self.chunk, (start + size - 1) // self.chunk

@@ -20,8 +20,9 @@ Operand = Quantity | Array  # an array is a constant, shaped to fit
 
 def side_by_side(nodes: Sequence[Node], axis: int = -1) -> Node:
     def joined(*parts: Array) -> Array:
-        size = max(map(len, parts))
-        return np.concatenate([np.broadcast_to(p, (size, *p.shape[1:])) for p in parts], axis)
+        shape = list(np.max([part.shape for part in parts], axis=0))
+        shape[axis] = 1
+        return np.concatenate([np.broadcast_to(p, np.maximum(shape, p.shape)) for p in parts], axis)
 
     return nodes[0] if len(nodes) == 1 else Node(joined, *nodes, roundings=0)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from permformula.arrays import EPS, Array
 from permformula.engine.graph import Node
-from permformula.engine.jit import kernel
+from permformula.engine.jit import summing_kernel
 from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
 
@@ -15,7 +15,7 @@ Window = Callable[[Array], tuple[Array, Array]]  # from a group's size to a star
 U = np.uint64
 
 
-@kernel
+@summing_kernel
 def _fill_window_means(
     weights: Array, values: Array, starts: Array, lengths: Array, out: Array
 ) -> None:
@@ -25,17 +25,27 @@ def _fill_window_means(
         skipped = np.floor(starts[b])
         low = np.rint((starts[b] - skipped) * 1e12) / 1e12  # 2.9999999999999996 means 3
         high, passed, i = low + lengths[b], -np.int64(skipped), U(0)
-        while i + U(128) <= rows:  # whole stretches before the window
-            stretch = 0
-            for j in range(128):
-                stretch += weights[b, i + U(j)]
-            if passed + stretch > 0:
-                break
-            passed, i = passed + stretch, i + U(128)
+        for length in (U(256), U(16)):  # pass over whole stretches before the window
+            while i + length <= rows:
+                stretch = 0
+                for j in range(length):
+                    stretch += weights[b, i + U(j)]
+                if passed + stretch > 0:
+                    break
+                passed, i = passed + stretch, i + length
         while i < rows and passed + weights[b, i] <= 0:
             passed, i = passed + weights[b, i], i + U(1)
         total, reached = 0.0, low
         while i < rows and reached < high:
+            if i % U(32) == 0 and reached == passed and i + U(32) <= rows and high - reached > 32:
+                stretch, inside = 0, 0.0  # a whole stretch inside the window
+                for j in range(32):
+                    stretch += weights[b, i + U(j)]
+                    inside += weights[b, i + U(j)] * values[i + U(j)]
+                if passed + stretch <= high:
+                    passed, total, i = passed + stretch, total + inside, i + U(32)
+                    reached = passed
+                    continue
             passed += weights[b, i]
             edge = min(max(passed, low), high)
             total, reached, i = total + (edge - reached) * values[i], edge, i + U(1)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.schemes.sample import Sample
 from permformula.statistics.centring import Centred, centred
 from permformula.statistics.quantity import Quantity

@@ -59,10 +59,10 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
     distributed = pytest.importorskip("distributed")
     victim, arrivals, caller = tmp_path / "killed", tmp_path / "arrivals", os.getpid()
 
-    def note_arrival(function):
+    def arrive(kind):
         with arrivals.open("a") as log:
             print(os.getpid(), file=log)
-        return function
+        return kind()
 
     def deadly(values, axis, calls=[]):  # noqa: B006
         calls.append(1)
@@ -76,7 +76,7 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
             return deadly(values, axis)
 
         def __reduce__(self):
-            return note_arrival, (deadly,)
+            return arrive, (type(self),)
 
     formula, env = "f(v0) ~ g | shuffle(20000)", {"f": Tracked()}
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}

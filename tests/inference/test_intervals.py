@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 import permformula as pf
+from permformula.inference import intervals
 
 CARS = pf.dataset("mtcars")
 
@@ -47,6 +48,14 @@ def test_ties_and_constants_give_sensible_limits(method, statistic):
     assert pf.run(formula, {"y": [0.1] * 9}, rng=1).confidence_interval == (0.1, 0.1)
     tied = pf.run(formula, {"y": [1, 2, 2, 2, 2, 2, 3, 3, 5]}, rng=1)
     assert tied.confidence_interval.low <= tied.statistic <= tied.confidence_interval.high
+
+
+def test_bca_from_bundles_matches_bca_from_single_rows(monkeypatch):
+    data = {"y": np.random.default_rng(2).lognormal(0, 2, 12_000), "g": np.arange(12_000) % 3 == 0}
+    bundled = pf.run('mean(y) ~ g | confint(method="bca")', data, rng=1)
+    monkeypatch.setattr(intervals, "MOST_LEFT_OUT", 10**6)
+    single = pf.run('mean(y) ~ g | confint(method="bca")', data, rng=1)
+    assert bundled.confidence_interval == pytest.approx(single.confidence_interval, abs=0.02 * single.standard_error)
 
 
 def test_nested_errors_stand_in_for_a_formula():

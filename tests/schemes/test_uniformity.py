@@ -30,6 +30,7 @@ EQUALLY_LIKELY = {
     "masks, lopsided": (samplers.Deal(grouped(9, 2)), 55),
     "masks, across words": (samplers.Deal(grouped(128, 2)), math.comb(130, 2)),
     "masks, four groups": (samplers.Deal(grouped(2, 1, 3, 2)), 1680),
+    "pairs": (samplers.SwapPairs(Units(np.arange(12) % 2, 2, np.arange(12) // 2)), 64),
     "permutation": (samplers.Permute(grouped(5)), 120),
     "permutation in strata": (samplers.Permute(grouped(7, strata=np.array([0, 0, 0, 1, 1, 2, 2]))), 24),
     "bootstrap": (samplers.Replace(grouped(4)), 256),

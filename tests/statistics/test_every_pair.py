@@ -147,6 +147,18 @@ def test_replicates_are_the_statistic_of_the_resampled_table(formula, slow, grou
     check(formula, slow, table(groups, 150))
 
 
+@pytest.mark.parametrize("statistic", ANY_GROUPS | TWO_GROUPS)
+def test_matched_pairs(statistic):
+    data = table(2, 150).assign(g=["a", "b"] * 75, pair=np.arange(150) // 2)
+    check(f"{statistic} ~ g | shuffle(4, within=pair)", (ANY_GROUPS | TWO_GROUPS)[statistic], data)
+
+
+@pytest.mark.parametrize("statistic", ["median(y)", "mean(y, trim=0.2)", "max(y)"])
+@pytest.mark.parametrize("scheme", ["shuffle(4)", "resample(4)"])
+def test_order_statistics_of_long_columns(statistic, scheme):
+    check(f"{statistic} ~ g | {scheme}", ANY_GROUPS[statistic], table(2, 2345))
+
+
 def test_no_statistic_is_left_out():
     covered = {formula.split("(")[0] for formula, _, _ in FORMULAS}
     assert set(STATISTICS) - covered == {"length", "tally"}  # used inside others, and by courses

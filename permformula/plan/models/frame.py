@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.data.checks import as_groups, as_numbers, refuse_infinite, refuse_stray_words
 from permformula.data.column import Column
 from permformula.data.design import Design, design

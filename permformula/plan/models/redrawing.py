@@ -29,6 +29,8 @@ def method_of(context: Context) -> str:
 
 def check_scheme(variables: Variables, context: Context) -> None:
     scheme, method = context.scheme, method_of(context)
+    if scheme.name == "resample" and (stated := scheme.arg("p")):
+        raise stated.error("prob= does not apply to a model.")
     if scheme.name in ("simulate", "swap"):
         raise scheme.step.call.error(
             f"{scheme.name}() does not apply to a model.", "Use shuffle(), flip() or resample()."

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from permformula.arrays import EPS, Array
+from permformula.caching import cached_property
 from permformula.statistics.centring import centred
 
 ALIASED = 1e-7  # as in R's lm: with less than this share of its own, a column is redundant

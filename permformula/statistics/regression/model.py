@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from permformula.arrays import EPS, Array
+from permformula.caching import cached_property
 from permformula.engine.graph import Node, as_observed
 from permformula.statistics.regression import fitting
 from permformula.statistics.regression.basis import Basis, prepared

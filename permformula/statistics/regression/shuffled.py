@@ -12,11 +12,11 @@ The methods differ in what moves (Winkler and others, 2014, table 2):
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from permformula.arrays import EPS, Array
+from permformula.caching import cached_property
 from permformula.engine.graph import Node
 from permformula.engine.jit import kernel
 from permformula.schemes.products import products
