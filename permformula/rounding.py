@@ -19,8 +19,11 @@ _WHOLE_UP_TO = 2.0**53
 def _places(values: Array, eps: float) -> int:
     low, high = math.inf, -math.inf
     for value in values:
-        if abs(value) < math.inf:
-            low, high = min(low, value), max(high, value)
+        finite = abs(value) < math.inf
+        low, high = (
+            value if finite & (value < low) else low,
+            value if finite & (value > high) else high,
+        )
     largest = max(-low, high)
     if largest <= 0:
         return 0

@@ -19,13 +19,17 @@ def test_the_command_prints_the_result():
 
 @pytest.mark.parametrize("dash", [["-"], []])
 def test_standard_input_and_json_with_undefined_values(dash, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a,b,g\n1,1,u\n2,1,u\n4,1,v\n7,1,v\n")))
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a,b,g\n1,1,u\n2,1,u\n4,1,v\n7,1,v\n"))
+    )
     assert main(["t(a, b) ~ g", *dash, "--json"]) == 0
     records = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert [(r["term"], r["pvalue"]) for r in records] == [("a", 1 / 3), ("b", None)]
 
 
-@pytest.mark.parametrize("line", ["favstats(len ~ supp)", "mean(~ len)", "tally(dose ~ supp)", "sd(len ~ supp)"])
+@pytest.mark.parametrize(
+    "line", ["favstats(len ~ supp)", "mean(~ len)", "tally(dose ~ supp)", "sd(len ~ supp)"]
+)
 def test_plain_values_as_json(line, capsys):
     assert main([line, "ToothGrowth", "--json"]) == 0
     assert isinstance(json.loads(capsys.readouterr().out)[0], dict)
@@ -53,7 +57,9 @@ def test_errors_go_to_standard_error(arguments, words, capsys):
     assert words in err
 
 
-@pytest.mark.parametrize(("option", "words"), [("--help", "examples:"), ("--version", pf.__version__)])
+@pytest.mark.parametrize(
+    ("option", "words"), [("--help", "examples:"), ("--version", pf.__version__)]
+)
 def test_help_and_version(option, words, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([option])

@@ -41,11 +41,15 @@ def formulas(page):
     """In the columns whose heading is "Write" or "Ours"."""
     wanted = []
     for line in page.read_text(encoding="utf-8").splitlines():
-        cells = [cell.strip() for cell in re.split(r"(?<!\\)\|", line)] if line.startswith("|") else []
+        cells = (
+            [cell.strip() for cell in re.split(r"(?<!\\)\|", line)] if line.startswith("|") else []
+        )
         if headings := [i for i, cell in enumerate(cells) if cell in ("Write", "Ours")]:
             wanted = headings
         wanted = wanted if cells else []
-        yield from (text.replace(r"\|", "|") for i in wanted for text in re.findall(r"`([^`]+)`", cells[i]))
+        yield from (
+            text.replace(r"\|", "|") for i in wanted for text in re.findall(r"`([^`]+)`", cells[i])
+        )
 
 
 def output_of(language, code, names):
@@ -66,7 +70,9 @@ def test_examples(page, tmp_path, monkeypatch):
         printed = output_of(language, code, names)
     for formula in formulas(page):
         follows = re.search(r"\b(boot|null)\b(?!=)", formula)
-        assert pf.run(formula, SAMPLE, env=ENV | (names if follows else {}), rng=1) is not None, formula
+        assert pf.run(formula, SAMPLE, env=ENV | (names if follows else {}), rng=1) is not None, (
+            formula
+        )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

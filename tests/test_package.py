@@ -20,7 +20,10 @@ def imports(layer):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((prefix + alias.name).removeprefix("permformula.").split(".")[0] for alias in node.names)
+                yield from (
+                    (prefix + alias.name).removeprefix("permformula.").split(".")[0]
+                    for alias in node.names
+                )
 
 
 @pytest.mark.parametrize("layer", LAYERS[:4])
@@ -35,15 +38,22 @@ def test_data_flows_one_way(layer):
 
 def test_nothing_calls_eval():
     trees = (ast.parse(path.read_text(encoding="utf-8")) for path in ROOT.rglob("*.py"))
-    assert not {"eval", "exec"} & {getattr(node, "id", "") for tree in trees for node in ast.walk(tree)}
+    assert not {"eval", "exec"} & {
+        getattr(node, "id", "") for tree in trees for node in ast.walk(tree)
+    }
 
 
 def test_the_grammar_has_no_conflicts():
-    assert Lark(grammar(), parser="lalr", lexer="basic", strict=True).parse("a ~ b | c").data == "binary"
+    assert (
+        Lark(grammar(), parser="lalr", lexer="basic", strict=True).parse("a ~ b | c").data
+        == "binary"
+    )
 
 
 def run(script):
-    return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
 
 
 def test_a_simple_test_loads_no_heavy_library():

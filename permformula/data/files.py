@@ -68,7 +68,11 @@ def read_text(content: bytes, name: str) -> pd.DataFrame:
     )
     dialect = clevercsv.Detector().detect(top, delimiters=[",", ";", "\t", "|"]) if top else None
     first, *rest = top.split("\n")
-    if not dialect or not dialect.delimiter or ("," not in first and "," in _marks(set(rest) - set(MISSING))):
+    if (
+        not dialect
+        or not dialect.delimiter
+        or ("," not in first and "," in _marks(set(rest) - set(MISSING)))
+    ):
         return _parsed(text, "\t", name)  # one column, in which any comma is a decimal mark
     return _parsed(text, dialect.delimiter, name)
 

@@ -16,6 +16,8 @@ from permformula.caching import cached_property
 from permformula.data.column import Column, to_column, widened
 from permformula.errors import FormulaError, suggestion
 
+_SINGLE = ("float32", "float[pyarrow]")
+
 
 class Table:
     def __init__(self, columns: Mapping[str, Any] | pd.DataFrame, length: int) -> None:
@@ -60,9 +62,12 @@ class Table:
         chosen = [
             i for i in wanted if dtypes[i].kind in "iuf" or self.column(names[i]).kind == "number"
         ]
-        values = frame.iloc[:, chosen].to_numpy(float, na_value=np.nan, copy=True).T
+        together = chosen and chosen[-1] - chosen[0] < len(chosen)
+        own = frame.iloc[:, slice(chosen[0], chosen[-1] + 1) if together else chosen]
+        plain = all(dtypes[i] == np.float64 for i in chosen)
+        values = own.to_numpy().T if plain else own.to_numpy(float, True, np.nan).T
         if narrow := [
-            j for j, i in enumerate(chosen) if dtypes[i].kind == "f" and dtypes[i].itemsize == 4
+            j for j, i in enumerate(chosen) if not plain and str(dtypes[i]).lower() in _SINGLE
         ]:
             values[narrow] = widened(values[narrow])
         others = [names[i] for i in sorted(set(wanted) - set(chosen))]

@@ -11,11 +11,15 @@ from permformula.arrays import Array
 from permformula.caching import cached_property
 from permformula.engine.graph import Node, Source, evaluate, parts
 
-CACHED_VALUES = 100_000  # what a block should hold, to stay in cache
+CACHED_VALUES = 200_000  # what a block should hold, to stay in cache
 MOST_VALUES = 2_500_000  # what it may hold, to reach LEAST_RESAMPLES
-LEAST_RESAMPLES = 64  # spreads the cost of reading the data
+LEAST_RESAMPLES = 128  # spreads the cost of reading the data
 LONGEST = 4e7  # nanoseconds; keeps Ctrl-C prompt
 WORTH_A_THREAD = 2.5e5
+
+# Once it has freed one array this large, glibc keeps smaller ones for reuse. Otherwise it returns
+# each block's memory to the system, and faulting it in again can double the time of a run.
+np.empty(30_000_000, np.uint8)
 
 
 @dataclass(frozen=True, eq=False)

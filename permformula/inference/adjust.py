@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,32 +29,51 @@ def by_formula(pvalues: Array, method: str) -> Array:
 
 
 @kernel
-def _add_step_down(scores: Array, order: Array, cuts: Array, out: Array) -> None:
+def _add_step_down(
+    values: Array,
+    order: Array,
+    centres: Array,
+    factors: Array,
+    mirrored: bool,
+    cuts: Array,
+    out: Array,
+) -> None:
     """Count how often the top score among a row and all weaker rows reaches that row's own."""
-    for b in range(scores.shape[0]):
+    for b in range(values.shape[0]):
         top = -np.inf
         for j in range(len(order)):
-            score = scores[b, order[j]]
+            score = (values[b, order[j]] - centres[j]) * factors[j]
+            score = abs(score) if mirrored else score
             top = score if score > top else top
             out[j] += (top >= cuts[j]) & (score == score)
 
 
 @dataclass(frozen=True, eq=False)
 class StepDown:
-    """Westfall and Young's (1993) procedure, on scores where more is more extreme."""
+    """Westfall and Young's (1993) procedure. A value's score is `(value - centre) * factor`."""
 
-    order: Array  # the rows that have a score, weakest first
+    order: Array  # the rows that have a score, weakest first; the next three follow it
+    centres: Array
+    factors: Array
     cuts: Array
-    rows: int
+    mirrored: bool  # the score's size counts, and not its sign
+    on_log: bool = False
 
     @classmethod
-    def of(cls, observed: Array) -> StepDown:
-        order = np.argsort(observed, kind="stable")[: np.count_nonzero(~np.isnan(observed))]
-        return cls(order.astype(np.uint32), observed[order], len(observed))
+    def of(
+        cls, observed: Array, centre: Array, factor: Array, room: Array | float, mirrored: bool
+    ) -> StepDown:
+        own = (observed - centre) * factor
+        own = (np.abs(own) if mirrored else own) - room
+        order = np.argsort(own)[: np.count_nonzero(~np.isnan(own))]
+        return cls(order.astype(np.uint32), centre[order], factor[order], own[order], mirrored)
 
-    def count(self, scores: Array) -> Array:
-        reached, counts = np.zeros(len(self.order), np.int64), np.zeros(self.rows)
-        _add_step_down(np.ascontiguousarray(scores), self.order, self.cuts, reached)
+    def count(self, values: Array) -> Array:
+        reached, counts = np.zeros(len(self.order), np.int64), np.zeros(values.shape[1])
+        values = np.ascontiguousarray(_logged(values) if self.on_log else values)
+        _add_step_down(
+            values, self.order, self.centres, self.factors, self.mirrored, self.cuts, reached
+        )
         counts[self.order] = reached
         return counts
 
@@ -65,58 +84,34 @@ class StepDown:
         return np.maximum(adjusted, pvalues)
 
 
-def max_t(
-    trials: Sequence[Trial], tails: Sequence[Tails], null: Callable[[], Array]
-) -> tuple[StepDown, Callable[[Array], Array]]:
-    """The procedure, and scores for it: distances from the centre, in null standard deviations.
+def _logged(values: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log(np.maximum(values, 0))
+
+
+def max_t(trials: Sequence[Trial], tails: Tails, null: Callable[[], Array]) -> StepDown:
+    """Scores are distances from the centre, in null standard deviations.
 
     Where those are not known, they are measured on the resamples that `null` gives.
     """
-
-    def joined(values: Callable[[Trial, Tails], Array | float]) -> Array:
-        return np.concatenate(
-            [
-                trial.per_row(0) + values(trial, own)
-                for trial, own in zip(trials, tails, strict=True)
-            ]
-        )
-
-    on_log, side = tails[0].on_log, tails[0].side
-    observed, room = (
-        joined(lambda trial, _: trial.observed),
-        joined(lambda trial, _: trial.tolerance),
-    )
-    centre = joined(lambda _, own: np.where(own.doubled, np.nan, own.centre))
-
-    def unlogged(values: Array) -> Array:
-        return np.log(np.maximum(values, 0)) if on_log else values
-
-    spread = trials[0].quantity.spread
-    if on_log:
-        observed, room, centre = unlogged(observed), room / np.abs(observed), unlogged(centre)
-    if (
-        spread is not None
-        and len(trials) == 1
-        and ((side == "greater" and trials[0].quantity.is_size) or not np.isnan(centre).any())
-    ):
-        centre, spread = np.nan_to_num(centre), trials[0].per_row(spread)
+    observed = np.concatenate([trial.observed for trial in trials])
+    room = np.concatenate([trial.tolerance for trial in trials])
+    centre, quantity = np.where(tails.doubled, np.nan, tails.centre), trials[0].quantity
+    if tails.on_log:
+        observed, room, centre = _logged(observed), room / np.abs(observed), _logged(centre)
+    is_centred = quantity.is_size or not np.isnan(centre).any()
+    if quantity.spread is not None and len(trials) == 1 and is_centred:
+        centre, spread = np.nan_to_num(centre), trials[0].per_row(quantity.spread)
     else:
-        values = np.vstack([unlogged(null()), observed])
+        values = np.vstack([_logged(null()) if tails.on_log else null(), observed])
         known = np.isfinite(values)
-        centre = np.where(
-            np.isnan(centre), values.sum(axis=0, where=known) / known.sum(axis=0), centre
-        )
+        mean = values.sum(axis=0, where=known) / known.sum(axis=0)
+        centre = np.where(np.isnan(centre), mean, centre)
         spread = np.sqrt(((values - centre) ** 2).sum(axis=0, where=known) / known.sum(axis=0))
-    factor = np.where(spread > np.nan_to_num(room), -1 if side == "less" else 1, np.nan) / spread
-
-    def scores(values: Array) -> Array:
-        values = unlogged(values)
-        values = (values - centre if centre.any() else values) * factor
-        return np.abs(values, out=values) if side == "two-sided" else values
-
-    own = (observed - centre) * factor
-    own = np.abs(own) if side == "two-sided" else own
-    return StepDown.of(own - np.nan_to_num(room * np.abs(factor), posinf=0) - 1e-10), scores
+    room = np.where(np.isfinite(room), room, 0)
+    factor = np.where(spread > room, -1 if tails.side == "less" else 1, np.nan) / spread
+    found = StepDown.of(observed, centre, factor, room / spread + 1e-10, tails.side == "two-sided")
+    return replace(found, on_log=tails.on_log)
 
 
 def tail_counts(values: Array, trial: Trial, tails: Tails) -> Array:

@@ -67,20 +67,17 @@ class Halved:
         values = evaluate(self.node, lambda _: _OneSum(ends, self.groups))
         if values[0, 0] == values[1, 0]:
             return tails.count(values[:1])
-        slope, total = (values[1, 0] - values[0, 0]) / (ends[1] - ends[0]), _pairs(halves, np.inf)
+        slope = (values[1, 0] - values[0, 0]) / (ends[1] - ends[0])
+        total = sum(len(left) * len(right) for left, right in halves)
 
         def beyond(cut: float, upwards: bool) -> float:
             limit = ends[0] + (cut - values[0, 0]) / slope
             if np.isnan(limit):
                 return 0.0
-            below = _pairs(halves, limit)
+            below = sum(sums.pairs_below(left, right, limit) for left, right in halves)
             return (total - below if upwards == (slope > 0) else below) / total
 
         return np.array([[beyond(tails.upper[0], True)], [beyond(tails.lower[0], False)], [0.0]])
-
-
-def _pairs(halves: sums.Halves, limit: float) -> int:
-    return sum(sums.pairs_below(left, right, limit) for left, right in halves)
 
 
 Exact = Listing | Weighted | Halved

@@ -100,7 +100,9 @@ def _corrected(shares: Array, gaps: Array, defined: Array, acceleration: Array) 
     return ndtr(bias + z / np.maximum(1 - acceleration * z, 1e-12))
 
 
-def _left_out(trial: Trial, source: LeaveOneOut, engine: Engine) -> tuple[Array, Array, Array, Array, Array]:
+def _left_out(
+    trial: Trial, source: LeaveOneOut, engine: Engine
+) -> tuple[Array, Array, Array, Array, Array]:
     """Values, weights, gaps from the cell's mean, and the sizes and means of the cells."""
     values, cells = engine.collect(trial.node, source.count, source), source.cells
     gaps = values - trial.observed

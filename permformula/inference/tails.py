@@ -7,8 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from permformula.arrays import EPS, Array
+from permformula.engine.jit import kernel
 from permformula.inference.options import TestOptions
 from permformula.inference.trial import Trial
+
+_ONE = np.ones(1)
+
+
+@kernel
+def _add_counts(values: Array, weights: Array, upper: Array, lower: Array, out: Array) -> None:
+    for b in range(len(values)):
+        weight = weights[min(b, len(weights) - 1)]
+        for j in range(len(upper)):
+            out[0, j] += weight if values[b, j] >= upper[j] else 0.0
+            out[1, j] += weight if values[b, j] <= lower[j] else 0.0
+            out[2, j] += weight if values[b, j] != values[b, j] else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +40,9 @@ class Tails:
 
     def count(self, values: Array, weights: Array | None = None) -> Array:
         """Upper tail, lower tail and undefined, by rows."""
-        marks = values >= self.upper, values <= self.lower, values != values
-        if weights is not None:
-            return np.array([weights @ mark for mark in marks])
-        if values.shape[1] == 1:
-            return np.array([[np.count_nonzero(mark)] for mark in marks], float)
-        kind = np.uint16 if len(values) < 2**16 else np.int64
-        return np.array(
-            [np.add.reduce(mark.view(np.uint8), axis=0, dtype=kind) for mark in marks], float
-        )
+        counts, weights = np.zeros((3, len(self.upper))), _ONE if weights is None else weights
+        _add_counts(np.ascontiguousarray(values), weights, self.upper, self.lower, counts)
+        return counts
 
     def extreme(self, counts: Array) -> Array:
         return np.where(self.doubled, np.minimum(counts[0], counts[1]), counts[0] + counts[1])

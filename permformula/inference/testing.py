@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -51,16 +52,14 @@ def test(
 
 
 def _merged(cuts: Sequence[Tails]) -> Tails:
+    if len(cuts) == 1:
+        return cuts[0]
     fields = (
         np.concatenate([getattr(c, name) for c in cuts])
         for name in ("upper", "lower", "doubled", "centre")
     )
     upper, lower, doubled, centre = fields
-    return (
-        cuts[0]
-        if len(cuts) == 1
-        else Tails(upper, lower, doubled, centre, cuts[0].on_log, cuts[0].side)
-    )
+    return Tails(upper, lower, doubled, centre, cuts[0].on_log, cuts[0].side)
 
 
 def _together(
@@ -79,10 +78,10 @@ def _together(
     counter: Callable[[Array], Array] = merged.count
     if several and options.adjustment == "maxT":
         pilot = min(PILOT, trials[0].resamples)
-        step_down, scores = adjust.max_t(
-            trials, cuts, lambda: engine.collect(node, pilot) if values is None else values
+        step_down = adjust.max_t(
+            trials, merged, lambda: engine.collect(node, pilot) if values is None else values
         )
-        counter = _with_step_down(merged, step_down, scores)
+        counter = partial(_with_step_down, merged, step_down)
     counts = engine.total(node, count, listing, counter) if values is None else counter(values)
     if several and options.adjustment == "minP":
         step_down, reached = _min_p(trials, cuts, count, listing, engine)
@@ -103,14 +102,8 @@ def _together(
     return Tested(cuts, pvalue, *whole, adjusted=adjusted, values=values)  # type: ignore[misc]
 
 
-def _with_step_down(
-    merged: Tails, step_down: adjust.StepDown, scores: Callable[[Array], Array]
-) -> Callable[[Array], Array]:
-    def count(values: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return np.vstack([merged.count(values), step_down.count(scores(values))])
-
-    return count
+def _with_step_down(merged: Tails, step_down: adjust.StepDown, values: Array) -> Array:
+    return np.vstack([merged.count(values), step_down.count(values)])
 
 
 def _min_p(
@@ -123,10 +116,11 @@ def _min_p(
     ]
 
     def scores(rows: slice) -> Array:
-        block = np.hstack([own[rows] for own in ranks])
-        return np.where(block == np.iinfo(block.dtype).max, np.nan, -1.0 * block)
+        block = np.hstack([part[rows] for part in ranks])
+        return np.where(block == np.iinfo(block.dtype).max, np.nan, block)
 
-    step_down = adjust.StepDown.of(scores(slice(count, None))[0])
+    own = scores(slice(count, None))[0]
+    step_down = adjust.StepDown.of(own, np.zeros(len(own)), -np.ones(len(own)), 0, mirrored=False)
     blocks = (slice(start, min(start + 256, count)) for start in range(0, count, 256))
     return step_down, sum((step_down.count(scores(rows)) for rows in blocks), np.zeros(1))
 

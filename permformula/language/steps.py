@@ -55,7 +55,8 @@ def with_steps(spec: Spec, written: Sequence[Expr]) -> Spec:
             spec = replace(spec, conditions=(*spec.conditions, step.args["condition"]))
         elif step.name in SCHEMES and spec.scheme:
             raise step.call.error(
-                f"The data is already redrawn by {spec.scheme.name}(), and a formula has one scheme.",
+                f"The data is already redrawn by {spec.scheme.name}(), "
+                "and a formula has one scheme.",
                 "Remove one. For a test and an interval together, add test() and confint().",
             )
         elif step.name in SCHEMES:

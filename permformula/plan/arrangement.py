@@ -12,9 +12,9 @@ from permformula.errors import FormulaError, counted
 from permformula.plan.context import Context, too_little
 from permformula.plan.settings import numbers
 from permformula.schemes import samplers
-from permformula.schemes.tables import Multinomial
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.tables import Multinomial
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,9 @@ def _units(
     layout: Layout, context: Context, by_group: bool
 ) -> tuple[Array | None, Array | None, Units]:
     within, cluster = layout.within, layout.cluster
-    keys = [] if context.scheme.block or context.scheme.arg("p") else [*layout.inside]  # these go by position
+    keys = (
+        [] if context.scheme.block or context.scheme.arg("p") else [*layout.inside]
+    )  # these go by position
     keys += [cluster.values] if cluster else []
     keys += [layout.labels] * by_group + ([within.values] if within else [])
     order = np.lexsort(keys) if keys else None
@@ -157,7 +159,9 @@ def _sampler(units: Units, context: Context, stream: int) -> Sampler:
     if stated := scheme.arg("p"):
         shares = np.array(numbers(stated, context.scope, "prob"))
         if len(shares) != len(units) or shares.min() < 0 or not shares.any():
-            raise stated.error(f"prob= needs a share, 0 or more, for each of {counted(len(units), 'value')}.")
+            raise stated.error(
+                f"prob= needs a share, 0 or more, for each of {counted(len(units), 'value')}."
+            )
         return Multinomial(units, stream, shares[None], scheme.size)
     if not scheme.block:
         return samplers.Replace(units, stream, scheme.size)

@@ -30,7 +30,10 @@ class Collapsed(Arrangement):
 
 def can_collapse(layout: Layout, context: Context) -> bool:
     scheme = context.scheme
-    plain_design = not (layout.within or layout.cluster or scheme.block or scheme.arg("p")) and context.draws is None
+    plain_design = (
+        not (layout.within or layout.cluster or scheme.block or scheme.arg("p"))
+        and context.draws is None
+    )
     return plain_design and scheme.name in ("shuffle", "resample", "jackknife", "none")
 
 

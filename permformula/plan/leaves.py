@@ -230,7 +230,11 @@ def _converted(
     if leaf.reads == "successes":
         values, success = _successes(leaf, column, expr, rows.context.scope)
         return values, None, success
-    takes_text = bool(rows.context.scope.function(leaf.call.function)) and column.has_levels and len(leaf.columns) == 1
+    takes_text = (
+        bool(rows.context.scope.function(leaf.call.function))
+        and column.has_levels
+        and len(leaf.columns) == 1
+    )
     if leaf.reads == "labels" or takes_text:
         refuse_stray_words(column, expr)
         as_groups(column, expr)

@@ -97,8 +97,12 @@ def mixed_part(study: Study) -> Part:
         serial=True,
     )
     shuffles = all(sampler.permutes for sampler in samplers)
-    if shuffles != context.scheme.makes_null or (not shuffles and any(s.permutes for s in samplers)):
-        raise expr.error("This line both shuffles and resamples.", "Use shuffle() alone for a test.")
+    if shuffles != context.scheme.makes_null or (
+        not shuffles and any(s.permutes for s in samplers)
+    ):
+        raise expr.error(
+            "This line both shuffles and resamples.", "Use shuffle() alone for a test."
+        )
     story = Story(
         context.spec.statistic.text,
         f"{' and '.join(call.label for call in calls)} is "

@@ -53,8 +53,11 @@ def check_scheme(study: Study) -> None:
             "simulate() draws one proportion, or one column of categories, under stated shares.",
             "To compare groups write shuffle(); for a mean, resample() | test(null=0).",
         )
-    if scheme.marked("unobserved") and (leaf.function or leaf.statistic and leaf.statistic.sorts):
-        raise call.error("With prob=, the statistic must be built from sums.", "Use mean, sd, sum, prop or tally.")
+    if scheme.marked("unobserved") and (leaf.function or (leaf.statistic and leaf.statistic.sorts)):
+        raise call.error(
+            "With prob=, the statistic must be built from sums.",
+            "Use mean, sd, sum, prop or tally.",
+        )
     if study.context.draws is not None and name == "simulate":
         raise call.error("draws= cannot stand in for simulate().")
     if name == "shuffle" and not spec.layout and as_call(unbracketed(spec.statistic), "each"):
@@ -131,7 +134,9 @@ def _at_null(study: Study, piece: Piece, null: float | None) -> tuple[Setup, Qua
             )
     elif name == "flip" and (mu := study.leaves[0].options.get("mu")):
         return _at_null(study, piece, mu)
-    if context.scheme.marked("unobserved"):  # tosses to come have no observed value, only an expected one
+    if context.scheme.marked(
+        "unobserved"
+    ):  # tosses to come have no observed value, only an expected one
         return setup, replace(
             quantity, value=evaluate(quantity.node, lambda sampler: sampler.averaged())[0]
         )

@@ -1,71 +1,76 @@
 """Histogram bars that never straddle a cut, so each is wholly counted or not at all."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from permformula.arrays import Array
 
-BARS = 40
 
-
-@dataclass(frozen=True)
-class Bars:
+class Bars(NamedTuple):
     lefts: Array
     widths: Array
     heights: Array
+    lowest: Array  # the least and the greatest value in each
+    highest: Array
     beyond: Array  # whether each lies in a tail
 
 
-def bars(values: Array, weights: Array, lower: float, upper: float) -> Bars:
-    """Values at or below `lower`, and at or above `upper`, are in the tails. NaN is no cut."""
-    distinct = np.unique(values)
-    span = distinct[-1] - distinct[0] or max(abs(distinct[0]), 1)
-    gaps = np.diff(distinct)
-    step = gaps[gaps > 1e-9 * span].min(initial=span)
-    on_grid = step > span / 1000 and np.allclose(
-        (distinct - distinct[0]) / step, np.rint((distinct - distinct[0]) / step), atol=1e-3
-    )
-    width = step * np.ceil(span / BARS / step - 1e-9) if on_grid else span / BARS
+def bars(values: Array, weights: Array, lower: float, upper: float, count: int) -> Bars:
+    """About `count` bars. At or below `lower` and at or above `upper` are the tails; NaN is none."""
+    span = np.ptp(values) or max(abs(values[0]), 1)
+    step = _grid_step(values, span)
+    width = step * np.ceil(span / count / step - 1e-9) if step else span / count
+    high = values >= upper
+    low = (values <= lower) & ~high
     pieces = []
-    high, low = values >= upper, values <= lower
-    for chosen, in_tail, anchor, outwards in (
-        (high, True, upper, 1),
-        (low & ~high, True, lower, -1),
-        (~high & ~low, False, np.nan, 1),
-    ):
+    for chosen, side in ((high, 1), (low, -1), (~high & ~low, 0)):
         if not chosen.any():
             continue
-        own, own_width = values[chosen], width
-        if (
-            on_grid
-        ):  # centre the bars on the values, which also keeps each to an equal share of them
-            anchor = (own.min() if outwards > 0 else own.max()) - outwards * step / 2
-            room = np.ptp(own) + step
-        elif not in_tail:
-            anchor = (
-                lower
-                if lower > distinct[0]
-                else upper - width * np.ceil((upper - own.min()) / width)
-                if upper < distinct[-1]
-                else own.min()
-            )
-            room = (
-                upper
-                if upper < distinct[-1]
-                else anchor + width * (np.floor((own.max() - anchor) / width) + 1)
-            ) - anchor
-            own_width = room / max(1, round(room / width))
-        slots = np.maximum(np.floor(outwards * (own - anchor) / own_width), 0)
-        slots = slots if in_tail or on_grid else np.minimum(slots, round(room / own_width) - 1)
-        used, which = np.unique(slots, return_inverse=True)
-        widths = (
-            np.full(len(used), own_width)
-            if in_tail or not on_grid
-            else np.minimum(own_width, room - used * own_width)
-        )
-        lefts = anchor + used * own_width if outwards > 0 else anchor - (used + 1) * own_width
-        pieces.append(
-            (lefts, widths, np.bincount(which, weights[chosen]), np.full(len(used), in_tail))
-        )
+        own = values[chosen]
+        if step:  # centre the bars on the grid, so that each holds as many of its points
+            edges = _edges(own.min() - step / 2, own.max() + step / 2, width, side)
+        elif side:
+            edges = _edges(*((upper, own.max()) if side > 0 else (own.min(), lower)), width, side)
+        else:
+            first, last = lower if low.any() else own.min(), upper if high.any() else own.max()
+            edges = np.linspace(first, last, max(1, round((last - first) / width)) + 1)
+        pieces.append(_filled(own, weights[chosen], edges, bool(side)))
     return Bars(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _grid_step(values: Array, span: float) -> float:
+    """The spacing of values that lie on a coarse grid, or 0."""
+    distinct = np.unique(values)
+    gaps = np.diff(distinct)
+    step = gaps[gaps > 1e-9 * span].min(initial=span)
+    places = (distinct - distinct[0]) / step
+    return step if step > span / 1000 and np.allclose(places, np.rint(places), atol=1e-3) else 0.0
+
+
+def _edges(first: float, last: float, width: float, side: int) -> Array:
+    """A tail's bars run outwards from its cut; those in the middle stop short of the next."""
+    steps = width * np.arange(max(1, np.ceil((last - first) / width - 1e-9)) + 1)
+    return (
+        (last - steps)[::-1]
+        if side < 0
+        else first + steps
+        if side
+        else np.minimum(first + steps, last)
+    )
+
+
+def _filled(values: Array, weights: Array, edges: Array, beyond: bool) -> Bars:
+    order = np.argsort(values)
+    values, weights = values[order], weights[order]
+    slots = np.searchsorted(edges[1:-1], values, "right")
+    used, starts, lengths = np.unique(slots, return_index=True, return_counts=True)
+    heights, highest = np.add.reduceat(weights, starts), values[starts + lengths - 1]
+    return Bars(
+        edges[used],
+        np.diff(edges)[used],
+        heights,
+        values[starts],
+        highest,
+        np.full(len(used), beyond),
+    )

@@ -15,11 +15,12 @@ from permformula.inference.exact import Weighted
 from permformula.plan.outcome import Outcome
 from permformula.results.bins import Bars, bars
 from permformula.results.explanation import interval_name, noun
-from permformula.results.numbers import percent, shown, shown_p
+from permformula.results.forest import forest
+from permformula.results.numbers import shown, shown_p
 from permformula.results.report import limits_text, tally
 from permformula.results.style import COUNTED, ESTIMATE, INSIDE, QUIET, literal, tidy_up
 
-MOST_PANELS, MOST_DOTS, MOST_IN_FOREST = 6, 200, 40
+MOST_PANELS, MOST_DOTS = 6, 200
 KINDS = ("auto", "histogram", "dots", "forest")
 
 
@@ -35,7 +36,7 @@ def plot(outcome: Outcome, ax: Axes | None, kind: str, term: str | None) -> Any:
     if not rows:
         raise ValueError(f"The statistic of {term} is undefined, so there is nothing to draw.")
     if kind == "forest" or len(rows) > (MOST_PANELS if ax is None else 1):
-        return _forest(outcome, rows, ax)
+        return forest(outcome, rows, ax)
     if len(rows) == 1:
         return _distribution(
             outcome, rows[0], ax or plt.subplots(figsize=(6.8, 4), layout="constrained")[1], kind
@@ -86,26 +87,25 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
             ax.axvline(limit, color=ESTIMATE, linestyle="--", linewidth=1.3)
     known = ~np.isnan(values)
     values, weights = values[known], np.ones(known.sum()) if chances is None else chances[known]
-    if np.isinf(values).any():  # they were counted, so they are shown: at the edges
-        ends = np.append(values[np.isfinite(values)], observed if np.isfinite(observed) else 0)
-        first, last = ends.min() - (np.ptp(ends) or 1) / 8, ends.max() + (np.ptp(ends) or 1) / 8
-        values, observed, (lower, upper) = (
-            np.clip(values, first, last),
-            np.clip(observed, first, last),
-            np.clip([lower, upper], first - (lower > -np.inf), last + (upper < np.inf)),
+    if np.isinf(values).any():  # they were counted, so they are shown
+        finite = np.append(values[np.isfinite(values)], observed if np.isfinite(observed) else 0)
+        first, last = (
+            np.array([finite.min(), finite.max()]) + np.array([-1, 1]) * (np.ptp(finite) or 1) / 8
         )
+        values, observed = np.clip(values, first, last), np.clip(observed, first, last)
+        lower, upper = np.maximum(lower, first), np.minimum(upper, last)
         heading += "\n(infinite values are drawn at the edge)"
-    found = bars(values, weights, lower, upper)
+    as_dots = chances is None and (kind == "dots" or (kind == "auto" and len(values) <= MOST_DOTS))
+    found = bars(values, weights, lower, upper, 20 if len(values) <= MOST_DOTS else 40)
     colours = np.where(found.beyond, *((COUNTED, QUIET) if outcome.tested else (QUIET, INSIDE)))
-    if chances is None and (kind == "dots" or (kind == "auto" and len(values) <= MOST_DOTS)):
+    is_discrete = (
+        len(found.lefts) <= 25 and (found.highest - found.lowest <= 1e-6 * found.widths).all()
+    )
+    if as_dots:
         _dots(ax, found, colours)
-    elif (
-        kind != "histogram"
-        and len(found.lefts)
-        == len(np.unique(values.round(9 - int(np.log10(np.ptp(values) or 1)))))
-        <= 25
-    ):
-        _spikes(ax, found, colours)
+    elif is_discrete and kind != "histogram":
+        ax.bar(found.lowest, found.heights, found.widths / 5, color=colours)
+        ax.scatter(found.lowest, found.heights, 45, colours, linewidths=0)
     else:
         ax.bar(
             found.lefts,
@@ -131,7 +131,7 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
     )
     several = len(outcome.terms) > 1
     ax.set_title(
-        literal(outcome.terms[row], 45) + "\n" + heading if several else heading,
+        literal(_panel_name(outcome, row), 45) + "\n" + heading if several else heading,
         loc="left",
         fontsize="medium",
     )
@@ -140,6 +140,11 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=chances is None))
     tidy_up(ax)
     return ax
+
+
+def _panel_name(outcome: Outcome, row: int) -> str:
+    by = outcome.context.spec.steps.get("by")
+    return f"{by.args['column'].label} = {outcome.terms[row]}" if by else outcome.terms[row]
 
 
 def _counted_tails(
@@ -169,71 +174,12 @@ def _dots(ax: Axes, found: Bars, colours: Array) -> None:
     """One dot for each resample."""
     counts = found.heights.astype(int)
     heights = np.concatenate([np.arange(1, count + 1) for count in counts])
-    size = min(8, 190 * ax.get_position().height / max(counts.max(), 10))
+    size = min(11, 190 * ax.get_position().height / max(counts.max(), 10))
     ax.scatter(
-        (found.lefts + found.widths / 2).repeat(counts),
+        ((found.lowest + found.highest) / 2).repeat(counts),
         heights,
         size**2,
         colours.repeat(counts),
         linewidths=0,
     )
     ax.update_datalim([(found.lefts[0], 10)])
-
-
-def _spikes(ax: Axes, found: Bars, colours: Array) -> None:
-    """A dot for each of the few values that occur, as high as it is frequent."""
-    middles = found.lefts + found.widths / 2
-    ax.bar(middles, found.heights, found.widths / 5, color=colours)
-    ax.scatter(middles, found.heights, 45, colours, linewidths=0)
-
-
-def _forest(outcome: Outcome, rows: list[int], ax: Axes | None) -> Axes:
-    """Intervals; or, for tests, each statistic beside the middle of its null distribution."""
-    columns, options, total = outcome.columns, outcome.context.settings.test, len(rows)
-    if options and total > MOST_IN_FOREST:
-        rows = sorted(
-            rows, key=lambda row: (columns["pvalue_adjusted"][row], columns["pvalue"][row])
-        )
-    rows = rows[:MOST_IN_FOREST]
-    ax = ax or plt.subplots(figsize=(7.2, 1.5 + 0.26 * len(rows)), layout="constrained")[1]
-    places, statistics = np.arange(len(rows)), columns["statistic"][rows]
-    rejected = columns["reject"][rows] if options else np.zeros(len(rows), bool)
-    if "low" in columns:
-        heading, (low, high) = (
-            f"{interval_name(outcome.context).capitalize()}s",
-            (columns[end][rows] for end in ("low", "high")),
-        )
-    else:
-        assert options
-        heading = f"Grey: the middle {percent(1 - options.alpha)} under the null hypothesis"
-        low, high = outcome.null_ranges(rows, options.alpha)
-    ax.hlines(
-        places,
-        low,
-        high,
-        QUIET if "low" not in columns else ESTIMATE,
-        linewidth=5 if "low" not in columns else 2,
-    )
-    for chosen, colour, marker in ((~rejected, ESTIMATE, "o"), (rejected, COUNTED, "D")):
-        ax.scatter(statistics[chosen], places[chosen], 28, colour, marker=marker, zorder=3)
-    if isinstance(neutral := outcome.trials[0].quantity.neutral, float):
-        ax.axvline(float(neutral), color=QUIET, linewidth=1, zorder=0)
-    ax.set_yticks(places, [literal(outcome.terms[row], 40) for row in rows])
-    ax.set(xlabel=literal(outcome.live[0].story.measured), ylim=(len(rows) - 0.4, -0.6))
-    if options:
-        name = (
-            "pvalue_adjusted"
-            if options.adjusts_verdict and "pvalue_adjusted" in columns
-            else "pvalue"
-        )
-        beside = ax.secondary_yaxis("right")
-        beside.set_yticks(places, [f"p = {shown_p(p, options.alpha)}" for p in columns[name][rows]])
-        beside.tick_params(length=0)
-        beside.spines["right"].set_visible(False)
-        heading += f"\nDiamonds: {'adjusted ' * (name != 'pvalue')}p below {options.alpha:g}"
-    cut = f" (the {len(rows)} {'strongest' if options else 'first'} of {total:,})" * (
-        total > len(rows)
-    )
-    ax.set_title(heading + cut, loc="left", fontsize="medium")
-    tidy_up(ax)
-    return ax

@@ -16,20 +16,21 @@ def add_masked(masks: Array, groups: int, features: Array, out: Array) -> None:
     The 16 possible sums of every 4 rows are tabled once, and then looked up for each resample.
     """
     table = np.zeros(256)
-    for k in range(features.shape[0]):
-        for w in range(masks.shape[2]):
-            for i in range(64):
-                value = features[k, 64 * w + i] if 64 * w + i < features.shape[1] else 0.0
-                base, step = 16 * (i // 4), 1 << (i % 4)
-                for j in range(step):
-                    table[U(base + step + j)] = table[U(base + j)] + value
-            for g in range(groups):
-                for b in range(masks.shape[0]):
-                    word, even, odd = masks[b, g, w], 0.0, 0.0
-                    for j in range(8):
-                        even += table[U(32 * j) + ((word >> U(8 * j)) & U(15))]
-                        odd += table[U(32 * j + 16) + ((word >> U(8 * j + 4)) & U(15))]
-                    out[b, g, k] += even + odd
+    for first in range(0, masks.shape[0], 512):  # so many resamples' masks stay in cache
+        for k in range(features.shape[0]):
+            for w in range(masks.shape[2]):
+                for i in range(64):
+                    value = features[k, 64 * w + i] if 64 * w + i < features.shape[1] else 0.0
+                    base, step = 16 * (i // 4), 1 << (i % 4)
+                    for j in range(step):
+                        table[U(base + step + j)] = table[U(base + j)] + value
+                for g in range(groups):
+                    for b in range(U(first), U(min(first + 512, masks.shape[0]))):
+                        word, even, odd = masks[b, g, w], 0.0, 0.0
+                        for j in range(8):
+                            even += table[U(32 * j) + ((word >> U(8 * j)) & U(15))]
+                            odd += table[U(32 * j + 16) + ((word >> U(8 * j + 4)) & U(15))]
+                        out[b, g, k] += even + odd
 
 
 @summing_kernel

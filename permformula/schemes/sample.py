@@ -86,8 +86,8 @@ class Sample:
                 lambda draw: draw.weights(drawn),
                 self.sampler,
                 roundings=0,
-                width=count / 2,
-                cost=count / 2,
+                width=max(self.sampler.width, count / 8),
+                cost=count / 4,
             )
         units = rows if self.unit_of_row is None else self.unit_of_row[rows]
         if (np.diff(units) == 1).all():

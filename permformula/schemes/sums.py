@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.engine.jit import kernel, summing_kernel
+from permformula.engine.jit import helper, kernel
 from permformula.schemes.samplers import Flip, Sampler
 from permformula.schemes.table_laws import hypergeometric_law
 
@@ -35,25 +35,38 @@ def _at_most_half(parts: list[Choice]) -> tuple[float, list[Choice]]:
     return base, [(-v[::-1], len(v) - k) if 2 * k > len(v) else (v, k) for v, k in parts]
 
 
-@summing_kernel
+@helper
+def _add_multiple(row: Array, other: Array, factor: float) -> None:
+    for s in range(len(other)):
+        row[s] += other[s] * factor
+
+
+@kernel
 def _subset_sum_law(values: Array, k: int, starts: Array, law: Array) -> None:
     """Row j of `law`, from `starts[j]`, is the law of a sum of j of the values met so far.
 
     It counts from the least such sum. The values are sorted, which keeps the rows short.
     """
     law[0], n = 1.0, len(values)
-    lengths = np.zeros(k + 1, np.int64)
+    lengths, scales = np.zeros(k + 1, np.int64), np.ones(k + 1)
     lengths[0] = 1
     for i in range(n):
         for j in range(min(i + 1, k), max(0, k - n + i), -1):
-            chance, shift = j / (i + 1), values[i] - values[j - 1]
-            row, below = law[starts[j] :], law[starts[j - 1] :]
-            for s in range(min(shift, lengths[j])):
-                row[s] *= 1 - chance
-            row = law[starts[j] + shift :]
-            for s in range(lengths[j - 1]):
-                row[s] = row[s] * (1 - chance) + below[s] * chance
+            # Rows hold counts, each row on its own scale, so that a step is a single pass.
+            scales[j] *= 1 - j / (i + 1) if j <= i else 1.0
+            if scales[j] < 1e-200:
+                for s in range(starts[j], starts[j] + lengths[j]):
+                    law[s] *= scales[j]
+                scales[j] = 1.0
+            factor, shift = j / (i + 1) * scales[j - 1] / scales[j], values[i] - values[j - 1]
+            _add_multiple(
+                law[starts[j] + shift :],
+                law[starts[j - 1] : starts[j - 1] + lengths[j - 1]],
+                factor,
+            )
             lengths[j] = shift + lengths[j - 1]
+    for s in range(starts[k], len(law)):
+        law[s] *= scales[k]
 
 
 def _row_lengths(values: Array, k: int) -> Array:
@@ -164,19 +177,15 @@ def in_halves(parts: list[Choice]) -> tuple[float, Callable[[], Halves]] | None:
     if sum(sizes) > MOST_VALUES:
         return None
 
-    def side_sums(own: Array, others: list[Choice], start: float) -> list[Array]:
-        rest = np.array([start])
+    def side_sums(own: Array, others: list[Choice]) -> list[Array]:
+        rest, by_size = np.zeros(1), _subset_sums(own, k)
         for values, taken in others:
             rest = np.add.outer(_subset_sums(values, taken)[-1], rest).ravel()
-        combined = [np.add.outer(rest, sums).ravel() for sums in _subset_sums(own, k)]
-        return [np.sort(sums) for sums in combined] if others else combined
+        return [np.sort(np.add.outer(rest, sums), None) for sums in by_size] if others else by_size
 
     def halves() -> Halves:
-        left, right = (
-            side_sums(largest[:cut], sides[0], base),
-            side_sums(largest[cut:], sides[1], 0),
-        )
-        return list(zip(left, right[::-1], strict=True))
+        left, right = side_sums(largest[:cut], sides[0]), side_sums(largest[cut:], sides[1])
+        return list(zip([sums + base for sums in left] if base else left, right[::-1], strict=True))
 
     return 100.0 * sum(sizes), halves
 

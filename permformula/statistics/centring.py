@@ -33,7 +33,8 @@ def centred(columns: Array, noise: float = 0.0, groups: tuple[Array, int] | None
         largest = np.maximum(columns.max(axis=1), -columns.min(axis=1))
         scale = np.where(on_grid, scale, np.ldexp(1.0, np.clip(-np.frexp(largest)[1], -1000, 1000)))
         values = columns * scale[:, None]
-        values[on_grid] = np.rint(values[on_grid])
+        if on_grid.any():
+            values[on_grid] = np.rint(values[on_grid])
         own_noise = ~on_grid * (EPS * largest + noise) * scale
     # The centre is a middling value of the data itself, which no outlier can drag away.
     if groups is None or groups[1] == 1:

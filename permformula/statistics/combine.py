@@ -20,6 +20,8 @@ Operand = Quantity | Array  # an array is a constant, shaped to fit
 
 def side_by_side(nodes: Sequence[Node], axis: int = -1) -> Node:
     def joined(*parts: Array) -> Array:
+        if len({part.shape for part in parts}) == 1:
+            return np.concatenate(parts, axis)
         shape = list(np.max([part.shape for part in parts], axis=0))
         shape[axis] = 1
         return np.concatenate([np.broadcast_to(p, np.maximum(shape, p.shape)) for p in parts], axis)

@@ -6,7 +6,12 @@ from permformula.data.expressions import evaluate
 from permformula.language.parser import parse
 
 NAN = np.nan
-DATA = {"x": [1, 2, 4, None], "g": ["a", "b", "a", None], "big": np.array([2**62] * 4), "größe.cm": [1.1, 3.3, 0.1, 7]}
+DATA = {
+    "x": [1, 2, 4, None],
+    "g": ["a", "b", "a", None],
+    "big": np.array([2**62] * 4),
+    "größe.cm": [1.1, 3.3, 0.1, 7],
+}
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,10 @@ SAVED = {
 
 
 def check(path):
-    assert pf.run("mean(größe ~ group, na.rm=TRUE)", path).to_dict() == {"café": 1018 / 3, "None": 2.25}
+    assert pf.run("mean(größe ~ group, na.rm=TRUE)", path).to_dict() == {
+        "café": 1018 / 3,
+        "None": 2.25,
+    }
     assert pf.run("mean(.) ~ group", path).tidy().term.tolist() == ["größe"]
 
 
@@ -35,7 +38,9 @@ def test_text_files_as_people_save_them(way, tmp_path):
 
 
 def test_excel_and_parquet(tmp_path):
-    table = pd.DataFrame({"größe": [1.5, 2.25, 3, None, 4.5, 1006.5, 7], "group": ["None"] * 4 + ["café"] * 3})
+    table = pd.DataFrame(
+        {"größe": [1.5, 2.25, 3, None, 4.5, 1006.5, 7], "group": ["None"] * 4 + ["café"] * 3}
+    )
     table.to_parquet(tmp_path / "plants.parquet")
     with pd.ExcelWriter(tmp_path / "plants.xlsx") as book:
         table.to_excel(book, index=False, startrow=2, startcol=1)

@@ -15,7 +15,13 @@ DATA = pd.DataFrame({
     "x": [3, 1, 4, 1, 5, 9, 2, 6, 5],
     "g": ["control"] * 4 + ["Treated", "Treated", None, "Treated", "Treated"],
 })  # fmt: skip
-FORMULAS = ["mean(y) ~ g", "median(y) ~ g", "t(x) ~ lm(y ~ x + g)", "mean(.) ~ g", "mean(y - 36.5) | flip()"]
+FORMULAS = [
+    "mean(y) ~ g",
+    "median(y) ~ g",
+    "t(x) ~ lm(y ~ x + g)",
+    "mean(.) ~ g",
+    "mean(y - 36.5) | flip()",
+]
 FORMS = {
     "rows reversed": lambda d: d[::-1],
     "repeated index": lambda d: d.set_axis([7] * len(d)),
@@ -67,7 +73,11 @@ def test_a_result_is_safe_from_later_edits():
 
 @pytest.mark.parametrize(
     ("labels", "order"),
-    [([10, 9, 100], ["9", "10", "100"]), ([True, False], ["FALSE", "TRUE"]), (["b", "Zoo", "Äpfel"], ["Äpfel", "b", "Zoo"])],
+    [
+        ([10, 9, 100], ["9", "10", "100"]),
+        ([True, False], ["FALSE", "TRUE"]),
+        (["b", "Zoo", "Äpfel"], ["Äpfel", "b", "Zoo"]),
+    ],
 )
 def test_level_order(labels, order):
     data = {"g": labels * 2, "y": np.arange(2 * len(labels))}

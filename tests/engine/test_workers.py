@@ -14,7 +14,9 @@ import pytest
 import permformula as pf
 
 RNG = np.random.default_rng(0)
-DATA = pd.DataFrame(RNG.normal(size=(700, 14))).add_prefix("v").assign(g=RNG.choice(["a", "b"], 700))
+DATA = (
+    pd.DataFrame(RNG.normal(size=(700, 14))).add_prefix("v").assign(g=RNG.choice(["a", "b"], 700))
+)
 FORMULAS = [
     "mean(v0) ~ g | shuffle(30000)",
     "mean(.) ~ g | shuffle(3000)",
@@ -32,11 +34,17 @@ def answer(formula, **options):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_threads_and_executors_agree(formula):
     with ThreadPoolExecutor(3) as executor:
-        assert answer(formula, workers=1) == answer(formula, workers=5) == answer(formula, workers=executor)
+        assert (
+            answer(formula, workers=1)
+            == answer(formula, workers=5)
+            == answer(formula, workers=executor)
+        )
 
 
 def test_a_longer_run_begins_with_the_shorter():
-    short, long = (pf.run(f"t(v0) ~ g | shuffle({n})", DATA, rng=1).null_distribution for n in (7, 5000))
+    short, long = (
+        pf.run(f"t(v0) ~ g | shuffle({n})", DATA, rng=1).null_distribution for n in (7, 5000)
+    )
     assert (long[:7] == short).all()
 
 
@@ -52,7 +60,9 @@ def test_a_forked_child_and_a_process_pool():
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         assert pool.submit(answer, FORMULAS[0], workers=2).result(60) == wanted
         own = {"env": {"f": lambda v: v.max()}}
-        assert answer("f(v0) ~ g | shuffle(900)", workers=pool, **own) == answer("f(v0) ~ g | shuffle(900)", **own)
+        assert answer("f(v0) ~ g | shuffle(900)", workers=pool, **own) == answer(
+            "f(v0) ~ g | shuffle(900)", **own
+        )
 
 
 def test_a_dask_cluster_that_loses_a_worker(tmp_path):
@@ -79,9 +89,18 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
             return arrive, (type(self),)
 
     formula, env = "f(v0) ~ g | shuffle(20000)", {"f": Tracked()}
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, distributed.Client(cluster) as client:
-        assert answer(formula, env=env, workers=client.get_executor()) == answer(formula, env=env, workers=1)
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        assert answer(formula, env=env, workers=client.get_executor()) == answer(
+            formula, env=env, workers=1
+        )
         assert answer(FORMULAS[1], workers=client.get_executor()) == answer(FORMULAS[1], workers=1)
     assert victim.exists()
     received = arrivals.read_text().split()
@@ -90,9 +109,14 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
 
 def test_seeds():
     first = pf.run(FORMULAS[0], DATA)
-    assert (pf.run(FORMULAS[0], DATA, rng=first.seed).null_distribution == first.null_distribution).all()
+    assert (
+        pf.run(FORMULAS[0], DATA, rng=first.seed).null_distribution == first.null_distribution
+    ).all()
     generator = np.random.default_rng(1)
-    seeds = [pf.run(FORMULAS[0], DATA, rng=rng).seed for rng in (generator, generator, np.random.default_rng(1))]
+    seeds = [
+        pf.run(FORMULAS[0], DATA, rng=rng).seed
+        for rng in (generator, generator, np.random.default_rng(1))
+    ]
     assert seeds[0] == seeds[2] != seeds[1]
 
 

@@ -18,12 +18,16 @@ GAPS = EVERY[:, 10:].mean(axis=1) - EVERY[:, :10].mean(axis=1)
 def step_down(scores):
     adjusted, remaining, floor = np.empty(7), list(np.argsort(-scores[-1])), 0
     while remaining:
-        floor = max(floor, np.mean(scores[:, remaining].max(axis=1) >= scores[-1, remaining[0]] - 1e-12))
+        floor = max(
+            floor, np.mean(scores[:, remaining].max(axis=1) >= scores[-1, remaining[0]] - 1e-12)
+        )
         adjusted[remaining.pop(0)] = floor
     return adjusted
 
 
-@pytest.mark.parametrize(("side", "turn"), [("two-sided", np.abs), ("greater", np.positive), ("less", np.negative)])
+@pytest.mark.parametrize(
+    ("side", "turn"), [("two-sided", np.abs), ("greater", np.positive), ("less", np.negative)]
+)
 @pytest.mark.parametrize("kept", [10**6, 0])
 def test_max_t_and_min_p(side, turn, kept, monkeypatch):
     monkeypatch.setattr(testing, "KEPT", kept)
@@ -36,7 +40,10 @@ def test_max_t_and_min_p(side, turn, kept, monkeypatch):
 
 
 def test_by_formula():
-    tables = {m: pf.run(f'mean(.) ~ g | adjust("{m}")', DATA, draws=DRAWS).tidy() for m in ("holm", "bonferroni", "fdr")}
+    tables = {
+        m: pf.run(f'mean(.) ~ g | adjust("{m}")', DATA, draws=DRAWS).tidy()
+        for m in ("holm", "bonferroni", "fdr")
+    }
     p = tables["holm"].pvalue.to_numpy()
     holm = [min(1, max(u * (p >= u).sum() for u in p[p <= v])) for v in p]
     assert tables["holm"].pvalue_adjusted.tolist() == pytest.approx(holm)
@@ -49,14 +56,21 @@ def test_each_column_has_its_own_rows_and_keeps_its_dependence():
     table = pf.run("t(v0, v1, empty, flat) ~ g | shuffle(20000)", data, rng=1).tidy()
     assert table.n.tolist() == [19, 20, 0, 20]
     assert table.pvalue.isna().tolist() == [False, False, True, True]
-    assert table.pvalue[0] == pytest.approx(pf.run("t(v0) ~ g | shuffle(all)", data).pvalue, abs=0.015)
+    assert table.pvalue[0] == pytest.approx(
+        pf.run("t(v0) ~ g | shuffle(all)", data).pvalue, abs=0.015
+    )
     least = table.pvalue.min()
     assert least <= table.pvalue_adjusted.min() < 0.9 * (1 - (1 - least) ** 2)
 
 
 def test_by_repeats_the_analysis_for_each_level():
     teeth = pf.dataset("ToothGrowth")
-    each = [pf.run(f"mean(rank(len)) ~ supp | where(dose == {d}) | shuffle(all)", teeth) for d in (0.5, 1, 2)]
+    each = [
+        pf.run(f"mean(rank(len)) ~ supp | where(dose == {d}) | shuffle(all)", teeth)
+        for d in (0.5, 1, 2)
+    ]
     together = pf.run("mean(rank(len)) ~ supp | by(dose) | shuffle(all)", teeth, rng=1)
-    assert together.pvalue.to_dict() == dict(zip(["0.5", "1", "2"], [r.pvalue for r in each], strict=True))
+    assert together.pvalue.to_dict() == dict(
+        zip(["0.5", "1", "2"], [r.pvalue for r in each], strict=True)
+    )
     assert together.statistic.tolist() == [r.statistic for r in each]

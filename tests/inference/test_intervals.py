@@ -29,15 +29,27 @@ def test_an_inverted_interval_holds_exactly_what_the_test_keeps(formula):
 
 
 def test_too_few_arrangements_bound_nothing():
-    result = pf.run("mean(y) ~ g | shuffle(all) | confint()", {"y": [1, 2, 4, 8], "g": list("aabb")})
+    result = pf.run(
+        "mean(y) ~ g | shuffle(all) | confint()", {"y": [1, 2, 4, 8], "g": list("aabb")}
+    )
     assert result.confidence_interval == (-np.inf, np.inf)
 
 
 @pytest.mark.parametrize("summary", [np.mean, np.median, np.std])
 def test_bca_of_two_groups_is_scipys_on_the_same_resamples(summary):
     y, g = np.random.default_rng(1).gamma(2, size=45), np.arange(45) >= 20
-    ours = pf.run('f(y) ~ g | resample(2000) | confint(method="bca")', {"y": y, "g": g}, rng=1, env={"f": summary})
-    theirs = stats.bootstrap((y[~g], y[g]), lambda a, b, axis: summary(b, axis) - summary(a, axis), n_resamples=0, bootstrap_result=ours)
+    ours = pf.run(
+        'f(y) ~ g | resample(2000) | confint(method="bca")',
+        {"y": y, "g": g},
+        rng=1,
+        env={"f": summary},
+    )
+    theirs = stats.bootstrap(
+        (y[~g], y[g]),
+        lambda a, b, axis: summary(b, axis) - summary(a, axis),
+        n_resamples=0,
+        bootstrap_result=ours,
+    )
     assert ours.confidence_interval == pytest.approx(theirs.confidence_interval, rel=1e-3)
 
 
@@ -55,16 +67,23 @@ def test_bca_from_bundles_matches_bca_from_single_rows(monkeypatch):
     bundled = pf.run('mean(y) ~ g | confint(method="bca")', data, rng=1)
     monkeypatch.setattr(intervals, "MOST_LEFT_OUT", 10**6)
     single = pf.run('mean(y) ~ g | confint(method="bca")', data, rng=1)
-    assert bundled.confidence_interval == pytest.approx(single.confidence_interval, abs=0.02 * single.standard_error)
+    assert bundled.confidence_interval == pytest.approx(
+        single.confidence_interval, abs=0.02 * single.standard_error
+    )
 
 
 def test_nested_errors_stand_in_for_a_formula():
-    limits = [pf.run(f'{s} | confint(method="studentized")', CARS, rng=1).confidence_interval for s in ("mean(mpg)", "mean(mpg) + 0")]
+    limits = [
+        pf.run(f'{s} | confint(method="studentized")', CARS, rng=1).confidence_interval
+        for s in ("mean(mpg)", "mean(mpg) + 0")
+    ]
     assert limits[1] == pytest.approx(limits[0], abs=0.2)
 
 
 def test_jackknife_closed_forms():
     groups = CARS.groupby("am").mpg
-    assert pf.run("mean(mpg) ~ am | jackknife()", CARS).standard_error == pytest.approx(np.hypot(*groups.sem()))
+    assert pf.run("mean(mpg) ~ am | jackknife()", CARS).standard_error == pytest.approx(
+        np.hypot(*groups.sem())
+    )
     biased = pf.run("f(mpg) | jackknife()", CARS, env={"f": np.var}).tidy()
     assert biased.statistic[0] - biased.bias[0] == pytest.approx(CARS.mpg.var())

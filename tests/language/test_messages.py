@@ -102,7 +102,10 @@ def test_limits(words):
         pf.run(*PAST_LIMITS[words])
 
 
-@pytest.mark.parametrize("text", ["__import__('os').getcwd()", "I(open('x', 'w'))", "np.log(y)", "y.mean()", "(lambda: 1)()"])
+@pytest.mark.parametrize(
+    "text",
+    ["__import__('os').getcwd()", "I(open('x', 'w'))", "np.log(y)", "y.mean()", "(lambda: 1)()"],
+)
 def test_python_is_never_run(text):
     for formula in (f"mean({text})", f"t(g) ~ lm(y ~ g + {text})"):
         with pytest.raises(pf.FormulaError):

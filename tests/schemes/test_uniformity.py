@@ -32,7 +32,10 @@ EQUALLY_LIKELY = {
     "masks, four groups": (samplers.Deal(grouped(2, 1, 3, 2)), 1680),
     "pairs": (samplers.SwapPairs(Units(np.arange(12) % 2, 2, np.arange(12) // 2)), 64),
     "permutation": (samplers.Permute(grouped(5)), 120),
-    "permutation in strata": (samplers.Permute(grouped(7, strata=np.array([0, 0, 0, 1, 1, 2, 2]))), 24),
+    "permutation in strata": (
+        samplers.Permute(grouped(7, strata=np.array([0, 0, 0, 1, 1, 2, 2]))),
+        24,
+    ),
     "bootstrap": (samplers.Replace(grouped(4)), 256),
     "bootstrap in strata": (samplers.Replace(grouped(5, strata=np.array([0, 0, 0, 1, 1]))), 108),
     "subsample": (samplers.Subsample(grouped(6), 0, 3), 120),
@@ -51,7 +54,9 @@ def test_every_outcome_is_equally_likely(name):
 
 
 def test_counts_follow_the_hypergeometric_law():
-    sampler = tables.Hypergeometric(Units(np.array([0, 0, 1, 1]), 2, counts=np.array([2, 4, 7, 6])), 0, np.array([0, 1, 0, 1]))
+    sampler = tables.Hypergeometric(
+        Units(np.array([0, 0, 1, 1]), 2, counts=np.array([2, 4, 7, 6])), 0, np.array([0, 1, 0, 1])
+    )
     found = np.bincount(sampler.draw(7, 0, DRAWS).counts[:, 0, 0], minlength=7)
     assert stats.chisquare(found, DRAWS * stats.hypergeom.pmf(range(7), 19, 9, 6)).pvalue > 1e-3
 
@@ -70,7 +75,9 @@ def test_large_lopsided_sums_have_the_exact_mean_and_variance(kind, sizes):
 def test_bounded_integers_reject_rather_than_favour():
     """Without rejection, every third value below 3 * 2**30 would come twice as often."""
     out = np.empty((30, 2000), np.uint32)
-    randomness.fill_integers(1, 0, np.zeros(2000, np.uint32), np.full(2000, 3 * 2**30, np.uint32), False, out)
+    randomness.fill_integers(
+        1, 0, np.zeros(2000, np.uint32), np.full(2000, 3 * 2**30, np.uint32), False, out
+    )
     assert stats.chisquare(np.bincount(out.ravel() % 3)).pvalue > 1e-3
 
 
@@ -85,4 +92,6 @@ def test_listing_gives_each_arrangement_once_from_any_start():
     listing = Listing(samplers.Permute(units))
     assert listing.count == len(outcomes(listing.draw(0, 0, 36))) == 12 * 3
     for start, group in product(range(36), range(3)):
-        assert (listing.draw(0, start, 1).weights(group) == listing.draw(0, 0, 36).weights(group)[start]).all()
+        assert (
+            listing.draw(0, start, 1).weights(group) == listing.draw(0, 0, 36).weights(group)[start]
+        ).all()

@@ -119,9 +119,13 @@ def fuzz(count, seed):
                 outcomes[attempt(formula, TABLES[table])] += 1
             except Exception as error:
                 frames = traceback.extract_tb(error.__traceback__)
-                place = next(f for f in frames[::-1] if "permformula" in f.filename or f is frames[0])
+                place = next(
+                    f for f in frames[::-1] if "permformula" in f.filename or f is frames[0]
+                )
                 outcomes["crashed"] += 1
-                crashes[f"{place.filename}:{place.lineno}"] = f"{formula!r} on table {table}: {error!r}"
+                crashes[f"{place.filename}:{place.lineno}"] = (
+                    f"{formula!r} on table {table}: {error!r}"
+                )
     return outcomes, crashes
 
 

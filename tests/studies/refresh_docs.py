@@ -20,11 +20,15 @@ def refresh(page):
         printed = output_of(found[1], found[2], names)
         return found[0]
 
-    text = re.sub(r"^```(\w+)\n(.*?)^```\n", block, page.read_text(encoding="utf-8"), flags=re.S | re.M)
+    text = re.sub(
+        r"^```(\w+)\n(.*?)^```\n", block, page.read_text(encoding="utf-8"), flags=re.S | re.M
+    )
     page.write_text(text, encoding="utf-8")
     if page.name == "README.md":
         plt.close("all")
-        pf.run("mean(weight) ~ group | shuffle(1000)", "PlantGrowth", rng=1).plot().figure.set_size_inches(6.4, 2.8)
+        pf.run(
+            "mean(weight) ~ group | shuffle(1000)", "PlantGrowth", rng=1
+        ).plot().figure.set_size_inches(6.4, 2.8)
     for number, link in zip(plt.get_fignums(), re.findall(r"!\[.*\]\((.*)\)", text), strict=False):
         plt.figure(number).savefig(page.parent / link, dpi=100, metadata={"Software": None})
     plt.close("all")

@@ -44,7 +44,12 @@ class Regression:
 
     @cached_property
     def residuals(self) -> Array:
-        return self.y - self.coordinates @ self.basis.rows
+        return self.outside(self.coordinates)
+
+    def outside(self, coordinates: Array) -> Array:
+        """What a fit with these coordinates leaves of the responses."""
+        fitted = coordinates @ self.basis.rows
+        return np.subtract(self.y, fitted, out=fitted)
 
     @cached_property
     def unexplained(self) -> Array:

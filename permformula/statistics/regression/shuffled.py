@@ -65,17 +65,12 @@ class Shuffled:
     @cached_property
     def response(self) -> Array:
         """What moves, or what stays if the term moves."""
-        model, tested = self.model, self.hypothesis.tested
-        if self.method == "manly":
-            return (
-                model.y
-                - model.y
-                @ model.basis.rows[: model.basis.intercept].T
-                @ model.basis.rows[: model.basis.intercept]
-            )
+        model, nuisance = self.model, self.hypothesis.nuisance
         if self.method == "ter_braak":
             return model.residuals
-        return model.residuals + model.coordinates @ tested.T @ (tested @ model.basis.rows)
+        if self.method == "manly":  # only its mean is taken out, which changes no fit
+            nuisance = np.eye(int(model.basis.intercept), model.basis.rank)
+        return model.outside(model.coordinates @ nuisance.T @ nuisance)
 
     def _explained(self) -> tuple[Node, Node | Array, Array]:
         """The response along the tested directions, and its squares outside the nuisance.
@@ -86,10 +81,15 @@ class Shuffled:
         nuisance = self.hypothesis.nuisance @ model.basis.rows
         size = np.sqrt(np.einsum("ij,ij->i", self.response, self.response))
         size = np.where(size > 4 * model.noise, size, np.inf)
-        response, noise = self.response / size[:, None], model.noise / size + EPS
+        stacked, noise = (
+            np.empty((len(size) + len(nuisance), model.cases)),
+            model.noise / size + EPS,
+        )
+        response = np.multiply(self.response, 1 / size[:, None], out=stacked[: len(size)])
+        stacked[len(size) :] = nuisance
         if self.method in MOVE_TERM:
             return (
-                self._term_moved(response, nuisance, noise),
+                self._term_moved(stacked, noise),
                 np.ones((1, 1, len(size))) * (size < np.inf),
                 noise,
             )
@@ -105,9 +105,10 @@ class Shuffled:
         )
         return Node(lambda sums: sums[:, :q], sums), total, noise
 
-    def _term_moved(self, response: Array, nuisance: Array, noise: Array) -> Node:
-        term, q, c = self.term, len(self.term), len(response)
-        sums = products(self.sampler, np.vstack([response, nuisance]), term, 0.0)
+    def _term_moved(self, stacked: Array, noise: Array) -> Node:
+        """`stacked` is the responses above the nuisance."""
+        term, q, c = self.term, len(self.term), len(noise)
+        sums = products(self.sampler, stacked, term, 0.0)
         squares: Node | Array = np.eye(q)
         if not self.sampler.permutes:
             squares = Node(lambda v: v @ v.transpose(0, 2, 1), moved(self.sampler, term))
