@@ -88,7 +88,7 @@ def _header_row(rows: Sequence[Sequence[str]]) -> int:
     # A column of row numbers has no name.
     unnamed = [bool(count) and not row[0].strip() for row, count in zip(rows, filled, strict=True)]
     first, *later = (i for i, count in enumerate(filled) if count + unnamed[i] >= usual)
-    # A title with commas in it can be as full; but then the names follow it, and numbers follow them.
+    # A title with commas can be as full; but then a gap, the names and numbers follow it.
     is_title = len(later) > 1 and not filled[first + 1] and not _has_number(rows[later[0]])
     is_title = is_title and any(_has_number(rows[i]) for i in later[1:])
     return later[0] if is_title and not set(rows[later[0]]) & set(MISSING) else first
@@ -159,8 +159,7 @@ def _usual_mark(marks: list[str], separator: str) -> str:
 
 def _column(cells: pd.Series, marks: str, usual: str) -> pd.Series:
     if marks == ".,":
-        has_point, has_comma = (cells.str.contains(mark, regex=False).any() for mark in ".,")
-        marks = usual or ("" if has_comma or (has_point and usual is None) else ".")
+        marks = usual or ("" if cells.str.contains(",", regex=False).any() else ".")
     if not marks:
         truth = cells.map(
             {

@@ -116,6 +116,8 @@ def by_one_sum(trial: Trial) -> Weighted | Halved | None:
     feature, *others = (reader.features[0] for reader in readers if isinstance(reader, Sums))
     if any((other != feature).any() for other in others):
         return None
+    if len(sampler.units if isinstance(sampler, Flip) else sampler.units.table) > sums.MOST_STRATA:
+        return None
     choices = sums.choices(sampler, feature)
     grid = sums.on_grid(choices)
     halves = (

@@ -116,7 +116,7 @@ def _left_out(
 
 
 def _acceleration(trial: Trial, engine: Engine) -> Array:
-    # Leaving out each row is quadratic for some statistics; bundles give the same skew, near enough.
+    # Leaving out each row is quadratic for some statistics; bundles give nearly the same skew.
     source = LeaveOneOut(trial.sampler, most=MOST_LEFT_OUT)
     _, weights, gaps, sizes, _ = _left_out(trial, source, engine)
     influence = -gaps * (sizes - 1) / sizes

@@ -119,9 +119,11 @@ def _groups(expr: Expr, rows: Rows) -> Column:
         )
     column = rows.column(expr)
     groups = as_groups(column, expr, rows.kept)
-    count, used = len(groups.levels), rows.length if rows.kept is None else len(rows.kept)
+    count = len(groups.levels)
     if column.kind == "number" and rows.context.spec.infers and count > 2:
-        if count > 20 or (2 * count > used and rows.counts is None):
+        counts = None if rows.counts is None else rows.counts[rows.spelled(rows.kept)]
+        sizes = np.bincount(groups.take(rows.kept).values.astype(int) + 1, counts)[1:]
+        if sizes.mean() < 2 or (count > 20 and sizes.min() < 2):
             raise expr.error(
                 f"{expr.label} has {count:,} different numbers, so it looks continuous, "
                 "not like groups.",

@@ -77,6 +77,12 @@ def spoiled(
 def trial_of(quantity: Quantity, sampler: Sampler, context: Context) -> Trial:
     """After `resample`, a test moves the distribution to the null value."""
     resamples = context.scheme.resamples if context.draws is None else len(context.draws)
+    if (
+        not context.spec.model
+        and quantity.is_linear
+        and any(map(context.scheme.arg, ("within", "cluster")))
+    ):
+        quantity = replace(quantity, spread=None)  # the rows' spread no longer tells the null's
     trial, test = Trial(quantity, sampler, resamples), context.settings.test
     if not test or context.scheme.makes_null:
         return trial

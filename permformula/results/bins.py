@@ -17,7 +17,7 @@ class Bars(NamedTuple):
 
 
 def bars(values: Array, weights: Array, lower: float, upper: float, count: int) -> Bars:
-    """About `count` bars. At or below `lower` and at or above `upper` are the tails; NaN is none."""
+    """About `count` bars. The tails include `lower` and `upper`; NaN stands for no tail."""
     span = np.ptp(values) or max(abs(values[0]), 1)
     step = _grid_step(values, span)
     width = step * np.ceil(span / count / step - 1e-9) if step else span / count
@@ -31,7 +31,8 @@ def bars(values: Array, weights: Array, lower: float, upper: float, count: int) 
         if step:  # centre the bars on the grid, so that each holds as many of its points
             edges = _edges(own.min() - step / 2, own.max() + step / 2, width, side)
         elif side:
-            edges = _edges(*((upper, own.max()) if side > 0 else (own.min(), lower)), width, side)
+            first, last = (upper, own.max()) if side > 0 else (own.min(), lower)
+            edges = _edges(first, last, width, side)
         else:
             first, last = lower if low.any() else own.min(), upper if high.any() else own.max()
             edges = np.linspace(first, last, max(1, round((last - first) / width)) + 1)

@@ -18,14 +18,14 @@ class Report:
     notes: list[str] = field(default_factory=list)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A label must not start a new line or send codes to the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def _wrapped(text: str, lead: str) -> str:
     return textwrap.fill(
-        _printable(text),
+        printable(text),
         WIDTH,
         initial_indent=lead,
         subsequent_indent=" " * len(lead),
@@ -42,7 +42,7 @@ def text(report: Report) -> str:
     columns = []
     for name, cells in report.table.items():
         cells, align = (
-            [name, *map(_printable, cells)],
+            [name, *map(printable, cells)],
             str.ljust if name in ("", "verdict") else str.rjust,
         )
         columns.append([align(cell, max(map(len, cells))) for cell in cells])

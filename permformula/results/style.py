@@ -4,13 +4,17 @@ import textwrap
 
 from matplotlib.axes import Axes
 
+from permformula.results.display import printable
+
 QUIET, COUNTED, INSIDE = "#BBBBBB", "#D55E00", "#56B4E9"
 ESTIMATE = "#0072B2"
 
 
 def literal(text: str, width: int = 70) -> str:
     """Between dollar signs, matplotlib would read a label as mathematics."""
-    return textwrap.fill(text, width, max_lines=3, placeholder=" ...").replace("$", r"\$")
+    return textwrap.fill(printable(text), width, max_lines=3, placeholder=" ...").replace(
+        "$", r"\$"
+    )
 
 
 def tidy_up(ax: Axes) -> None:

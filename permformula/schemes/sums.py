@@ -16,7 +16,8 @@ from permformula.schemes.table_laws import hypergeometric_law
 
 Choice = tuple[Array, int]  # sorted values, and how many of them are taken
 Halves = list[tuple[Array, Array]]  # every sum is one from the left plus one from the right
-MOST_STEPS = 4e9
+MOST_STEPS = 3e9
+MOST_STRATA = 10_000
 MOST_VALUES = 4e7
 
 

@@ -11,13 +11,19 @@ CARS = pf.dataset("mtcars")
 @pytest.mark.parametrize(
     "formula",
     [
-        "mean(mpg) ~ am | shuffle(999)", "median(mpg) ~ am | shuffle(999)", "t(mpg) ~ am | shuffle(999)",
-        "mean(mpg) ~ am | shuffle(999, within=vs)", "mean(mpg) | flip(999)", "t(mpg) | flip(999)",
-        "slope(mpg) ~ wt | shuffle(999)", "coef(wt) ~ lm(mpg ~ wt + hp) | shuffle(999)",
+        "mean(mpg) ~ am | shuffle(999)",
+        "median(mpg) ~ am | shuffle(999)",
+        "t(mpg) ~ am | shuffle(999)",
+        "mean(mpg) ~ am | shuffle(999, within=vs)",
+        "mean(mpg) | flip(999)",
+        "t(mpg) | flip(999)",
+        "slope(mpg) ~ wt | shuffle(999)",
+        "coef(wt) ~ lm(mpg ~ wt + hp) | shuffle(999)",
         't(wt) ~ lm(mpg ~ wt + hp) | shuffle(999, method="freedman_lane")',
-        "coef(wt) ~ lm(mpg ~ wt + hp) | flip(999)", "coef(hp) ~ glm(carb ~ hp, family=poisson) | shuffle(199)",
+        "coef(wt) ~ lm(mpg ~ wt + hp) | flip(999)",
+        "coef(hp) ~ glm(carb ~ hp, family=poisson) | shuffle(199)",
     ],
-)  # fmt: skip
+)
 def test_an_inverted_interval_holds_exactly_what_the_test_keeps(formula):
     low, high = pf.run(f"{formula} | confint(0.9)", CARS, rng=3).confidence_interval
     step = (high - low) * 1e-6

@@ -12,9 +12,12 @@ import pytest
 import permformula as pf
 
 PLANTS = pf.dataset("PlantGrowth").assign(
-    height=np.arange(30) * 1.5, tray=np.arange(30) // 5, side=["left", "right"] * 15,
-    typed=["4.1", "n.d.", *["5"] * 28], mixed=["Control", "control ", "Treated"] * 10,
-)  # fmt: skip
+    height=np.arange(30) * 1.5,
+    tray=np.arange(30) // 5,
+    side=["left", "right"] * 15,
+    typed=["4.1", "n.d.", *["5"] * 28],
+    mixed=["Control", "control ", "Treated"] * 10,
+)
 MISTAKES = """
 mean(wieght) ~ group
 mean(Weight) ~ group

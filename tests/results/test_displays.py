@@ -28,11 +28,17 @@ def test_a_test_says_all_that_a_student_needs():
         pf.run("t(mpg) ~ gears | shuffle(1000)", data, rng=1).pvalue,
     )
     for phrase in (
-        "the groups are interchangeable", "manual minus automatic", "2 rows left out", "seed 1",
-        f"{extreme} of 1000 shuffles were at least as extreme", f"({extreme} + 1) / (1000 + 1)",
-        "Monte Carlo error", f"Welch's t p = {shown_p(welch)} from the same shuffles", "Welch t test",
+        "the groups are interchangeable",
+        "manual minus automatic",
+        "2 rows left out",
+        "seed 1",
+        f"{extreme} of 1000 shuffles were at least as extreme",
+        f"({extreme} + 1) / (1000 + 1)",
+        "Monte Carlo error",
+        f"Welch's t p = {shown_p(welch)} from the same shuffles",
+        "Welch t test",
         "reject the null hypothesis at the 5% level",
-    ):  # fmt: skip
+    ):
         assert phrase in words(result)
         assert phrase.removeprefix("Welch's t ") in result._repr_html_()
 
@@ -90,11 +96,19 @@ def test_digits():
 @pytest.mark.parametrize(
     "formula",
     [
-        "mean(qsec) ~ am", "mean(qsec) ~ am | test('less')", "median(qsec) ~ am", "prop(vs) ~ am", "F(qsec) ~ gear",
-        "ratio(sd(qsec)) ~ am", "mean(qsec) ~ am | test(two_sided='double')", "mean(qsec) | test(null=17.5)",
-        "ratio(odds(carb > 3)) ~ gear == 5", "mean(0 * mpg) ~ am", "coef(qsec) ~ lm(mpg ~ qsec + hp)",
+        "mean(qsec) ~ am",
+        "mean(qsec) ~ am | test('less')",
+        "median(qsec) ~ am",
+        "prop(vs) ~ am",
+        "F(qsec) ~ gear",
+        "ratio(sd(qsec)) ~ am",
+        "mean(qsec) ~ am | test(two_sided='double')",
+        "mean(qsec) | test(null=17.5)",
+        "ratio(odds(carb > 3)) ~ gear == 5",
+        "mean(0 * mpg) ~ am",
+        "coef(qsec) ~ lm(mpg ~ qsec + hp)",
     ],
-)  # fmt: skip
+)
 def test_filled_bars_are_exactly_the_counted_resamples(formula):
     result, (_, ax) = pf.run(formula, CARS, rng=1), plt.subplots()
     assert result.plot(ax, kind="histogram") is ax

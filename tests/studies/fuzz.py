@@ -3,6 +3,7 @@
 python -m tests.studies.fuzz [COUNT] [SEED]
 """
 
+# ruff: noqa: E501
 import random
 import re
 import sys
