@@ -11,7 +11,7 @@ from dataclasses import replace
 from permformula.language.arguments import bind
 from permformula.language.mistakes import refuse_foreign_call
 from permformula.language.redraws import DRAWS, RANDOM
-from permformula.language.spec import FollowUp, Inner, Layout, Spec, Step
+from permformula.language.spec import FollowUp, Inner, Presentation, Spec, Step
 from permformula.language.steps import with_steps
 from permformula.language.syntax import Call, Expr, Literal, Name, as_call, unbracketed
 from permformula.language.templates import OWN_WORDS, is_template, read_template
@@ -99,9 +99,9 @@ def _combine(body: Expr, repeated: bool) -> Spec:
     spec, outer = replace(calls[leader], statistic=rewritten(body)), unbracketed(body)
     if outer is leader:
         return spec
-    assert isinstance(outer, Call) and spec.layout
+    assert isinstance(outer, Call) and spec.presentation
     kind = outer.function if outer.function == "[" or not outer.is_operator else "result"
-    return replace(spec, layout=Layout(kind, keeps_quiet=spec.layout.keeps_quiet))
+    return replace(spec, presentation=Presentation(kind, keeps_quiet=spec.presentation.keeps_quiet))
 
 
 def _templates(expr: Expr) -> list[Call]:

@@ -27,7 +27,7 @@ class Model:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Presentation:
     """How to name and arrange the values, where they are shown as mosaic shows them."""
 
     kind: str  # the outermost function: "mean", "tally", "lm" ..., or "result" after arithmetic
@@ -44,7 +44,7 @@ class Spec:
     steps: dict[str, Step] = field(default_factory=dict)  # test, confint, adjust, by, counts
     conditions: tuple[Expr, ...] = ()
     table: Expr | None = None  # `data =`
-    layout: Layout | None = None
+    presentation: Presentation | None = None
     infers: bool = True  # otherwise the answer is a plain value
 
     @cached_property

@@ -17,7 +17,7 @@ from permformula.language.redraws import (
     with_data,
     with_terms_drawn,
 )
-from permformula.language.spec import Layout, Spec, Step
+from permformula.language.spec import Presentation, Spec, Step
 from permformula.language.syntax import Call, Expr, Literal, Name, as_call, operands
 
 
@@ -151,7 +151,12 @@ def read_template(call: Call) -> Spec:
         )
     if call.function in DRAWS:
         source, again, args = read_draw(call)
-        return Spec(call, scheme=whole_rows(call, again, args), table=source, layout=Layout("data"))
+        return Spec(
+            call,
+            scheme=whole_rows(call, again, args),
+            table=source,
+            presentation=Presentation("data"),
+        )
     build, unnamed, named = _TEMPLATES.get(call.function, (_summary, (), tuple(call.keywords)))
     slots, spec = _slots(_usual_order(call), unnamed, named)
     if call.function in ("diffmean", "diffprop", "cor") and not slots.groups:
@@ -184,7 +189,7 @@ def _slots(call: Call, unnamed: tuple[str, ...], named: tuple[str, ...]) -> tupl
     quiet = "use" in args or args.get("na.rm", call).text in ("TRUE", "T")
     quiet |= call.function in ("favstats", "tally")
     options = {k: v for k, v in args.items() if k not in ("x", "data", "groups", "na.rm", "use")}
-    spec = Spec(call, layout=Layout(call.function, options | {"of": response}, quiet))
+    spec = Spec(call, presentation=Presentation(call.function, options | {"of": response}, quiet))
     return Slots(call, response, groups, options), with_data(spec, args.get("data"))
 
 
@@ -209,9 +214,11 @@ def _table(call: Call) -> Spec:
         summary = "prop" if call.function == "relrisk" else "odds"
         rows, columns = columns[0].call(".first", columns[0]), (rows.call(".tally", rows, rows),)
         statistic = call.call("ratio", call.call(summary, rows))
-    assert spec.layout
-    layout = Layout(call.function, spec.layout.options | options, call.function == "tally")
-    spec = replace(spec, statistic=statistic, groups=columns, layout=layout)
+    assert spec.presentation
+    presentation = Presentation(
+        call.function, spec.presentation.options | options, call.function == "tally"
+    )
+    spec = replace(spec, statistic=statistic, groups=columns, presentation=presentation)
     return with_columns_drawn(spec, rows)
 
 
@@ -222,7 +229,7 @@ def _tosses(call: Call) -> Spec:
     function = "prop" if call.function == "rflip" else "count"
     statistic = call.call(function, Literal(call.span, 0.0), n=tosses)
     scheme = Step("simulate", call, {"p": chance, "unobserved": Literal(call.span, True)})
-    return Spec(statistic, scheme=scheme, layout=Layout(call.function))
+    return Spec(statistic, scheme=scheme, presentation=Presentation(call.function))
 
 
 def _model(call: Call) -> Spec:
@@ -243,8 +250,10 @@ def _model(call: Call) -> Spec:
     if kind == "anova":
         statistic = call.call("anova", dot, type=Literal(call.span, 1.0))
     conditions = tuple(filter(None, [args.get("subset")]))
-    layout = Layout("lm" if kind in (*MODELS, "relm") else kind, keeps_quiet=True)
-    spec = Spec(statistic, model=model, scheme=refit, conditions=conditions, layout=layout)
+    presentation = Presentation("lm" if kind in (*MODELS, "relm") else kind, keeps_quiet=True)
+    spec = Spec(
+        statistic, model=model, scheme=refit, conditions=conditions, presentation=presentation
+    )
     return with_terms_drawn(with_data(spec, args.get("data")))
 
 

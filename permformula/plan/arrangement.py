@@ -65,7 +65,7 @@ def arrange(
         sampler = samplers.SwapPairs(units, stream)
     else:
         sampler = _sampler(units, context, stream)
-    _check_varies(sampler, layout, context)
+    check_varies(sampler, layout, context)
     labels = layout.labels if order is None else layout.labels[order]
     if moves and unit_of_row is not None:
         sample = Sample(_by_rows(sampler, unit_of_row), labels, 1, True, moves=moves)
@@ -184,7 +184,7 @@ def _by_rows(sampler: Sampler, unit_of_row: Array) -> Sampler:
     return samplers.RowsOf(sampler, unit_of_row, offsets)
 
 
-def _check_varies(sampler: Sampler, layout: Layout, context: Context) -> None:
+def check_varies(sampler: Sampler, layout: Layout, context: Context) -> None:
     scheme, table = context.scheme, sampler.units.table
     if scheme.name in ("none", "flip", "swap") or not context.spec.infers:
         return

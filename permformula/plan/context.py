@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from itertools import count
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from permformula import limits
 from permformula.arrays import Array
-from permformula.data.checks import as_groups, as_numbers
+from permformula.data.checks import as_groups, as_numbers, refuse_stray_words
 from permformula.data.column import Column
 from permformula.data.expressions import evaluate
 from permformula.data.scope import Scope
 from permformula.errors import FormulaError, counted, listing
 from permformula.language.spec import Spec
-from permformula.language.syntax import Expr
+from permformula.language.syntax import Expr, Name
 from permformula.plan.settings import Scheme, Settings
 from permformula.statistics.quantity import Quantity
 
@@ -29,8 +28,8 @@ class Context:
     scope: Scope
     settings: Settings
     inner: Callable[[Spec, Context], Quantity]  # plans an analysis that stands inside this one
-    draws: Array | None = None
-    streams: Iterator[int] = field(default_factory=count)
+    draws: Array | None
+    streams: Iterator[int]  # numbers for samplers that must be independent
 
     @property
     def scheme(self) -> Scheme:
@@ -156,6 +155,8 @@ class Rows:
             for label, rows in zip(self.by.levels, each, strict=True)
             if len(rows)
         ]
+        if found:  # rows with no level belong to none, but are left out all the same
+            found[0] = replace(found[0], wanted=found[0].wanted + int((codes < 0).sum()))
         return found or [Subset("", len(wanted), wanted[:0])]
 
     def _complete(self, label: str, rows: Array | None) -> Subset:
@@ -191,6 +192,20 @@ class TooLittleError(FormulaError):
 
 def too_little(expr: Expr, cause: str, fix: str = "") -> TooLittleError:
     return TooLittleError(cause, fix, expr.span)
+
+
+def every_number(dot: Expr, context: Context) -> tuple[list[str], Array]:
+    """What a dot stands for."""
+    table = context.scope.table
+    names, matrix, others = (
+        table.numeric(context.spec.mentioned) if table else ([], np.empty(0), [])
+    )
+    for name in others:
+        assert table
+        refuse_stray_words(table.column(name), Name(dot.span, name))
+    if not names:
+        raise dot.error("There are no numeric columns left for the dot to stand for.")
+    return names, matrix
 
 
 def patterns(present: Array) -> list[tuple[Array, Array | None]]:

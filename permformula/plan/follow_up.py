@@ -28,7 +28,7 @@ def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
     again = outcome(replace(context, settings=settings), earlier.parts, earlier.engine)
     names = (
         list(map(column_name, again.terms))
-        if context.spec.model and context.spec.layout
+        if context.spec.model and context.spec.presentation
         else again.terms
     )
     columns = {

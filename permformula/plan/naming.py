@@ -15,14 +15,14 @@ _MOSAIC = {"chisq": "X.squared", "relrisk": "RR", "oddsRatio": "OR", "rflip": "p
 
 
 def terms(parts: list[Part], spec: Spec) -> list[str]:
-    names = [": ".join(filter(None, label)) for part in parts for label in part.labels]
+    names = [term for part in parts for term in part.labels.terms]
     return [name or _lone_name(parts[0], spec) for name in names]
 
 
 def _lone_name(part: Part, spec: Spec) -> str:
-    if not spec.layout:
+    if not spec.presentation:
         return unbracketed(spec.statistic).text
-    statistic, kind = unbracketed(spec.statistic), spec.layout.kind
+    statistic, kind = unbracketed(spec.statistic), spec.presentation.kind
     if kind in ("diff", "[", "$") and part.trial and isinstance(statistic, Call):
         return part.trial.quantity.items[0] or "result"
     return _MOSAIC.get(kind, kind)
@@ -33,13 +33,13 @@ def column_name(coefficient: str) -> str:
 
 
 def replicates(values: Array, names: list[str], parts: list[Part], spec: Spec) -> pd.DataFrame:
-    kind = spec.layout.kind if spec.layout else ""
+    kind = spec.presentation.kind if spec.presentation else ""
     if kind == "rflip":
         tosses = parts[0].cases
         heads = (values[:, 0] * tosses).round().astype(int)
         return pd.DataFrame(
             {"n": tosses, "heads": heads, "tails": tosses - heads, "prop": heads / tosses}
         )
-    if spec.layout and spec.model and len(names) == 1:
+    if spec.presentation and spec.model and len(names) == 1:
         names = [column_name(names[0]) if kind == "[" else kind]
     return pd.DataFrame(values, columns=names)

@@ -50,10 +50,7 @@ class Outcome:
 
     @cached_property
     def _order(self) -> Array:
-        places = [place for part in self.parts for place in part.places]
-        return (
-            np.arange(len(places)) if len(self.parts) == 1 else np.lexsort(np.array(places).T[::-1])
-        )
+        return np.lexsort(np.hstack([part.labels.places for part in self.parts]))
 
     @cached_property
     def live_row(self) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,6 +33,35 @@ def _no_table(_: object) -> pd.DataFrame:
 
 
 @dataclass(frozen=True, eq=False)
+class Labels:
+    """A part has a row for each item of each of its columns. Empty names are left out."""
+
+    level: str  # of by()
+    names: Sequence[str]
+    items: Sequence[str]
+    columns: Array  # these three put the rows of all parts in order
+    by: int = 0
+    pair: int = 0
+
+    def __len__(self) -> int:
+        return len(self.names) * len(self.items)
+
+    @property
+    def terms(self) -> list[str]:
+        return [
+            ": ".join(filter(None, (self.level, name, item)))
+            for name in self.names
+            for item in self.items
+        ]
+
+    @property
+    def places(self) -> Array:
+        """Sort keys, the last of them first."""
+        columns = self.columns.repeat(len(self.items))
+        return np.array(np.broadcast_arrays(self.pair, columns, self.by))
+
+
+@dataclass(frozen=True, eq=False)
 class Inversion:
     shifted: Callable[
         [int, float], tuple[Trial, Exact | None]
@@ -43,8 +72,7 @@ class Inversion:
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    labels: list[tuple[str, ...]]  # for each row: its level of by(), its column, its item
-    places: list[tuple[int, ...]]  # sort the rows of all parts
+    labels: Labels
     cases: int
     left_out: int
     tell: Callable[[], Story]
@@ -63,15 +91,9 @@ class Part:
         return self.tell()
 
 
-def spoiled(
-    labels: list[tuple[str, ...]],
-    places: list[tuple[int, ...]],
-    cases: int,
-    subset: Subset,
-    error: TooLittleError,
-) -> Part:
-    note = f"{listing(': '.join(filter(None, label)) for label in labels)}: {error.cause}"
-    return Part(labels, places, cases, subset.wanted - cases, lambda: Story("", notes=(note,)))
+def spoiled(labels: Labels, cases: int, subset: Subset, error: TooLittleError) -> Part:
+    note = f"{listing(labels.terms)}: {error.cause}"
+    return Part(labels, cases, subset.wanted - cases, lambda: Story("", notes=(note,)))
 
 
 def trial_of(quantity: Quantity, sampler: Sampler, context: Context) -> Trial:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
@@ -13,16 +12,16 @@ from permformula.data.scope import Scope
 from permformula.engine.graph import Node, as_observed
 from permformula.errors import FormulaError
 from permformula.language.spec import Spec
-from permformula.plan.columns import plan_columns
+from permformula.plan.columns.planning import plan_columns
+from permformula.plan.columns.typed import with_typed_counts
 from permformula.plan.context import Context
 from permformula.plan.part import Part, check_size
 from permformula.plan.settings import settings
-from permformula.plan.typed import with_typed_counts
 from permformula.statistics.quantity import Quantity
 
 
 def plan(spec: Spec, scope: Scope, draws: Array | None = None) -> tuple[Context, list[Part]]:
-    context, parts = _planned(spec, scope, draws, count())
+    context, parts = _planned(spec, scope, draws, iter(range(2**40)))
     check_size(parts, context)
     if spec.infers:
         _check_defined(parts, context)
@@ -59,7 +58,7 @@ def _inner(spec: Spec, outer: Context) -> Quantity:
         spec,
         infers=False,
         conditions=spec.conditions,
-        layout=spec.layout and replace(spec.layout, kind="result"),
+        presentation=spec.presentation and replace(spec.presentation, kind="result"),
     )
     context, (part, *_) = _planned(spec, scope, None, outer.streams)
     if spec.scheme and context.scheme.makes_null != outer.scheme.makes_null:

@@ -32,7 +32,7 @@ def big(count: int | Decimal) -> str:
 
 
 def sized(names: tuple[str, ...], sizes: Array) -> tuple[tuple[str, int], ...]:
-    return tuple(zip(names, sizes.tolist(), strict=True)) if len(names) > 1 else ()
+    return tuple(zip(names, sizes.tolist(), strict=True)) if any(names) else ()
 
 
 def restrictions(scheme: Scheme) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import groupby
+
 from permformula.errors import counted
 from permformula.inference.exact import outcomes
 from permformula.inference.tails import side_of
@@ -96,9 +98,10 @@ def setting(context: Context, parts: list[Part]) -> Lines:
     data += "".join(f", where {condition.label}" for condition in spec.conditions)
     if "by" in spec.steps:
         data += f" for each {spec.steps['by'].args['column'].label}"
-    if left_out := {part.left_out for part in parts} - {0}:
-        most = "up to " * (len(cases) > 1) + counted(max(left_out), "row")
-        data += f"; {most} left out for missing values"
+    by_level = [{p.left_out for p in own} for _, own in groupby(parts, lambda part: part.labels.by)]
+    if left_out := sum(map(max, by_level)):
+        most = "up to " * any(len(counts) > 1 for counts in by_level)
+        data += f"; {most}{counted(left_out, 'row')} left out for missing values"
     return [
         *lines,
         ("Data", data),

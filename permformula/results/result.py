@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -118,7 +119,7 @@ class Result:
         """The data as it was in resample `i`, counting from 0."""
         outcome = self._outcome
         # Levels of by() have rows of their own; other parts redraw the same rows again.
-        parts = list({part.places[0][0]: part for part in reversed(outcome.live)}.values())[::-1]
+        parts = list({part.labels.by: part for part in reversed(outcome.live)}.values())[::-1]
         count = min(outcome.source(part)[1] for part in parts)
         if not isinstance(i, int | np.integer) or not -count <= i < count:
             raise IndexError(f"There are {count:,} resamples, numbered from 0; there is no {i!r}.")
@@ -143,6 +144,12 @@ class Result:
 
         return gallery(self._outcome, [self.sample(i) for i in range(count)])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a result can come back from another process. Plain pickle cannot carry closures."""
+        import cloudpickle
+
+        return _unpickled, (cloudpickle.dumps((self.formula, self.seed, self._outcome)),)
+
     def __repr__(self) -> str:
         return display.text(report(self.formula, self.seed, self._outcome))
 
@@ -159,3 +166,7 @@ class Result:
             )
             table.noise = dict(zip(table.names, tolerances.tolist(), strict=True))
         return table
+
+
+def _unpickled(state: bytes) -> Result:
+    return Result(*pickle.loads(state))

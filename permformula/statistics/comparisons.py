@@ -7,7 +7,7 @@ from permformula.engine.graph import Node, as_observed
 from permformula.engine.jit import kernel
 from permformula.statistics import combine, summaries
 from permformula.statistics.classical import chi_square_tails, f_tails, t_tails, upper_tail, z_tails
-from permformula.statistics.moments import moments, settled
+from permformula.statistics.moments import moments, pooled_moments, settled
 from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
 
@@ -69,7 +69,8 @@ def _two_or_more(inputs: Inputs, name: str) -> int:
 @statistic("F", "F statistic of {y}", options={"var.equal": True})
 def f(inputs: Inputs, var_equal: bool = True) -> Quantity:
     """As in a one-way ANOVA, or Welch's (1951) where variances may differ."""
-    k, parts = _two_or_more(inputs, "F"), moments(inputs.sample, inputs.centred)
+    k = _two_or_more(inputs, "F")
+    parts = (pooled_moments if var_equal else moments)(inputs.sample, inputs.centred)
 
     def ratio_and_freedom(means: Array, squares: Array, n: Array) -> tuple[Array, Array]:
         weights = n if var_equal else n * (n - 1) / squares

@@ -36,7 +36,7 @@ def custom(
         return np.array(values, float).transpose(2, 0, 1)
 
     noise = np.array([_noise(sample, arguments, apply) for arguments in columns])
-    cost = len(columns) * (sample.cases * 5 + (not batched) * 10_000 * sample.groups)
+    cost = len(columns) * (sample.cases * 5 + (not batched) * 200_000 * sample.groups)
     node = Node(
         read,
         sample.sampler,

@@ -42,6 +42,27 @@ def moments(sample: Sample, data: Centred) -> Moments:
     return Moments(sample.sizes, means, Node(about_the_mean, sums, sample.sizes))
 
 
+def pooled_moments(sample: Sample, data: Centred) -> Moments:
+    """Only the sum of the groups' squares is right. A permutation keeps the total, so it needs none."""
+    if not sample.sampler.permutes:
+        return moments(sample, data)
+    noise, counts = sum_noise(sample, data)[0], sample.sampler.units.counts
+    mean = np.average(data.values, 1, counts)
+    total = (data.values - mean[:, None]) ** 2 @ (
+        np.ones(len(sample.labels)) if counts is None else counts
+    )
+    means = Node(
+        lambda sums, n: sums[:, :, 0] / n, sample.sums(data.values[None], noise), sample.sizes
+    )
+
+    def within(means: Array, n: Array) -> Array:
+        between = (n * (means - mean) ** 2).sum(axis=1, keepdims=True)
+        return settled(total - between, total * sample.cases**0.5)
+
+    squares = Node(within, means, sample.sizes, noise=EPS * total + 2 * data.noise * total**0.5)
+    return Moments(sample.sizes, means, squares)
+
+
 def settled(difference: Array, size: Array | float) -> Array:
     """Zero where a difference of numbers of this size is only their rounding."""
     return difference * (np.abs(difference) > 16 * EPS * size)

@@ -202,7 +202,7 @@ def jobs():
     name = "maxT, 100 rows, 5,000 responses, 2,000 resamples"
     yield Job(name, f"t(x0) ~ lm(. ~ {terms}) | shuffle(2000)", d, {"nilearn": nilearn(d, 2000)})
     split = {"coin": 'pvalue(oneway_test(y ~ g, d, distribution = exact(algorithm = "split-up")))'}
-    for rows in (24, 32):
+    for rows in (24, 40):
         yield Job(
             f"exact two means, {rows} rows of reals",
             "mean(y) ~ g | shuffle(all)",
@@ -224,7 +224,8 @@ def in_r(expression, data):
             suppressPackageStartupMessages({{library(coin); library(boot)}})
             d <- read.csv(commandArgs(TRUE), stringsAsFactors = TRUE)
             call <- function() {expression}
-            answer <- call(); times <- c()
+            times <- system.time(answer <- call())[["elapsed"]]
+            times <- times[times > 10]  # so long a call needs no warming up, and no repeat
             while (sum(times) < 1) {{
               start <- Sys.time(); call()
               times <- c(times, as.numeric(Sys.time() - start, units = "secs"))

@@ -59,6 +59,8 @@ def test_a_forked_child_and_a_process_pool():
     wanted = answer(FORMULAS[0], workers=2)
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         assert pool.submit(answer, FORMULAS[0], workers=2).result(60) == wanted
+        returned = pool.submit(pf.run, FORMULAS[4], DATA, rng=9).result(60)
+        assert returned.replicates.to_numpy().tobytes() == answer(FORMULAS[4])[0]
         own = {"env": {"f": lambda v: v.max()}}
         assert answer("f(v0) ~ g | shuffle(900)", workers=pool, **own) == answer(
             "f(v0) ~ g | shuffle(900)", **own

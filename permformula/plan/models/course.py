@@ -112,7 +112,7 @@ def spoken_of(
         raise call.error("The model has no terms for this shuffle to test.")
     target, kind = (
         targets.of_terms(touched, 3, call),
-        getattr(study.context.spec.layout, "kind", ""),
+        getattr(study.context.spec.presentation, "kind", ""),
     )
     if len(draws) == 1 and (keys == {""} or all(term <= keys for term in touched)):
         study = replace(

@@ -16,8 +16,7 @@ from permformula.errors import counted
 from permformula.language.models import Terms, expand
 from permformula.language.spec import Model
 from permformula.language.syntax import Expr, Name, is_dot
-from permformula.plan.context import Context, Rows, too_little
-from permformula.plan.leaves import every_number
+from permformula.plan.context import Context, Rows, every_number, too_little
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.model import Regression
 

@@ -19,12 +19,13 @@ from permformula.plan.models.narration import tell
 from permformula.plan.models.resampled import resampled
 from permformula.plan.models.study import ModelStudy, find_measures
 from permformula.plan.models.targets import Target
-from permformula.plan.part import Inversion, Part, exact_method, spoiled, trial_of, windows
+from permformula.plan.part import Inversion, Labels, Part, exact_method, spoiled, trial_of, windows
 from permformula.plan.settings import Scheme
 from permformula.statistics import combine
 from permformula.statistics.quantity import Quantity
 
 _WHOLE_FITS = ("lm", "coef", "anova", "summary")  # course results that show more than they test
+_UNLABELLED = Labels("", (), (), np.empty(0))
 
 
 def plan_model(context: Context) -> list[Part]:
@@ -47,24 +48,19 @@ def plan_model(context: Context) -> list[Part]:
             except TooLittleError as error:
                 if len(subsets) == len(alike) == 1:
                     raise
-                labels, places = _labelled(variables, subset, responses, ("",), b)
-                parts.append(
-                    spoiled(labels, places, len(variables.rows.spelled(used)), subset, error)
-                )
+                labels = _labelled(variables, subset, responses, ("",), b)
+                parts.append(spoiled(labels, len(variables.rows.spelled(used)), subset, error))
     return parts
 
 
 def _labelled(
     variables: Variables, subset: Subset, responses: Array, items: tuple[str, ...], by: int
-) -> tuple[list[tuple[str, ...]], list[tuple[int, ...]]]:
+) -> Labels:
     several = len(variables.names) > 1 or is_dot(variables.model.responses[0])
-    items = ("",) if several and len(items) == 1 else items
-    labels = [
-        (subset.label, variables.names[c] * several, item)
-        for c in responses.tolist()
-        for item in items
-    ]
-    return labels, [(by, c, i) for c in responses.tolist() for i in range(len(items))]  # type: ignore[return-value]
+    names = [variables.names[c] * several for c in responses.tolist()]
+    return Labels(
+        subset.label, names, ("",) if several and len(items) == 1 else items, responses, by
+    )
 
 
 def _parts(
@@ -86,9 +82,9 @@ def _parts(
         study = ModelStudy(
             context, Frame(variables, rows, window), arrangement, redrawing.method_of(context)
         )
-        part, items = _course_part(study) if context.spec.layout else _part(study)
-        labels, places = _labelled(variables, subset, window, items, by)
-        parts.append(replace(part, labels=labels, places=places, left_out=subset.wanted - complete))
+        part, items = _course_part(study) if context.spec.presentation else _part(study)
+        labels = _labelled(variables, subset, window, items, by)
+        parts.append(replace(part, labels=labels, left_out=subset.wanted - complete))
     return parts
 
 
@@ -106,8 +102,7 @@ def _part(study: ModelStudy) -> tuple[Part, tuple[str, ...]]:
         quantity = replace(quantity, value=as_observed(on_cases().quantity.node)[0])
     trial = trial_of(quantity, sampler, context)
     part = Part(
-        [],
-        [],
+        _UNLABELLED,
         study.frame.cases,
         0,
         partial(tell, study, targets),
@@ -204,7 +199,7 @@ def _inversion(study: ModelStudy, targets: list[Target]) -> Inversion:
 
 def _course_part(study: ModelStudy) -> tuple[Part, tuple[str, ...]]:
     context, draws = study.context, course.shuffled_columns(study)
-    kind, sampler = getattr(context.spec.layout, "kind", ""), study.arrangement.sample.sampler
+    kind, sampler = getattr(context.spec.presentation, "kind", ""), study.arrangement.sample.sampler
     if len(study.frame.responses) > 1:
         raise study.frame.variables.model.call.error(
             "Here a model takes one response.", "For several, write t(x) ~ lm(cbind(a, b) ~ x)."
@@ -244,8 +239,7 @@ def _course_part(study: ModelStudy) -> tuple[Part, tuple[str, ...]]:
         )
     trial = trial_of(quantity, sampler, context)
     part = Part(
-        [],
-        [],
+        _UNLABELLED,
         study.frame.cases,
         0,
         partial(tell, tested, [target], measure),

@@ -8,7 +8,7 @@ import pandas as pd
 from permformula.engine.graph import evaluate
 from permformula.language.redraws import draws_in
 from permformula.plan.models.study import ModelStudy
-from permformula.plan.resampled import sources, table_of, with_moved
+from permformula.plan.redrawn import sources, table_of, with_moved
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import moved
 from permformula.schemes.samplers import Sampler

@@ -14,12 +14,14 @@ from permformula.arrays import Array
 from permformula.data.expressions import WHOLE_COLUMN, evaluate
 from permformula.engine.graph import Node, as_observed
 from permformula.language.redraws import DRAWS, draws_in, read_draw
-from permformula.language.syntax import Expr, Name, as_call
+from permformula.language.syntax import Call, Expr, Name, as_call
+from permformula.plan.columns.setup import set_up
+from permformula.plan.columns.study import Piece, Study
 from permformula.plan.context import Context
 from permformula.plan.part import Part, trial_of
 from permformula.plan.settings import Scheme
 from permformula.plan.story import Story
-from permformula.plan.study import Piece, Study
+from permformula.schemes.draws import Draw
 from permformula.schemes.samplers import Permute, Replace, Units
 from permformula.statistics.quantity import Quantity
 
@@ -35,7 +37,7 @@ def _fixed_columns(expr: Expr, context: Context) -> list[Expr]:
 
 def is_mixed(study: Study) -> bool:
     expr = study.leaves[0].columns[0]
-    if not study.context.spec.layout or expr.functions.isdisjoint(DRAWS):
+    if not study.context.spec.presentation or expr.functions.isdisjoint(DRAWS):
         return False
     return len(draws_in(expr)) > 1 or bool(_fixed_columns(expr, study.context))
 
@@ -62,7 +64,7 @@ def mixed_part(study: Study) -> Part:
     study, subset = replace(study, context=still), study.rows.subsets()[0]
     rows = study.rows.spelled(subset.rows)[study.present(subset.rows)[0]]
     piece = Piece(subset, rows, np.zeros(1, int), None, (0, 0), 0)
-    setup, units = study.setup(piece), Units(np.zeros(len(rows), np.int8))
+    setup, units = set_up(study, piece), Units(np.zeros(len(rows), np.int8))
     samplers = [
         (Replace if read_draw(call)[1] else Permute)(units, next(context.streams)) for call in calls
     ]
@@ -72,10 +74,12 @@ def mixed_part(study: Study) -> Part:
     columns = {e: study.rows.column(e).take(rows) for e in (*calls, *fixed)}
 
     def renamed(part: Expr) -> Expr:
-        return keyed[part] if part in keyed else part.mapped(renamed) if draws_in(part) else part  # type: ignore[attr-defined]
+        if not isinstance(part, Call) or not draws_in(part):
+            return part
+        return keyed.get(part) or part.mapped(renamed)
 
-    def read(*draws: object) -> Array:
-        taken = [draw.moved(np.arange(len(rows))[None] * 1.0).astype(int).ravel() for draw in draws]  # type: ignore[attr-defined]
+    def read(*draws: Draw) -> Array:
+        taken = [draw.moved(np.arange(len(rows))[None] * 1.0).astype(int).ravel() for draw in draws]
         stand_ins = {
             keyed[call].key: columns[call].take(own) for call, own in zip(calls, taken, strict=True)
         }
@@ -83,9 +87,9 @@ def mixed_part(study: Study) -> Part:
         values = evaluate(renamed(expr), replace(context.scope, stand_ins=stand_ins)).floats
         matrix = setup.arrangement.ordered(values.reshape(-1, len(rows)))
         batch = replace(setup, values=[replace(own, matrix=matrix) for own in setup.values])
-        return as_observed(study.quantity(batch).node).transpose(2, 1, 0)
+        return as_observed(batch.quantity(still).node).transpose(2, 1, 0)
 
-    plain = study.quantity(setup)
+    plain = setup.quantity(still)
     noise = 1e-15 * np.abs(setup.values[0].matrix).max()
     node = Node(
         read,
@@ -111,5 +115,5 @@ def mixed_part(study: Study) -> Part:
         "the values in a row are related",
     )
     trial = trial_of(Quantity(node, plain.per, plain.items), samplers[0], context)
-    labels, places = study.labelled(piece, plain.items if len(plain.items) > 1 else ("",))
-    return Part(labels, places, len(rows), subset.wanted - len(rows), lambda: story, trial)
+    labels = study.labelled(piece, plain.items if len(plain.items) > 1 else ("",))
+    return Part(labels, len(rows), subset.wanted - len(rows), lambda: story, trial)

@@ -2,52 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.data.scope import Scope
-from permformula.language.syntax import Expr, Name, as_call, is_dot, unbracketed
-from permformula.plan.collapsing import Collapsed
-from permformula.plan.context import Rows
-from permformula.plan.mirrors import swapped_names
-from permformula.plan.study import Setup, Study
+from permformula.language.syntax import Name, as_call, is_dot, unbracketed
+from permformula.plan.columns.collapsing import Collapsed
+from permformula.plan.columns.mirrors import swapped_names
+from permformula.plan.columns.setup import Setup
+from permformula.plan.columns.study import Study
+from permformula.plan.redrawn import sources, table_of, with_moved
 from permformula.schemes.draws import Draw
 from permformula.schemes.samplers import Sampler
-
-
-def table_of(
-    rows: Rows, used: Array | None, exprs: Iterable[Expr], by_case: bool = True
-) -> pd.DataFrame:
-    """The rows in use. Values that come from outside the table get columns of their own."""
-    table, used = rows.context.scope.table, rows.spelled(used)
-    frame = (
-        table.frame.iloc[used]
-        if table and table.length == rows.length
-        else pd.DataFrame(index=used)
-    )
-    frame = frame.rename(columns=str).reset_index(drop=True)
-    for expr in exprs:
-        if not is_dot(expr) and not sources([expr], rows.context.scope):
-            frame[expr.label] = rows.column(expr).take(used).shown()
-    if rows.counts is not None and by_case:
-        frame[rows.context.spec.steps["counts"].args["column"].label] = 1
-    return frame
-
-
-def sources(exprs: Iterable[Expr], scope: Scope) -> list[str]:
-    return list(
-        dict.fromkeys(name for expr in exprs for name in expr.names if scope.is_column(name))
-    )
-
-
-def with_moved(frame: pd.DataFrame, columns: Iterable[str], taken: Array) -> pd.DataFrame:
-    return frame.assign(
-        **{name: frame[name].array.take(taken.astype(np.int64)) for name in columns}
-    )
 
 
 def resampled(study: Study, setup: Setup, draw_of: Callable[[Sampler], Draw]) -> pd.DataFrame:

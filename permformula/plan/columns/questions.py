@@ -13,14 +13,13 @@ from permformula.inference.exact import Exact, listed
 from permformula.inference.inversion import balance_point
 from permformula.inference.trial import Trial
 from permformula.language.syntax import as_call, unbracketed
-from permformula.plan.classical import classical_test, plain_summary
+from permformula.plan.columns.classical import classical_test, plain_summary
+from permformula.plan.columns.narration import tell
+from permformula.plan.columns.resampled import resampled
+from permformula.plan.columns.setup import Setup, set_up
+from permformula.plan.columns.study import Piece, Study
 from permformula.plan.context import Context
-from permformula.plan.leaves import Values
-from permformula.plan.narration import tell
 from permformula.plan.part import Inversion, Part, exact_method, trial_of, wants_exact
-from permformula.plan.resampled import resampled
-from permformula.plan.study import Piece, Setup, Study
-from permformula.rounding import midranks, tie_codes
 from permformula.statistics import comparisons
 from permformula.statistics.quantity import Quantity
 
@@ -60,7 +59,7 @@ def check_scheme(study: Study) -> None:
         )
     if study.context.draws is not None and name == "simulate":
         raise call.error("draws= cannot stand in for simulate().")
-    if name == "shuffle" and not spec.layout and as_call(unbracketed(spec.statistic), "each"):
+    if name == "shuffle" and not spec.presentation and as_call(unbracketed(spec.statistic), "each"):
         raise call.error(
             "each() gives a value for each group, but a shuffle asks whether the groups differ.",
             "For an interval on each, write resample(). To test, remove each().",
@@ -91,12 +90,11 @@ def parts_of(study: Study, piece: Piece) -> list[Part]:
     trial = trial_of(quantity, setup.sample.sampler, context)
     several = len(trial.observed) > 1 and wants_exact(trial.sampler, context)
     shown = len(quantity.items) > 1 or (quantity.per == "item" and not piece.pair)
-    labels, places = study.labelled(piece, quantity.items if shown else ("",))
+    labels = study.labelled(piece, quantity.items if shown else ("",))
     rows = study.rows.length if piece.rows is None else len(piece.rows)
     return [
         Part(
             labels,
-            places,
             setup.cases,
             piece.subset.wanted - rows,
             partial(tell, study, piece, setup, quantity),
@@ -113,12 +111,12 @@ def parts_of(study: Study, piece: Piece) -> list[Part]:
 
 def _at_null(study: Study, piece: Piece, null: float | None) -> tuple[Setup, Quantity]:
     """With the null value taken out of the data, where the scheme needs that."""
-    context, setup = study.context, study.setup(piece)
+    context, setup = study.context, set_up(study, piece)
     name = context.scheme.name
     options = {"p": tuple(setup.shares)} if setup.shares is not None else {}
-    quantity, shift = study.quantity(setup, **options), 0.0
+    quantity, shift = setup.quantity(context, **options), 0.0
     if null is not None and quantity.effect and name == "resample":
-        quantity = study.quantity(setup, mu=null)
+        quantity = setup.quantity(context, mu=null)
     elif (
         null is not None
         and name in ("shuffle", "flip", "swap")
@@ -126,9 +124,9 @@ def _at_null(study: Study, piece: Piece, null: float | None) -> tuple[Setup, Qua
     ):
         _check_shiftable(study, setup, quantity)
         shift = null
-        setup = study.setup(piece, shift if name == "flip" else partial(_shifted, study, shift))
-        quantity = study.quantity(setup, **{"mu": shift} if name == "flip" else {})
-        if name == "shuffle" and quantity.is_location and not _ranked(study):
+        setup = set_up(study, piece, shift)
+        quantity = setup.quantity(context, **{"mu": shift} if name == "flip" else {})
+        if name == "shuffle" and quantity.is_location and not study.is_ranked:
             quantity = replace(
                 quantity, node=Node(np.add, quantity.node, shift), neutral=shift, classical=None
             )
@@ -164,17 +162,13 @@ def _centred(quantity: Quantity, setup: Setup, context: Context, shift: float) -
     return quantity
 
 
-def _ranked(study: Study) -> bool:
-    return bool(as_call(unbracketed(study.leaves[0].columns[0]), "rank"))
-
-
 def _check_shiftable(study: Study, setup: Setup, quantity: Quantity) -> None:
     name, columns = study.context.scheme.name, study.leaves[0].columns
     is_shift = (
         (quantity.is_location or quantity.effect) and len(quantity.items) == 1 and name != "swap"
     )
     is_rank_sum = (
-        _ranked(study) and len(columns) == 1 and name == "shuffle" and setup.layout.groups == 2
+        study.is_ranked and len(columns) == 1 and name == "shuffle" and setup.layout.groups == 2
     )
     if not is_shift or ("rank" in study.context.spec.statistic.functions and not is_rank_sum):
         raise study.context.spec.statistic.error(
@@ -185,34 +179,10 @@ def _check_shiftable(study: Study, setup: Setup, quantity: Quantity) -> None:
         )
 
 
-def _unranked(study: Study, rows: Array | None) -> Array:
-    inner = unbracketed(study.leaves[0].columns[0]).children[0]
-    return study.rows.column(inner).take(rows).floats
-
-
-def _shifted(
-    study: Study,
-    shift: float,
-    values: Values,
-    rows: Array | None,
-    along: Array,
-    counts: Array | None,
-) -> Values:
-    if not _ranked(study):
-        return replace(
-            values,
-            matrix=values.matrix - shift * along,
-            noise=values.noise + 2e-16 * np.abs(shift * along).max(),
-        )
-    return replace(
-        values, matrix=midranks(tie_codes(_unranked(study, rows) - shift * along), counts)[None]
-    )
-
-
 def _inversion(study: Study, piece: Piece) -> Inversion:
     context, (setup, quantity) = study.context, _at_null(study, piece, None)
     _check_shiftable(study, setup, quantity)
-    y = _unranked(study, setup.rows) if _ranked(study) else setup.values[0].matrix[0]
+    y = study.unranked(setup.rows) if study.is_ranked else setup.values[0].matrix[0]
     scale = (
         (y.std() or abs(y[0]) or 1)
         / (1 if setup.x is None else setup.x.std() or 1)
@@ -225,7 +195,7 @@ def _inversion(study: Study, piece: Piece) -> Inversion:
         return trial, exact_method(trial, context)
 
     def estimates() -> Array:
-        if not _ranked(study):
+        if not study.is_ranked:
             return as_observed((quantity.effect or quantity).node).ravel()
         reach = np.ptp(y) + scale
         return np.array(
@@ -248,9 +218,9 @@ def _needs_welch(study: Study, setup: Setup) -> bool:
     """A plain difference of means misleads where sizes and spreads both differ."""
     sizes, is_shuffle = setup.sample.sampler.units.sizes, study.context.scheme.name == "shuffle"
     uneven = len(sizes) == 2 and sizes[0] != sizes[1] and sizes.min() > 1
-    return is_shuffle and uneven and plain_summary(study) == "mean" and not _ranked(study)
+    return is_shuffle and uneven and plain_summary(study) == "mean" and not study.is_ranked
 
 
 def _welch(study: Study, setup: Setup) -> Trial:
-    quantity = _centred(comparisons.t(study.inputs(setup)), setup, study.context, 0.0)
+    quantity = _centred(comparisons.t(setup.inputs()), setup, study.context, 0.0)
     return trial_of(quantity, setup.sample.sampler, study.context)

@@ -9,8 +9,10 @@ from permformula.arrays import Array
 from permformula.data.expressions import evaluate
 from permformula.language.syntax import Expr, Name, as_call, unbracketed
 from permformula.plan.arrangement import Arrangement
+from permformula.plan.columns.leaves import Leaf
+from permformula.plan.columns.study import Piece, Study
+from permformula.plan.columns.values import Values, read
 from permformula.plan.context import Context, Rows
-from permformula.plan.leaves import Leaf, Values, read
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Choose, Flip, Given
 
@@ -27,8 +29,26 @@ def swapped_names(context: Context) -> list[str]:
     return names
 
 
-def other_versions(leaf: Leaf, values: Values, rows: Rows, about: float) -> list[Array]:
-    """Of the values of every row in the table."""
+def versions(
+    study: Study, piece: Piece, used: Array | None, values: list[Values], about: float
+) -> list[list[Values]]:
+    """For each leaf, its values and then their other versions."""
+    found = []
+    for leaf, own in zip(study.leaves, values, strict=True):
+        reread = _other_versions(leaf, study.rows)
+        mirrored = replace(own, matrix=(1 if leaf.reads == "successes" else 2 * about) - own.matrix)
+        found.append(
+            [own, *([study.chosen(leaf, other, piece, used) for other in reread] or [mirrored])]
+        )
+    if any(np.isnan(own.matrix).any() for each in found for own in each):
+        raise study.context.scheme.step.call.error(
+            "Some rows lack a value to swap with.", "Leave them out with where()."
+        )
+    return found
+
+
+def _other_versions(leaf: Leaf, rows: Rows) -> list[Values]:
+    """Those that have to be read from the table; none where the values can just be mirrored."""
     context = rows.context
     if context.scheme.name == "swap":
         names = [Name(leaf.call.span, name) for name in swapped_names(context)]
@@ -37,17 +57,17 @@ def other_versions(leaf: Leaf, values: Values, rows: Rows, about: float) -> list
             replace(context.scope, stand_ins={n.key: c for n, c in zip(names, o, strict=True)})
             for o in orders
         )
-        return [read(leaf, rows, scope).matrix for scope in scopes]
+        return [read(leaf, rows, scope) for scope in scopes]
     if leaf.reads in ("labels", "pairs"):
         raise leaf.call.error(
             "flip() changes the signs of one column of differences.",
             "Write mean(after - before) | flip().",
         )
-    if leaf.reads != "successes":
-        return [2 * about - values.matrix]
     # `after > before` mirrors to `before > after`, so a tie counts for neither side.
-    turned = tuple(_turned(expr) for expr in leaf.columns)
-    return [read(replace(leaf, columns=turned), rows).matrix if all(turned) else 1 - values.matrix]  # type: ignore[arg-type]
+    turned = tuple(filter(None, map(_turned, leaf.columns)))
+    if leaf.reads != "successes" or len(turned) < len(leaf.columns):
+        return []
+    return [read(replace(leaf, columns=turned), rows)]
 
 
 def _turned(expr: Expr) -> Expr | None:

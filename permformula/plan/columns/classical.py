@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from permformula.arrays import Array
 from permformula.language.syntax import Expr, as_call, unbracketed
-from permformula.plan.study import Setup, Study
+from permformula.plan.columns.setup import Setup
+from permformula.plan.columns.study import Study
 from permformula.statistics import comparisons
 from permformula.statistics.classical import binomial_tails
 from permformula.statistics.quantity import Classical, Quantity
@@ -33,7 +34,7 @@ def classical_test(study: Study, setup: Setup, quantity: Quantity) -> Classical 
     )
 
     def test() -> tuple[str, Array]:
-        inputs = study.inputs(setup)
+        inputs = setup.inputs()
         if setup.shares is not None:
             counts = setup.sample.sampler.units.cases
             return "exact binomial test", binomial_tails(counts[1], counts.sum(), setup.shares[1])

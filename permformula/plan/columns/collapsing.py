@@ -28,15 +28,6 @@ class Collapsed(Arrangement):
     kind_of_unit: Array | None = None  # units of one kind have equal values, in whatever group
 
 
-def can_collapse(layout: Layout, context: Context) -> bool:
-    scheme = context.scheme
-    plain_design = (
-        not (layout.within or layout.cluster or scheme.block or scheme.arg("p"))
-        and context.draws is None
-    )
-    return plain_design and scheme.name in ("shuffle", "resample", "jackknife", "none")
-
-
 def _codes(columns: list[Array], most: float) -> Array | None:
     """Equal for equal rows; None as soon as there prove to be more than `most` different ones."""
     codes = np.zeros(len(columns[0]), np.int64)

@@ -9,8 +9,9 @@ import numpy as np
 
 from permformula.errors import listing
 from permformula.language.syntax import Expr, Name, as_call, is_dot, unbracketed
+from permformula.plan.columns.setup import Setup
+from permformula.plan.columns.study import Piece, Study
 from permformula.plan.story import Story, restrictions, rows_redrawn, sized
-from permformula.plan.study import Piece, Setup, Study
 from permformula.statistics.combine import REDUCERS
 from permformula.statistics.quantity import Quantity
 

@@ -7,8 +7,9 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.errors import counted, listing
 from permformula.language.syntax import Expr, as_call
+from permformula.plan.columns.leaves import Leaf
+from permformula.plan.columns.values import Values
 from permformula.plan.context import Context
-from permformula.plan.leaves import Leaf, Values
 from permformula.plan.settings import numbers
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Units

@@ -14,13 +14,14 @@ from permformula.data.column import Column
 from permformula.data.expressions import evaluate
 from permformula.data.functions import crossed
 from permformula.language.syntax import Expr, as_call, is_dot, unbracketed
+from permformula.plan.columns.leaves import Leaf, find_leaves
+from permformula.plan.columns.mixed import is_mixed, mixed_part
+from permformula.plan.columns.questions import check_scheme, parts_of
+from permformula.plan.columns.study import Piece, Study
+from permformula.plan.columns.values import read
 from permformula.plan.context import Context, Rows, Subset, TooLittleError, patterns
-from permformula.plan.leaves import Leaf, find_leaves, read
-from permformula.plan.mixed import is_mixed, mixed_part
 from permformula.plan.part import Part, spoiled, windows
-from permformula.plan.questions import check_scheme, parts_of
 from permformula.plan.statistic import build
-from permformula.plan.study import Piece, Study
 
 
 def plan_columns(context: Context) -> tuple[Context, list[Part]]:
@@ -158,5 +159,5 @@ def _parts(
             if alone and len(alike) == 1:
                 raise
             cases = len(study.rows.spelled(rows))
-            parts.append(spoiled(*study.labelled(piece, ("",)), cases, subset, error))
+            parts.append(spoiled(study.labelled(piece, ("",)), cases, subset, error))
     return parts

@@ -1,0 +1,42 @@
+"""Helpers for showing a resample as a table."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from permformula.arrays import Array
+from permformula.data.scope import Scope
+from permformula.language.syntax import Expr, is_dot
+from permformula.plan.context import Rows
+
+
+def table_of(
+    rows: Rows, used: Array | None, exprs: Iterable[Expr], by_case: bool = True
+) -> pd.DataFrame:
+    """The rows in use. Values that come from outside the table get columns of their own."""
+    table, used = rows.context.scope.table, rows.spelled(used)
+    frame = (
+        table.frame.iloc[used]
+        if table and table.length == rows.length
+        else pd.DataFrame(index=used)
+    )
+    frame = frame.rename(columns=str).reset_index(drop=True)
+    for expr in exprs:
+        if not is_dot(expr) and not sources([expr], rows.context.scope):
+            frame[expr.label] = rows.column(expr).take(used).shown()
+    if rows.counts is not None and by_case:
+        frame[rows.context.spec.steps["counts"].args["column"].label] = 1
+    return frame
+
+
+def sources(exprs: Iterable[Expr], scope: Scope) -> list[str]:
+    return list(
+        dict.fromkeys(name for expr in exprs for name in expr.names if scope.is_column(name))
+    )
+
+
+def with_moved(frame: pd.DataFrame, columns: Iterable[str], taken: Array) -> pd.DataFrame:
+    return frame.assign(
+        **{name: frame[name].array.take(taken.astype(np.int64)) for name in columns}
+    )
