@@ -145,7 +145,7 @@ class Result:
         return gallery(self._outcome, [self.sample(i) for i in range(count)])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """So that a result can come back from another process. Plain pickle cannot carry closures."""
+        """Lets a result come back from another process; plain pickle cannot carry closures."""
         import cloudpickle
 
         return _unpickled, (cloudpickle.dumps((self.formula, self.seed, self._outcome)),)

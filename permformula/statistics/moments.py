@@ -43,7 +43,7 @@ def moments(sample: Sample, data: Centred) -> Moments:
 
 
 def pooled_moments(sample: Sample, data: Centred) -> Moments:
-    """Only the sum of the groups' squares is right. A permutation keeps the total, so it needs none."""
+    """With the groups' squares pooled. A permutation keeps their total, so none are resampled."""
     if not sample.sampler.permutes:
         return moments(sample, data)
     noise, counts = sum_noise(sample, data)[0], sample.sampler.units.counts

@@ -53,6 +53,7 @@ def mixed_part(study: Study) -> Part:
         or any(read_draw(call)[2] for call in calls)
         or study.leaves[0].reads == "labels"
         or study.rows.by
+        or study.rows.counts is not None
     ):
         raise expr.error(
             "This mixes drawn and fixed columns in a way that is not supported.",

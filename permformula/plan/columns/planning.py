@@ -71,7 +71,7 @@ def _without_pairwise(context: Context) -> tuple[Context, bool]:
     """Outermost, it is the two-group analysis of each pair, adjusted by Holm."""
     spec, test = context.spec, context.settings.test
     call = as_call(unbracketed(spec.statistic), "pairwise")
-    if not call or len(call.children) != 1 or not spec.groups:
+    if not call or len(call.children) != 1 or not spec.groups or spec.presentation:
         return context, False
     method = spec.steps["adjust"].args.get("method") if "adjust" in spec.steps else None
     if test and method and test.adjustment in ("maxT", "minP"):

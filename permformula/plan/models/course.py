@@ -121,7 +121,8 @@ def spoken_of(
     else:
         study = with_columns_shuffled(study, draws)
     if kind == "rsquared" and len(touched) == len(terms):
-        return study, target, study.measures(target).r_squared(target.hypothesis)
+        measure = study.measure(call.call("rsquared"))
+        return study, target, measure(study.measures(target), target.hypothesis)
     if len(target.hypothesis.tested) == 1 and study.shuffles and kind != "anova":
         target = targets.coefficient(target.hypothesis.columns[0], call)
         return study, target, study.measures(target).coefficient(target.hypothesis, robust=False)
