@@ -1,6 +1,7 @@
 """The error that every problem with a formula or its data raises."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -34,6 +35,12 @@ class FormulaError(ValueError):
     def __str__(self) -> str:
         place = self.span.underlined() if self.span else ""
         return "\n".join(part for part in (self.cause, place, self.fix) if part)
+
+    def _render_traceback_(self) -> list[str]:
+        """In a notebook, the message is the whole story, unless a user's function failed."""
+        if self.__cause__:
+            return "".join(traceback.format_exception(self)).splitlines()
+        return f"FormulaError: {self}".splitlines()
 
 
 def listing(items: Iterable[object], joint: str = "and", most: int = 12) -> str:

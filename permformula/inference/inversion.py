@@ -69,15 +69,26 @@ def invert(
         return limit(-1), limit(1)
 
 
-def balance_point(shifted: Shifted, low: float, high: float) -> float:
-    """The middle of the shifts that leave no effect; for ranks, the Hodges-Lehmann estimate."""
-    from scipy.optimize import bisect
+def balance_point(shifted: Shifted, guess: float, scale: float, engine: Engine) -> float:
+    """The shift that leaves the data in the middle of its null distribution.
+
+    For ranks this is the Hodges-Lehmann estimate; in uneven blocks, the effect inside them.
+    """
+    from scipy.optimize import brentq
 
     def effect(shift: float, leaning: int) -> float:
         trial = shifted(shift)[0]
-        gap = trial.observed[0] - trial.centre[0]
-        return leaning if abs(gap) <= trial.tolerance[0] else gap
+        centre = trial.centre[0]
+        if np.isnan(centre):
+            centre = np.nanmedian(engine.collect(trial.null_node, min(trial.resamples, 2000)))
+        gap = trial.observed[0] - centre
+        return gap if abs(gap) > trial.tolerance[0] else leaning * 1e-300
 
-    return (
-        sum(bisect(effect, low, high, (leaning,), 1e-13 * (high - low)) for leaning in (-1, 1)) / 2
-    )
+    for reach in scale * 4.0 ** np.arange(20):
+        if effect(guess - reach, -1) > 0 > effect(guess + reach, 1):
+            ends = (guess - reach, guess + reach)
+            return (
+                sum(brentq(effect, *ends, (lean,), 1e-12 * scale, maxiter=500) for lean in (-1, 1))
+                / 2
+            )
+    return guess

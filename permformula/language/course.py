@@ -11,7 +11,7 @@ from dataclasses import replace
 from permformula.language.arguments import bind
 from permformula.language.mistakes import refuse_foreign_call
 from permformula.language.redraws import DRAWS, RANDOM
-from permformula.language.spec import FollowUp, Inner, Presentation, Spec, Step
+from permformula.language.spec import FollowUp, Inner, Spec, Step
 from permformula.language.steps import with_steps
 from permformula.language.syntax import Call, Expr, Literal, Name, as_call, unbracketed
 from permformula.language.templates import OWN_WORDS, is_template, read_template
@@ -101,7 +101,7 @@ def _combine(body: Expr, repeated: bool) -> Spec:
         return spec
     assert isinstance(outer, Call) and spec.presentation
     kind = outer.function if outer.function == "[" or not outer.is_operator else "result"
-    return replace(spec, presentation=Presentation(kind, keeps_quiet=spec.presentation.keeps_quiet))
+    return replace(spec, presentation=replace(spec.presentation, kind=kind))
 
 
 def _templates(expr: Expr) -> list[Call]:

@@ -62,7 +62,9 @@ def with_columns_drawn(spec: Spec, response: Expr) -> Spec:
     if right and (again or len(right) < len(spec.groups)):
         raise right[0].error(
             "Drawing these labels would change the sizes of the groups.",
-            "Redraw the response instead: shuffle(y) ~ a + b, or shuffle(y, groups = b) ~ a + b.",
+            "Redraw the response instead: resample(y) ~ g."
+            if again
+            else "Write shuffle(y) ~ a + b, or shuffle(y, groups = b) ~ a + b.",
         )
     if again and [args.get("within", call).key] == [group.key for group in spec.groups]:
         return _schemed(spec, Step("resample", call))

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from permformula.data.expressions import evaluate
 from permformula.data.scope import Scope
+from permformula.errors import suggestion
 from permformula.language.spec import FollowUp
 from permformula.plan.naming import column_name
 from permformula.plan.outcome import Outcome, outcome
@@ -37,6 +39,14 @@ def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
         "upper": again.columns["high"],
         "level": options.level,
     }
-    return pd.DataFrame(
+    table = pd.DataFrame(
         columns | {"method": options.method, "estimate": again.columns["statistic"]}
     )
+    if not (chosen := line.step.args.get("parm")):
+        return table
+    wanted = evaluate(chosen, scope).as_labels().shown().tolist()
+    if unknown := [name for name in wanted if name not in names]:
+        raise chosen.error(
+            f"The result has no {unknown[0]}.", suggestion(str(unknown[0]), names, "names")
+        )
+    return table[table.name.isin(wanted)].reset_index(drop=True)

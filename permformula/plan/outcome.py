@@ -20,7 +20,7 @@ from permformula.errors import FormulaError
 from permformula.inference import intervals
 from permformula.inference.exact import listed
 from permformula.inference.intervals import Estimated
-from permformula.inference.inversion import invert
+from permformula.inference.inversion import balance_point, invert
 from permformula.inference.testing import KEPT, Tested, test
 from permformula.inference.trial import Trial
 from permformula.plan import naming
@@ -275,17 +275,13 @@ def _estimated(parts: Sequence[Part], context: Context, engine: Engine) -> list[
 def _inverted(part: Part, context: Context, engine: Engine) -> Array:
     inversion, settings = part.inversion, context.settings
     assert inversion and settings.interval and settings.test
-    with np.errstate(all="ignore"):
-        estimates = inversion.estimates()
-        limits = [
-            invert(
-                partial(inversion.shifted, row),
-                estimate,
-                inversion.scales[row],
-                settings.interval.level,
-                settings.test,
-                engine,
-            )
-            for row, estimate in enumerate(estimates)
-        ]
-    return np.vstack([estimates, np.transpose(limits)])
+    level, options, found = settings.interval.level, settings.test, []
+    for row, (estimate, scale) in enumerate(
+        zip(inversion.estimates, inversion.scales, strict=True)
+    ):
+        shifted = partial(inversion.shifted, row)
+        with np.errstate(all="ignore"):
+            if inversion.are_guesses:
+                estimate = balance_point(shifted, estimate, scale, engine)
+            found.append((estimate, *invert(shifted, estimate, scale, level, options, engine)))
+    return np.transpose(found)

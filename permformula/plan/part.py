@@ -66,8 +66,9 @@ class Inversion:
     shifted: Callable[
         [int, float], tuple[Trial, Exact | None]
     ]  # for a row, with this effect taken out
-    estimates: Callable[[], Array]
-    scales: Array
+    estimates: Array
+    scales: Array  # guesses at half the intervals' widths
+    are_guesses: bool  # the estimates must be found from the test itself
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,23 +28,16 @@ def prepared(spec: Spec, scope: Scope) -> tuple[Context, list[Part]]:
     assert spec.presentation
     if spec.presentation.kind != "data":
         return plan(spec, scope)
-    # `resample(D)` or `shuffle(x)` alone: plan a count of its rows, only to draw one sample.
+    # `resample(D)` or `shuffle(x)` alone: plan a sum of its row numbers, only to draw one sample.
     name = spec.table
     assert name
-    rows = name.call(":", Literal(name.span, 1.0), name.call("nrow", name))
-    if _is_vector(name, scope):
-        spec, rows = (
-            replace(spec, table=None),
-            name.call(":", Literal(name.span, 1.0), name.call("length", name)),
-        )
-    return plan(
-        replace(
-            spec,
-            statistic=name.call("length", rows),
-            presentation=Presentation("data", {"of": name}),
-        ),
-        scope,
-    )
+    is_vector = _is_vector(name, scope)
+    size = len(evaluate_column(name, scope)) if is_vector else scope.table_called(name).length
+    rows = name.call(":", Literal(name.span, 1.0), Literal(name.span, float(size)))
+    if not size:
+        raise name.error("There is nothing to draw from.")
+    spec = replace(spec, statistic=name.call("sum", rows), table=None if is_vector else name)
+    return plan(replace(spec, presentation=Presentation("data", {"of": name})), scope)
 
 
 def _is_vector(name: Expr, scope: Scope) -> bool:
@@ -142,7 +135,7 @@ def _tally(
     scope: Scope,
 ) -> Any:
     options, rows = presentation.options, len(values) // max(1, len(groups))
-    counts = "format" not in options or settings.word(options["format"], scope, "format") == "count"
+    counts = "format" not in options or settings.word(options["format"], scope, "format")[0] == "c"
     margins = "margins" in options and settings.flag(options["margins"], scope, "margins")
     levels = [name.removesuffix(f".{groups[0]}") for name in names[:rows]] if groups else names
     joint = settings.flag(options["joint"], scope, "joint")

@@ -16,6 +16,7 @@ from permformula.plan.columns.planning import plan_columns
 from permformula.plan.columns.typed import with_typed_counts
 from permformula.plan.context import Context
 from permformula.plan.part import Part, check_size
+from permformula.plan.recomputed import needs_recomputing, recomputed
 from permformula.plan.settings import settings
 from permformula.statistics.quantity import Quantity
 
@@ -34,11 +35,19 @@ def _planned(
     spec, scope = with_typed_counts(spec, scope.using(spec.table))
     context = Context(spec, scope, settings(spec, scope), _inner, draws, streams)
     with np.errstate(all="ignore"):
-        if not spec.model:
-            return plan_columns(context)
-        from permformula.plan.models.planning import plan_model
+        if spec.model:
+            from permformula.plan.models.planning import plan_model
 
-        return context, plan_model(context)
+            parts = plan_model(context)
+        else:
+            context, parts = plan_columns(context)
+        if needs_recomputing(context):
+            parts = [recomputed(parts[0], context, _planned_again)]
+    return context, parts
+
+
+def _planned_again(context: Context) -> list[Part]:
+    return _planned(context.spec, context.scope, None, iter(range(2**40)))[1]
 
 
 def _inner(spec: Spec, outer: Context) -> Quantity:

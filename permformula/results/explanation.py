@@ -96,6 +96,7 @@ def setting(context: Context, parts: list[Part]) -> Lines:
         sizes = [f"{name}: {size:,}" for name, size in story.groups]
         data += f" ({', '.join(sizes)})" if len(sizes) <= 8 else f" in {len(sizes):,} groups"
     data += "".join(f", where {condition.label}" for condition in spec.conditions)
+    data += " for each pair" * any(part.labels.pair for part in parts)
     if "by" in spec.steps:
         data += f" for each {spec.steps['by'].args['column'].label}"
     by_level = [{p.left_out for p in own} for _, own in groupby(parts, lambda part: part.labels.by)]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from permformula.errors import counted
+from permformula.inference.options import TestOptions
 from permformula.plan.outcome import Outcome
 from permformula.plan.story import big
 from permformula.results import explanation
@@ -139,21 +140,29 @@ def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
 
 
 def _warnings(outcome: Outcome, row: dict[str, Any]) -> list[str]:
-    options = outcome.context.settings.test
-    if options and row["resamples"] < 1 / options.alpha:
+    options, exact = outcome.context.settings.test, bool(outcome.live[0].exact)
+    if options and options.plus_one and row["resamples"] < 1 / options.alpha:
         return [
-            f"With only {row['resamples']} {noun(outcome.context, bool(outcome.live[0].exact))}, "
+            f"With only {row['resamples']} {noun(outcome.context, exact)}, "
             f"no p-value can be below {options.alpha:g}."
         ]
+    if outcome.estimated and row["low"] == row["high"]:
+        return ["The resamples hardly vary, so this interval cannot show the real uncertainty."]
     return []
 
 
 def _several(outcome: Outcome, report: Report) -> Report:
     context, columns, options = outcome.context, outcome.columns, outcome.context.settings.test
     rows, lines, notes = list(range(len(outcome.terms))), list(report.lines), list(report.notes)
-    most = big(max(columns["resamples"].tolist()))
-    exact = all(part.exact for part in outcome.live)
-    lines.append(("How many", f"{'all ' * exact}{most} {noun(context, exact)}"))
+    ran = np.flatnonzero(outcome.live_row >= 0)
+    totals, exact = (
+        set((columns["resamples"] + columns["undefined"])[ran].tolist()),
+        {bool(p.exact) for p in outcome.live},
+    )
+    if len(totals) == len(exact) == 1:
+        lines.append(
+            ("How many", f"{'all ' * all(exact)}{big(max(totals))} {noun(context, all(exact))}")
+        )
     if len(rows) > MOST_ROWS:
         rows = (
             np.lexsort((columns["pvalue"], columns["pvalue_adjusted"])).tolist()
@@ -179,41 +188,26 @@ def _several(outcome: Outcome, report: Report) -> Report:
         lines.append(("Intervals", explanation.interval_method(context)))
     if outcome.estimated:
         table["std. error"] = [shown(columns["standard_error"][i], 3) for i in rows]
-    if not options:
-        return Report(report.title, report.formula, lines, table, notes)
-    pvalues = {"p-value": columns["pvalue"], "adjusted": columns["pvalue_adjusted"]}
-    pvalues |= {"Welch's t": outcome.welch[0]} if outcome.welch else {}
-    pvalues |= {"classical": outcome.classical[1]} if outcome.classical else {}
-    table["extreme"] = [big(count) for count in columns["extreme"][rows].tolist()]
-    table |= {
-        name: [shown_p(values[i], options.alpha) for i in rows] for name, values in pvalues.items()
-    }
-    table["verdict"] = [
-        ""
-        if np.isnan(columns["pvalue"][i])
-        else "reject"
-        if columns["reject"][i]
-        else "do not reject"
-        for i in rows
-    ]
-    before, after = (
-        np.count_nonzero(pvalues[name] < options.alpha) for name in ("p-value", "adjusted")
-    )
+    if options:
+        lines, table = (
+            lines + _rules(outcome, options, exact),
+            table | _test_columns(outcome, options, rows),
+        )
+        notes.insert(0, _summary(outcome, options))
+    return Report(report.title, report.formula, lines, table, notes)
+
+
+def _rules(outcome: Outcome, options: TestOptions, exact: set[bool]) -> Lines:
+    sampled = "(extreme + 1) / (resamples + 1)" if options.plus_one else "extreme / resamples"
     rule = (
-        "extreme / all"
-        if exact
-        else "(extreme + 1) / (resamples + 1)"
-        if options.plus_one
-        else "extreme / resamples"
+        f"extreme / all where exact, else {sampled}"
+        if len(exact) > 1
+        else "extreme / all"
+        if all(exact)
+        else sampled
     )
-    lines.append(("p-values", f"{rule}; extreme means {_direction(outcome)}"))
-    lines += [("Classical", outcome.classical[0])] if outcome.classical else []
-    lines += (
-        [("Welch's t", "on the same shuffles; safer if spreads differ too")]
-        if outcome.welch
-        else []
-    )
-    if not exact:
+    lines = [("p-values", f"{rule}; extreme means {_direction(outcome)}")]
+    if not all(exact):
         error = math.sqrt(options.alpha * (1 - options.alpha) / outcome.trials[0].resamples)
         lines.append(
             (
@@ -221,14 +215,38 @@ def _several(outcome: Outcome, report: Report) -> Report:
                 f"Monte Carlo error {shown(error, 2)} for a p-value near {options.alpha:g}",
             )
         )
-    summary = (
-        f"{before:,} of {len(outcome.terms):,} differ at the {percent(options.alpha)} level; "
-        f"{after:,} after adjusting for "
-        f"{counted(len(outcome.terms), 'test')} ({ADJUSTMENTS[options.adjustment]}). "
-        + (
-            "The verdicts follow the adjusted p-values."
-            if options.adjusts_verdict
-            else "The verdicts are unadjusted; add | adjust() to change that."
-        )
+    lines += [
+        ("Welch's t", "also shuffled, where sizes differ; safer if spreads differ too")
+    ] * bool(outcome.welch)
+    return lines + ([("Classical", outcome.classical[0])] if outcome.classical else [])
+
+
+def _test_columns(outcome: Outcome, options: TestOptions, rows: list[int]) -> dict[str, list[str]]:
+    columns = outcome.columns
+    table = {"extreme": list(map(big, columns["extreme"][rows].tolist()))}
+    if len(set(columns["resamples"].tolist())) > 1:
+        table["of"] = list(map(big, columns["resamples"][rows].tolist()))
+    pvalues = {"p-value": columns["pvalue"], "adjusted": columns["pvalue_adjusted"]}
+    pvalues |= {"Welch's t": outcome.welch[0]} if outcome.welch else {}
+    pvalues |= {"classical": outcome.classical[1]} if outcome.classical else {}
+    for name, values in pvalues.items():
+        table[name] = ["" if np.isnan(p) else shown_p(p, options.alpha) for p in values[rows]]
+    verdicts = np.where(columns["reject"], "reject", "do not reject")
+    return table | {"verdict": np.where(np.isnan(columns["pvalue"]), "", verdicts)[rows].tolist()}
+
+
+def _summary(outcome: Outcome, options: TestOptions) -> str:
+    raw, adjusted = outcome.columns["pvalue"], outcome.columns["pvalue_adjusted"]
+    before, after, tests = map(
+        int, map(np.sum, (raw < options.alpha, adjusted < options.alpha, raw == raw))
     )
-    return Report(report.title, report.formula, lines, table, [summary, *notes])
+    verdicts = (
+        "follow the adjusted p-values"
+        if options.adjusts_verdict
+        else "are unadjusted; add | adjust() to change that"
+    )
+    return (
+        f"{before:,} of {tests:,} differ at the {percent(options.alpha)} level; {after:,} after "
+        f"adjusting for {counted(tests, 'test')} ({ADJUSTMENTS[options.adjustment]}). "
+        f"The verdicts {verdicts}."
+    )

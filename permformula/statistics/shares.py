@@ -80,13 +80,14 @@ def chi_square(inputs: Inputs, p: tuple[float, ...] = ()) -> Quantity:
 @statistic("tally", "tally of {y}", "labels", options={"format": "count", "joint": True})
 def tally(inputs: Inputs, format: str, joint: bool) -> Quantity:
     """Shares are of the whole table if it is `joint`, and otherwise of each group."""
-    if format not in ("count", "proportion", "percent"):
+    spelled = [name for name in ("count", "proportion", "percent") if name.startswith(format)]
+    if len(spelled) != 1:
         raise UnfitError(f'There is no format "{format}".', "Use count, proportion or percent.")
 
     def cells(counts: Array) -> Array:
-        if format != "count":
+        if spelled != ["count"]:
             counts = counts / counts.sum(axis=(1, 2) if joint else 2, keepdims=True)
-        counts = counts[:, :, : len(inputs.levels)] * (100 if format == "percent" else 1)
+        counts = counts[:, :, : len(inputs.levels)] * (100 if spelled == ["percent"] else 1)
         return counts.reshape(len(counts), -1, counts.shape[-1])
 
     items = tuple(f"{a}.{g}" if g else a for g in inputs.group_names for a in inputs.levels)

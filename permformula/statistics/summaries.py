@@ -68,7 +68,7 @@ def total(inputs: Inputs) -> Quantity:
     )
 
 
-@statistic("length", "number of rows")
+@statistic("length", "number of rows", "presence")
 def length(inputs: Inputs) -> Quantity:
     node = Node(np.multiply, inputs.sample.sizes, np.ones(len(inputs.y)))
     return Quantity(node, "group", inputs.group_names, is_linear=True)

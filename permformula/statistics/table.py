@@ -12,7 +12,7 @@ from permformula.schemes.sample import Sample
 from permformula.statistics.centring import Centred, centred
 from permformula.statistics.quantity import Quantity
 
-Reads = Literal["numbers", "successes", "labels", "ranks", "pairs"]
+Reads = Literal["numbers", "successes", "labels", "ranks", "pairs", "presence"]
 
 
 @dataclass(frozen=True, eq=False)

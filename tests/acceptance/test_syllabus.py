@@ -241,3 +241,36 @@ def test_matching_by_chance():
     tea = {"truth": list("mmmmtttt"), "guess": list("mmmtmttt")}
     result = pf.run('do(20000) * prop(~ shuffle(guess) == truth) | test("greater")', tea, rng=1)
     assert (result.statistic, result.pvalue) == pytest.approx((0.75, 17 / 70), abs=0.01)
+
+
+def test_whole_column_functions_see_each_resampled_table():
+    fits = pf.run(
+        "do(6) * lm(scale(length) ~ scale(width), data = resample(KidsFeet))", FEET, rng=1
+    )
+    twin = pf.run("do(6) * cor(length ~ width, data = resample(KidsFeet))", FEET, rng=1)
+    assert fits.replicates["scale.width."].tolist() == pytest.approx(twin.bootstrap_distribution)
+    assert fits.confidence_interval.low.iloc[1] == pytest.approx(twin.confidence_interval.low)
+    centred = pf.run(
+        "do(6) * mean(~ length - mean(length), data = resample(KidsFeet))", FEET, rng=1
+    )
+    assert centred.bootstrap_distribution == pytest.approx([0] * 6, abs=1e-12)
+
+
+def test_anova_tests_the_sequential_f_that_it_shows():
+    result = pf.run("do(300) * anova(lm(length ~ shuffle(sex) + width))", FEET, rng=1)
+    assert result.statistic == pytest.approx(pf.run("anova(lm(length ~ sex + width))", FEET).F[0])
+    assert result.null_distribution == pytest.approx(
+        result.replicates.query("source == 'sex'").F.tolist()
+    )
+
+
+def test_shares_of_labels():
+    assert pf.run('prop1(~ sex, success = "G")', FEET) == pytest.approx(20 / 40)
+    assert pytest.approx(2000 / 39) == pf.run('tally(~ sex, format = "perc")', FEET).B
+    assert pf.run("perc(~ sex)", FEET) == pytest.approx(2000 / 39)
+
+
+def test_one_draw_with_no_summary():
+    assert sorted(pf.run("shuffle(length)", FEET)) == sorted(FEET.length)
+    assert pf.run("sample(KidsFeet, 5)", FEET).name.isin(FEET.name).sum() == 5
+    assert pf.run("rflip(10)")[["heads", "tails"]].sum() == 10

@@ -15,6 +15,9 @@ CARS = pf.dataset("mtcars")
         "median(mpg) ~ am | shuffle(999)",
         "t(mpg) ~ am | shuffle(999)",
         "mean(mpg) ~ am | shuffle(999, within=vs)",
+        "mean(mpg) ~ am | shuffle(999, within=cyl)",
+        "median(mpg) ~ am | shuffle(999, within=cyl)",
+        "coef(wt) ~ lm(mpg ~ wt) | shuffle(999, within=cyl)",
         "mean(mpg) | flip(999)",
         "t(mpg) | flip(999)",
         "slope(mpg) ~ wt | shuffle(999)",
@@ -32,6 +35,17 @@ def test_an_inverted_interval_holds_exactly_what_the_test_keeps(formula):
         for value in (low - step, low + step, high - step, high + step)
     )
     assert list(tested) == [True, False, False, True]
+
+
+@pytest.mark.parametrize("statistic", ["mean(y) ~ g", "t(y) ~ g", "coef(g) ~ lm(y ~ g)"])
+def test_uneven_blocks_give_the_effect_inside_them(statistic):
+    block, g = np.repeat([0, 1], 20), np.repeat([0, 1, 0, 1], [15, 5, 5, 15])
+    data = {"block": block, "g": g, "y": 20 * block + g + np.random.default_rng(0).normal(size=40)}
+    found = pf.run(f"{statistic} | shuffle(within=block) | confint()", data, rng=1)
+    adjusted = pf.run("coef(g) ~ lm(y ~ g + block) | shuffle() | confint()", data, rng=1)
+    assert [found.statistic, *found.confidence_interval] == pytest.approx(
+        [adjusted.statistic, *adjusted.confidence_interval], abs=0.05
+    )
 
 
 def test_too_few_arrangements_bound_nothing():

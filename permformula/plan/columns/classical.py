@@ -40,7 +40,7 @@ def classical_test(study: Study, setup: Setup, quantity: Quantity) -> Classical 
             return "exact binomial test", binomial_tails(counts[1], counts.sum(), setup.shares[1])
         if groups > 1 and (name == "prop" or ranked):
             names = (
-                ("z test", "chi-square test")
+                ("z test, with no continuity correction", "chi-square test")
                 if name == "prop"
                 else ("Wilcoxon z test", "Kruskal-Wallis test")
             )

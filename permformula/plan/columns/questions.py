@@ -7,10 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from permformula.arrays import Array
 from permformula.engine.graph import Node, as_observed, evaluate
 from permformula.inference.exact import Exact, listed
-from permformula.inference.inversion import balance_point
 from permformula.inference.trial import Trial
 from permformula.language.syntax import as_call, unbracketed
 from permformula.plan.columns.classical import classical_test, plain_summary
@@ -42,6 +40,10 @@ def check_scheme(study: Study) -> None:
             "Write mean(after - before) | flip(). With a row for each measurement, "
             "write shuffle(within=id).",
         )
+    many_quantiles = [own for own in study.leaves if len(own.options.get("probs", ())) > 1]
+    if many_quantiles and spec.groups and "each" not in spec.statistic.functions:
+        fix = "Write c(quantile(y, 0.1), quantile(y, 0.9)) ~ g."
+        raise many_quantiles[0].call.error("Groups are compared by one quantile at a time.", fix)
     one_table = (
         len({e.key for own in study.leaves for e in own.columns}) == 1 and len(study.names) == 1
     )
@@ -194,24 +196,9 @@ def _inversion(study: Study, piece: Piece) -> Inversion:
         trial = trial_of(quantity, own.sample.sampler, context)
         return trial, exact_method(trial, context)
 
-    def estimates() -> Array:
-        if not study.is_ranked:
-            return as_observed((quantity.effect or quantity).node).ravel()
-        reach = np.ptp(y) + scale
-        return np.array(
-            [
-                balance_point(
-                    lambda shift: (
-                        Trial(_at_null(study, piece, shift)[1], setup.sample.sampler, 1),
-                        None,
-                    ),
-                    -reach,
-                    reach,
-                )
-            ]
-        )
-
-    return Inversion(shifted, estimates, np.array([3 * scale]))
+    estimate = 0.0 if study.is_ranked else as_observed((quantity.effect or quantity).node)
+    uneven = quantity.neutral is None and setup.layout.within is not None
+    return Inversion(shifted, np.ravel(estimate), np.array([3 * scale]), study.is_ranked or uneven)
 
 
 def _needs_welch(study: Study, setup: Setup) -> bool:

@@ -63,6 +63,8 @@ def read(leaf: Leaf, rows: Rows, scope: Scope | None = None) -> Values:
 def _converted(
     leaf: Leaf, column: Column, expr: Expr, rows: Rows
 ) -> tuple[Array, Column | None, str]:
+    if leaf.reads == "presence":
+        return np.where(column.missing, np.nan, 0.0), None, ""
     if leaf.reads == "successes":
         values, success = _successes(leaf, column, expr, rows.context.scope)
         return values, None, success

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -114,12 +114,23 @@ def spoken_of(
         targets.of_terms(touched, 3, call),
         getattr(study.context.spec.presentation, "kind", ""),
     )
-    if len(draws) == 1 and (keys == {""} or all(term <= keys for term in touched)):
-        study = replace(
-            study, method="manly" if "" in keys else "draper_stoneman"
-        )  # needs no refits
+    is_sequential = kind == "anova" and touched != terms[-1:]
+    if (
+        len(draws) == 1
+        and (keys == {""} or all(term <= keys for term in touched))
+        and not is_sequential
+    ):
+        study = replace(study, method="manly" if "" in keys else "draper_stoneman")  # no refits
     else:
         study = with_columns_shuffled(study, draws)
+    if is_sequential:
+        each = [targets.of_terms([term], 1, call) for term in touched]
+        sequential = partial(study.measure(call.call("anova")), study.measures())
+        return (
+            study,
+            target,
+            combine.joined([sequential(t.hypothesis) for t in each], [t.name for t in each]),
+        )
     if kind == "rsquared" and len(touched) == len(terms):
         measure = study.measure(call.call("rsquared"))
         return study, target, measure(study.measures(target), target.hypothesis)

@@ -39,6 +39,11 @@ def tell(study: ModelStudy, targets: list[Target], measure: str = "") -> Story:
         [terms.label(own) for own in terms.terms if own not in targets[0].terms] if targets else []
     )
     adjusted = f", given {listing(others) if len(targets) == 1 else 'the others'}" * bool(others)
+    moved = (
+        listing(map(terms.label, targets[0].terms))
+        if context.spec.presentation and targets
+        else term
+    )
     method = (
         "flip"
         if scheme.name == "flip"
@@ -49,7 +54,7 @@ def tell(study: ModelStudy, targets: list[Target], measure: str = "") -> Story:
     redrawn = (
         rows_redrawn(scheme, False)
         if method == "cases"
-        else _MOVED[method].format(term=term, y=y) + restrictions(scheme)
+        else _MOVED[method].format(term=moved, y=y) + restrictions(scheme)
     )
     if study.redrawn:
         redrawn = "each column in shuffle() is shuffled on its own, and the model is refitted"
@@ -62,6 +67,10 @@ def tell(study: ModelStudy, targets: list[Target], measure: str = "") -> Story:
         f"In a model, {p.text} means just {p.args[0].text}; the power is I({p.text})."
         for p in terms.idle_powers
     ]
+    if scheme.name == "shuffle" and not terms.intercept:
+        notes.append(
+            "A shuffle keeps the mean, so with no intercept it can miss an effect; flip() does not."
+        )
     notes += [f"The success is {y} = {variables.success}."] * bool(variables.success)
     notes += [
         f"The reference level of {terms.variables[key].label} is {column.levels[0]}."

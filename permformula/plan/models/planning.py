@@ -190,11 +190,8 @@ def _inversion(study: ModelStudy, targets: list[Target]) -> Inversion:
         )
         return trial, exact_method(trial, study.context)
 
-    return Inversion(
-        shifted,
-        lambda: estimates,
-        np.where(errors > 0, 2.5 * errors, 1e-9 * (1 + np.abs(estimates))),
-    )
+    scales = np.where(errors > 0, 2.5 * errors, 1e-9 * (1 + np.abs(estimates)))
+    return Inversion(shifted, estimates, scales, are_guesses=study.quantity().neutral is None)
 
 
 def _course_part(study: ModelStudy) -> tuple[Part, tuple[str, ...]]:
@@ -232,6 +229,7 @@ def _course_part(study: ModelStudy) -> tuple[Part, tuple[str, ...]]:
         }:
             quantity = replace(quantity, neutral=None)
         items = quantity.items
+    items = quantity.items if len(quantity.items) > 1 else items
     if context.settings.inverts or getattr(context.settings.test, "null", None):
         raise context.spec.statistic.error(
             "A shuffled column tests only for no effect.",

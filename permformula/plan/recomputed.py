@@ -1,0 +1,96 @@
+"""A course line such as `lm(scale(y) ~ scale(x), data = resample(D))`.
+
+In R, `scale`, `rank`, `mean` and the like then see each resampled table. No sums can be prepared
+for that, so the plain line is planned again on every table: right, at a millisecond or two each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from permformula.arrays import Array
+from permformula.data.expressions import WHOLE_COLUMN
+from permformula.data.table import as_table
+from permformula.engine.graph import Node, as_observed
+from permformula.language.redraws import DRAWS, draws_in
+from permformula.language.spec import Inner
+from permformula.language.syntax import as_call
+from permformula.plan.context import Context, TooLittleError
+from permformula.plan.part import Evaluate, Part, trial_of
+from permformula.schemes.draws import Counts, Draw
+
+
+def needs_recomputing(context: Context) -> bool:
+    spec = context.spec
+    if not spec.presentation or not context.scheme.marked("rows"):
+        return False
+    response = spec.presentation.options.get("of")
+    exprs = (
+        [*spec.model.responses, spec.model.terms]
+        if spec.model
+        else [*filter(None, [response]), *spec.groups]
+    )
+    whole = [call for expr in exprs for call in expr.walk() if as_call(call, *WHOLE_COLUMN)]
+    draws_a_column = any(not expr.functions.isdisjoint(DRAWS) for expr in exprs)
+    others = any(isinstance(part, Inner) for part in spec.statistic.walk()) or "by" in spec.steps
+    if awkward := [call for call in whole if (draws_in(call) if draws_a_column else others)]:
+        fix = "Redraw the table, in a line with one call: mean(~ rank(y), data = resample(D))."
+        raise awkward[0].error("This cannot be worked out again in each resample.", fix)
+    return bool(whole) and not draws_a_column
+
+
+def recomputed(part: Part, context: Context, plan: Callable[[Context], list[Part]]) -> Part:
+    assert part.trial
+    quantity, sampler = part.trial.quantity, part.trial.sampler
+    spec = replace(context.spec, scheme=None, table=None, steps={}, conditions=(), infers=False)
+
+    def on_each(measure: Callable[[Part], Array], shape: tuple[int, ...], draw: Draw) -> Array:
+        counts = np.stack([draw.weights(group) for group in range(draw.groups)], axis=1)
+        found = np.full((len(counts), *shape), np.nan)
+        for b in range(len(counts)):
+            table = as_table(part.resampled(partial(_only, Counts(counts[b : b + 1]))))
+            try:
+                (plain,) = plan(
+                    replace(context, spec=spec, scope=replace(context.scope, table=table))
+                )
+            except TooLittleError:
+                continue
+            if (values := measure(plain)).shape == shape:  # otherwise a level was not drawn
+                found[b] = values
+        return found
+
+    def node(measure: Callable[[Part], Array]) -> Node:
+        read = partial(on_each, measure, measure(part).shape)
+        return Node(read, sampler, roundings=64, width=part.cases, cost=2e6, serial=True)
+
+    def report(evaluate: Evaluate) -> pd.DataFrame:
+        values, shown = evaluate(node(_reported)), _report(part)
+        table = pd.concat([shown] * len(values), ignore_index=True)
+        table[shown.select_dtypes("number").columns] = values.reshape(len(table), -1)
+        return table
+
+    quantity = replace(quantity, node=node(_observed), error=None, pivot=None)
+    return replace(part, trial=trial_of(quantity, sampler, context), report=part.report and report)
+
+
+def _only(draw: Draw, _: object) -> Draw:
+    return draw
+
+
+def _observed(part: Part) -> Array:
+    assert part.trial
+    return as_observed(part.trial.quantity.node)[0]
+
+
+def _report(part: Part) -> pd.DataFrame:
+    assert part.report
+    return part.report(as_observed)
+
+
+def _reported(part: Part) -> Array:
+    return _report(part).select_dtypes("number").to_numpy(float)
