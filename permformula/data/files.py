@@ -8,6 +8,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -95,51 +96,62 @@ def _header_row(rows: Sequence[Sequence[str]]) -> int:
 
 
 def _parsed(text: str, separator: str, name: str) -> pd.DataFrame:
-    stream = io.StringIO(text, newline=None)
     try:
-        top = list(islice(csv.reader(stream, delimiter=separator, skipinitialspace=True), _TOP))
-        if not any(cell.strip() for row in top for cell in row):
-            raise FormulaError(f"{name} is empty.")
-        stream.seek(0)
-        header = list(
-            islice(
-                csv.reader(stream, delimiter=separator, skipinitialspace=True), _header_row(top) + 1
-            )
-        )[-1]
-        frame = pd.read_csv(
-            stream,
-            sep=separator,
-            header=None,
-            names=range(max(map(len, top))),
-            index_col=False,
-            dtype=str,
-            skipinitialspace=True,
-            na_filter=False,
-        )
+        header, cells = _cells(text, separator, name, as_text=False)
+        marks = {
+            i: _marks(column.dropna().unique()) for i, column in cells.items() if _is_text(column)
+        }
+        if any(marks[i] and cells[i].str.contains(",").any() for i in marks):
+            # Some numbers have commas, so a point may mark thousands: judge every column anew.
+            header, cells = _cells(text, separator, name, as_text=True)
+            marks = {
+                i: _marks(column.dropna().unique())
+                for i, column in cells.items()
+                if _is_text(column)
+            }
     except (csv.Error, pd.errors.ParserError) as error:
-        raise FormulaError(
-            f"{name} is not a regular table: {str(error).strip()}",
-            "Check its quotes and separators.",
-        ) from None
-    return _typed(frame, [cell.strip() for cell in header], separator, name)
+        cause = f"{name} is not a regular table: {str(error).strip()}"
+        raise FormulaError(cause, "Check its quotes and separators.") from None
+    usual = _usual_mark(list(marks.values()), separator)
+    named = [i for i, label in enumerate(header) if label]  # not R's or pandas' row numbers
+    columns = [_column(cells[i], marks[i], usual) if i in marks else cells[i] for i in named]
+    return pd.concat(columns, axis=1).set_axis([header[i] for i in named], axis=1)
 
 
-def _typed(frame: pd.DataFrame, header: list[str], separator: str, name: str) -> pd.DataFrame:
-    cells = frame.apply(lambda column: column.str.strip()) if len(frame) else frame
-    filled = cells.notna() & (cells != "")
-    if len(extra := filled.iloc[:, len(header) :].any(axis=1).to_numpy().nonzero()[0]):
+def _is_text(column: pd.Series) -> bool:
+    return column.dtype.kind not in "iufb"
+
+
+def _cells(text: str, separator: str, name: str, as_text: bool) -> tuple[list[str], pd.DataFrame]:
+    """The header, and the rows below it that are not empty, with no spaces around any cell."""
+    stream = io.StringIO(text, newline=None)
+    rows = partial(csv.reader, stream, delimiter=separator, skipinitialspace=True)
+    top = list(islice(rows(), _TOP))
+    if not any(cell.strip() for row in top for cell in row):
+        raise FormulaError(f"{name} is empty.")
+    stream.seek(0)
+    *_, header = islice(rows(), _header_row(top) + 1)
+    cells = pd.read_csv(
+        stream,
+        sep=separator,
+        header=None,
+        names=range(max(map(len, top)) + 1),
+        index_col=False,
+        dtype=str if as_text else None,
+        skipinitialspace=True,
+        keep_default_na=False,
+        na_values=MISSING,
+        low_memory=False,
+    )
+    for i in (i for i, column in cells.items() if _is_text(column)):
+        stripped = cells[i].astype("string").str.strip()
+        cells[i] = stripped.mask(stripped.isin(MISSING))
+    if len(extra := cells.iloc[:, len(header) :].notna().any(axis=1).to_numpy().nonzero()[0]):
         raise FormulaError(
             f"In {name}, row {extra[0] + 1} has more cells than the header has names.",
             "Put quotes around any cell that holds the separator, and name every column.",
         )
-    cells = cells[filled.any(axis=1)].reset_index(drop=True)
-    cells = cells.mask(cells.isin(MISSING))
-    named = [i for i, label in enumerate(header) if label]  # not R's or pandas' row numbers
-    marks = {i: _marks(cells[i].dropna().unique()) for i in named}
-    columns = [
-        _column(cells[i], marks[i], _usual_mark(list(marks.values()), separator)) for i in named
-    ]
-    return pd.concat(columns, axis=1).set_axis([header[i] for i in named], axis=1)
+    return [cell.strip() for cell in header], cells.dropna(how="all").reset_index(drop=True)
 
 
 def _marks(distinct: Any) -> str:
@@ -158,6 +170,8 @@ def _usual_mark(marks: list[str], separator: str) -> str:
 
 
 def _column(cells: pd.Series, marks: str, usual: str) -> pd.Series:
+    if not cells.count():
+        return pd.Series(float("nan"), cells.index)
     if marks == ".,":
         marks = usual or ("" if cells.str.contains(",", regex=False).any() else ".")
     if not marks:
@@ -174,4 +188,4 @@ def _column(cells: pd.Series, marks: str, usual: str) -> pd.Series:
         return truth.astype("boolean") if truth.count() == cells.count() else cells
     plain = cells.str.replace(rf"[{'.,'.replace(marks, '')} '\xa0\u202f]", "", regex=True)
     plain = plain.str.replace(marks, ".", regex=False).str.replace("\u2212", "-", regex=False)
-    return plain.astype(float)
+    return plain.astype("Float64").astype(float)

@@ -51,6 +51,7 @@ def report(formula: str, seed: int, outcome: Outcome) -> Report:
 
 
 def limits_text(low: float, high: float) -> str:
+    low, high = float(low), float(high)
     return f"{shown(low, beside=high - low)} to {shown(high, beside=high - low)}"
 
 
