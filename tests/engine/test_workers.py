@@ -106,7 +106,8 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
         assert answer(FORMULAS[1], workers=client.get_executor()) == answer(FORMULAS[1], workers=1)
     assert victim.exists()
     received = arrivals.read_text().split()
-    assert 2 <= len(received) == len(set(received))  # each worker unpacked the data once
+    # Once for each worker, and once more to make up for the loss; not for each of the 16 tasks.
+    assert 2 <= len(received) <= len(set(received)) + 2
 
 
 def test_seeds():
