@@ -30,7 +30,7 @@ class Sample:
     unit_of_row: Array | None = None  # where the sampler draws clusters
     riding: bool = False  # the sampler knows no groups: each row takes its own along
     moves: str = ""  # "y" or "x", where one of two columns is shuffled against the other
-    _weights: dict[int, Node] = field(default_factory=dict)
+    _weights: dict[int, Node] = field(default_factory=dict, init=False)
 
     def sums(self, features: Array, noise: Array | float = 0.0, roundings: float = 1) -> Node:
         """From features by columns by rows, to resamples by groups by features by columns."""

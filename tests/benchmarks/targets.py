@@ -11,7 +11,7 @@ import pandas as pd
 
 import permformula as pf
 from tests.benchmarks.sweep import table
-from tests.benchmarks.timing import best, header, peak_megabytes, row
+from tests.benchmarks.timing import best, header, row
 
 OURS = "import permformula as pf; print(pf.run('mean(y) ~ g | shuffle(10000)', pd.read_csv(path)))"
 SCIPY = """
@@ -29,11 +29,11 @@ def seconds(*arguments, **variables):
                 [sys.executable, *arguments], env=os.environ | more, check=True, capture_output=True
             )
 
-    return best(call, 4, 5)[0] / 1000
+    return best(call, 3, 4)[0] / 1000
 
 
 def start_up(folder):
-    for rows in (36, 1_130, 97_000):
+    for rows in (36, 1_130, 30_000):
         table(rows).to_csv(path := Path(folder, f"{rows}.csv"), index=False)
         start = f"import pandas as pd; path = {str(path)!r}\n"
         row(f"whole script, {rows:,} rows: ours", seconds("-c", start + OURS), "s")
@@ -47,19 +47,30 @@ def start_up(folder):
             row("ours, the first time ever", seconds("-c", start + OURS, NUMBA_CACHE_DIR=True), "s")
 
 
+MEMORY = """
+import resource, numpy as np, pandas as pd, permformula as pf
+rng = np.random.default_rng(0)
+pf.run("mean(weight) ~ group", "PlantGrowth")
+d = {table}
+before = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+pf.run({formula!r}, d)
+print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before) / 1e6)"""
+
+
 def memory():
-    rng = np.random.default_rng(0)
-    d = pd.DataFrame({"y": rng.normal(size=10**7), "g": rng.integers(2, size=10**7)})
-    peak = peak_megabytes(lambda: pf.run("mean(y) ~ g | shuffle(1000)", d))
-    row(
-        "10 million rows, 1,000 shuffles: peak above the table", peak / 160, "times its two columns"
-    )
-    d = pd.DataFrame(rng.normal(size=(40, 20_000))).add_prefix("v").assign(g=["a", "b"] * 20)
+    """Resident memory, as Linux reports it."""
+
+    def peak(formula, table):
+        script = MEMORY.format(formula=formula, table=table)
+        return float(subprocess.check_output([sys.executable, "-c", script]))
+
+    long = "pd.DataFrame({'y': rng.normal(size=10**7), 'g': rng.integers(2, size=10**7)})"
+    used = peak("mean(y) ~ g | shuffle(1000)", long) / 160
+    row("10 million rows, 1,000 shuffles: peak above the table", used, "times its two columns")
+    wide = "pd.DataFrame(rng.normal(size=(40, 20_000))).assign(g=['a', 'b'] * 20)"
     for method in ("maxT", "minP"):
-        peak = peak_megabytes(
-            lambda m=method: pf.run(f"mean(.) ~ g | shuffle(10000) | adjust({m})", d)
-        )
-        row(f"20,000 columns, 10,000 shuffles, {method}: peak", peak, "MB")
+        used = peak(f"mean(.) ~ g | shuffle(10000) | adjust({method})", wide)
+        row(f"20,000 columns, 10,000 shuffles, {method}: peak above the table", used, "MB")
 
 
 def growth():

@@ -63,6 +63,14 @@ def test_each_column_has_its_own_rows_and_keeps_its_dependence():
     assert least <= table.pvalue_adjusted.min() < 0.9 * (1 - (1 - least) ** 2)
 
 
+def test_order_statistics_of_columns_with_different_rows():
+    data = DATA.assign(v0=DATA.v0.mask(DATA.index % 3 == 0))
+    both, alone = (
+        pf.run(f"median({y}) ~ g | shuffle(20000)", data, rng=1) for y in ("v0, v1", "v0")
+    )
+    assert both.pvalue["v0"] == pytest.approx(alone.pvalue, abs=0.015)
+
+
 def test_by_repeats_the_analysis_for_each_level():
     teeth = pf.dataset("ToothGrowth")
     each = [
