@@ -64,9 +64,10 @@ def _interval(outcome: Outcome, row: dict[str, Any], width: float) -> Lines:
         (interval_name(context).capitalize(), f"{limits_text(row['low'], row['high'])} ({how})")
     ]
     if outcome.estimated:
+        bias = row["bias"] * (abs(row["bias"]) > 1e-9 * row["standard_error"])  # not mere rounding
         return [
             *lines,
-            ("Standard error", f"{shown(row['standard_error'])} (bias {shown(row['bias'], 2)})"),
+            ("Standard error", f"{shown(row['standard_error'])} (bias {shown(bias, 2)})"),
         ]
     differs = not math.isclose(row["statistic"], outcome.trials[0].observed[0], rel_tol=1e-9)
     return [("Estimated effect", shown(row["statistic"], beside=width))] * differs + lines
