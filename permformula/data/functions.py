@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -97,7 +98,7 @@ def _elementwise(args: Arguments) -> Column:
 
 @_function("log", "x", "base")
 def _log(args: Arguments) -> Column:
-    return numbers(_elementwise(args).values / np.log(args.number("base", np.e)))
+    return numbers(_elementwise(args).values / np.log(args.number("base", math.e)))
 
 
 @_function(" ".join(AGGREGATES), "x", "na.rm", rowwise=False)
