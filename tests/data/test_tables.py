@@ -59,7 +59,8 @@ def test_the_input_is_never_modified(formula):
 
     data = DATA.copy(deep=True)
     result = pf.run(formula, data, env={"clobber": lambda v: clobber(v)[0], "clobber_all": clobber})
-    result.sample(0).iloc[:, 0] = 0
+    drawn = result.sample(0)
+    drawn.iloc[:, 0] = 0
     pd.testing.assert_frame_equal(data, DATA)
 
 
