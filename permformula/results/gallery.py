@@ -69,32 +69,22 @@ def _column(expr: Expr, table: pd.DataFrame, outcome: Outcome) -> Column:
     )
 
 
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str) -> None:
+    ax.scatter(x[:MOST_POINTS], y[:MOST_POINTS], 12, colour, alpha=0.7, linewidths=0)
+
+
 def _draw(
     ax: Axes, x: Column | None, y: Column, counts: np.ndarray, grouped: bool, colour: str
 ) -> None:
     if x is not None and x.kind == "number" and not grouped:
-        ax.scatter(
-            x.floats.reshape(len(x), -1)[:MOST_POINTS, 0],
-            y.values[:MOST_POINTS],
-            12,
-            colour,
-            alpha=0.7,
-            linewidths=0,
-        )
+        _scatter(ax, x.floats.reshape(len(x), -1)[:, 0], y.values, colour)
         return
     groups = x.as_labels() if x else Column("factor", np.zeros(len(y), int), ("",))
     ax.set_xticks(range(len(groups.levels)), [literal(level, 14) for level in groups.levels])
     ax.set_xlim(-0.6, len(groups.levels) - 0.4)
     if y.kind == "number":
         jitter = np.random.default_rng(0).uniform(-0.18, 0.18, len(y))
-        ax.scatter(
-            (groups.values + jitter)[:MOST_POINTS],
-            y.values[:MOST_POINTS],
-            12,
-            colour,
-            alpha=0.7,
-            linewidths=0,
-        )
+        _scatter(ax, groups.values + jitter, y.values, colour)
         return
     labels, below = y.as_labels(), np.zeros(len(groups.levels))
     for level in reversed(range(len(labels.levels))):
