@@ -6,6 +6,7 @@ import hashlib
 import secrets
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,9 @@ class Plan:
 
     def __init__(self, formula: str, spec: Spec, scope: Scope, draws: Any = None) -> None:
         self.formula, self._spec, self._scope = formula, spec, scope
-        with one_blas_thread:
+        # Models and users' functions call BLAS anywhere; the rest need not pay for the switch.
+        self._blas = one_blas_thread if spec.model or scope.env else nullcontext()
+        with self._blas:
             if spec.infers:
                 self._context, self._parts = plan(spec, scope, _as_draws(draws))
             else:
@@ -61,7 +64,7 @@ class Plan:
         seed = _seed(rng)
         key = int.from_bytes(hashlib.sha256(hex(seed).encode()).digest()[:8], "little") >> 1
         engine = Engine(key, workers, progress)
-        with one_blas_thread, np.errstate(all="ignore"):
+        with self._blas, np.errstate(all="ignore"):
             if not self._spec.infers:
                 return plain.value(self._context, self._parts, engine.key)
             return Result(self.formula, seed, outcome(self._context, self._parts, engine))

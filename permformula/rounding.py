@@ -13,53 +13,87 @@ from permformula.engine.jit import helper, kernel
 
 OFF_GRID = 999  # in place of a number of decimal places
 _WHOLE_UP_TO = 2.0**53
+_TENS = np.array([float(f"1e{power}") for power in (*range(309), *range(-308, 0))])
 
 
 @helper
-def _places(values: Array, eps: float) -> int:
+def _grid(columns: Array, c: int, eps: float) -> tuple[int, float]:
+    """The fewest decimal places that hold a column, or `OFF_GRID`; and its largest size."""
     low, high = math.inf, -math.inf
-    for value in values:
+    for i in range(columns.shape[1]):
+        value = columns[c, i]
         finite = abs(value) < math.inf
-        low, high = (
-            value if finite & (value < low) else low,
-            value if finite & (value > high) else high,
-        )
-    largest = max(-low, high)
-    if largest <= 0:
-        return 0
+        low = value if finite & (value < low) else low
+        high = value if finite & (value > high) else high
+    largest = high if high > -low else -low
     if largest < 1e-280:
-        return OFF_GRID
+        return OFF_GRID * (largest > 0), largest
     places = 0 if 1 <= largest < _WHOLE_UP_TO else -math.floor(math.log10(largest))
-    while places == 0 or largest * 10.0 ** float(places) * eps < 0.25:
-        scale = 10.0 ** float(places)
+    while places == 0 or largest * _TENS[places] * eps < 0.25:
+        scale = _TENS[places]
         # Leave room for one earlier subtraction, unless so much room would fit any grid at all.
-        roomy = largest * scale * eps < 2e-3
-        relative = 4 * eps if roomy else eps * (places != 0)
+        relative = 4 * eps if largest * scale * eps < 2e-3 else eps * (places != 0)
         absolute = min(256 * EPS * (high - low) * scale, 1e-11)
-        misfits = 0
-        for value in values:
-            whole = np.rint(value * scale)
-            misfits += abs(value * scale - whole) > relative * abs(whole) + absolute * (whole != 0)
-            if misfits:
+        for i in range(columns.shape[1]):
+            scaled = columns[c, i] * scale
+            whole = np.rint(scaled)
+            if abs(scaled - whole) > relative * abs(whole) + absolute * (whole != 0):
                 break
-        if not misfits:
-            return places
+        else:
+            return places, largest
         places += 1
-    return OFF_GRID
+    return OFF_GRID, largest
 
 
 @kernel
 def _fill_places(columns: Array, eps: float, out: Array) -> None:
     for c in range(len(out)):
-        out[c] = _places(columns[c], eps)
+        out[c] = _grid(columns, c, eps)[0]
+
+
+@kernel
+def fill_centred(
+    columns: Array, noise: float, picks: Array, labels: Array, values: Array, facts: Array
+) -> None:
+    """Scale each column to whole numbers, or else by a power of 2, and subtract its centres.
+
+    A group's centre is the median of the rows that it `picks`. `facts` gets the scale, each value's
+    rounding error, the sum of squares, the standard deviation, and then the centres.
+    """
+    rows, picked = columns.shape[1], picks.shape[1]
+    for c in range(len(columns)):
+        places, largest = _grid(columns, c, EPS)
+        on_grid = places != OFF_GRID
+        scale = _TENS[places] if on_grid else 2.0 ** -max(np.ceil(math.log2(largest)), -1000.0)
+        for g in range(len(picks)):
+            for i in range(picked):
+                value, below = columns[c, picks[g, i]], 0
+                for j in range(picked):
+                    other = columns[c, picks[g, j]]
+                    below += (other < value) | ((other == value) & (j < i))
+                if below == picked // 2:
+                    facts[4 + g, c] = np.rint(value * scale) if on_grid else value * scale
+        total, squares = 0.0, 0.0
+        for i in range(rows):
+            value = np.rint(columns[c, i] * scale) if on_grid else columns[c, i] * scale
+            values[c, i] = value = value - facts[4 + (labels[i] if len(labels) else 0), c]
+            total, squares = total + value, squares + value * value
+        facts[0, c], facts[1, c] = scale, 0.0 if on_grid else (EPS * largest + noise) * scale
+        facts[2, c] = squares
+        facts[3, c] = math.sqrt(max(squares / rows - total * total / rows / rows, 0.0)) / scale
+
+
+def frozen(columns: Array) -> Array:
+    """Read-only, as tables give their arrays: one kind of array means one compilation."""
+    view = np.ascontiguousarray(columns, float).view()
+    view.setflags(write=False)
+    return view
 
 
 def decimal_places(columns: Array, eps: float = EPS) -> Array:
     """For each row of a matrix, the fewest places that hold all its values, or `OFF_GRID`."""
-    frozen = np.ascontiguousarray(columns).view()
-    frozen.flags.writeable = False  # tables give such arrays; one kind means one compilation
     places = np.empty(len(columns), np.int64)
-    _fill_places(frozen, eps, places)
+    _fill_places(frozen(columns), eps, places)
     return places
 
 

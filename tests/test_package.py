@@ -64,6 +64,13 @@ print({"formulaic", "matplotlib", "scipy.stats"} & set(sys.modules))"""
     assert run(script).split() == ["False", "set()"]
 
 
+def test_kept_kernels_load_without_the_compiler():
+    script = """import sys, permformula as pf
+print(pf.run("mean(len) ~ supp", "ToothGrowth", rng=1).pvalue, "numba.np.linalg" in sys.modules)"""
+    (first, _), (second, compiled) = run(script).split(), run(script).split()
+    assert (second, compiled) == (first, "False")
+
+
 def test_it_runs_where_no_cache_can_be_written():
     script = """import tempfile
 def refuse(*args, **keywords): raise PermissionError("read-only")

@@ -64,12 +64,14 @@ class Column:
         codes, distinct = _sorted_codes(self.exact)
         if self.kind == "logical":
             return Column("factor", codes, tuple(("FALSE", "TRUE")[int(v)] for v in distinct))
-        return Column("factor", codes, tuple(map(number_label, distinct.tolist())), vouched=True)
+        spell = number_label if distinct.dtype.kind == "f" else str
+        return Column("factor", codes, tuple(map(spell, distinct.tolist())), vouched=True)
 
     def without_unused(self, rows: Array | None = None) -> Column:
-        used = np.zeros(len(self.levels) + 1, bool)
-        used[self.take(rows).values] = True
-        return self if used[:-1].all() else self.with_levels(np.flatnonzero(used[:-1]))
+        marked = np.zeros(len(self.levels) + 1, bool)  # the last is for missing values
+        marked[self.take(rows).values] = True
+        used = marked[:-1].nonzero()[0]
+        return self if len(used) == len(self.levels) else self.with_levels(used)
 
     def with_levels(self, order: Sequence[int] | Array) -> Column:
         """These of the levels, in this order."""
@@ -163,11 +165,19 @@ def _filled(values: Any) -> Array:
     return values.to_numpy(dtype=float, na_value=np.nan)
 
 
+def _factorized(array: Any) -> tuple[Array, Any]:
+    """Codes and distinct values. Short text goes through a dict: pandas is slow to start."""
+    if len(array) > 200 or not isinstance(array.dtype, pd.StringDtype):
+        return array.factorize() if hasattr(array, "factorize") else pd.factorize(array)
+    cells = np.asarray(array, object).tolist()
+    distinct = [cell for cell in dict.fromkeys(cells) if isinstance(cell, str)]
+    place = {cell: i for i, cell in enumerate(distinct)}
+    return np.array([place.get(cell, -1) for cell in cells], int), np.array(distinct, object)
+
+
 def _from_objects(array: Any) -> Column:
-    if len(array) < 1000 and isinstance(array.dtype, pd.StringDtype):
-        array = np.asarray(array, object)  # Arrow is quicker on long columns, but slow to start
     try:
-        codes, distinct = array.factorize() if hasattr(array, "factorize") else pd.factorize(array)
+        codes, distinct = _factorized(array)
     except (TypeError, NotImplementedError):  # lists and the like in the cells
         return _from_objects(np.array([str(cell) for cell in array], object))
     if array.dtype.kind in "mM":

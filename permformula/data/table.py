@@ -35,7 +35,12 @@ class Table:
         return list(self._keys)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._columns or name in self._keys or name in self.aliases
+        return (
+            name in self._converted
+            or name in self._columns
+            or name in self._keys
+            or name in self.aliases
+        )
 
     def _series(self, name: str) -> Any:
         series = self._columns[name if name in self._columns else self._keys[name]]

@@ -12,11 +12,18 @@ import numpy as np
 from permformula.arrays import EPS, Array
 
 
-class Source:
-    """Where resamples come from."""
+class Step:
+    """What it takes to make one resample's value, from which a job sizes its blocks."""
 
-    width = 0.0  # values that one resample holds in memory
-    cost = 0.0  # rough nanoseconds to draw one
+    width = 1.0  # values held in memory
+    cost = 0.0  # rough nanoseconds
+    batch = 128  # resamples that spread the cost of reading the data
+    serial = False  # runs a user's Python, which threads would not speed up
+    inputs: tuple[Any, ...] = ()
+
+
+class Source(Step):
+    """Where resamples come from."""
 
     def draw(self, key: int, start: int, size: int) -> Any:
         """Resamples `start` to `start + size`, whichever others are asked for with them."""
@@ -27,7 +34,7 @@ class Source:
         raise NotImplementedError
 
 
-class Node:
+class Node(Step):
     """`function(*inputs)`. An input is a node, a source, or a constant."""
 
     def __init__(
@@ -36,25 +43,22 @@ class Node:
         *inputs: Any,
         noise: Array | float = 0.0,  # bound on the rounding error that this step brings in
         roundings: float = 1.0,  # the same, in units of its last place; 0 where it is no number
-        width: float = 0.0,
+        width: float = 1.0,
         cost: float = 0.0,
-        serial: bool = False,  # runs a user's Python, which threads would not speed up
+        serial: bool = False,
     ) -> None:
         self.function, self.inputs = function, inputs
         self.noise, self.roundings = noise, roundings
         self.width, self.cost, self.serial = width, cost, serial
 
 
-_PARTS = (Node, Source)
-
-
-def parts(root: Node) -> list[Node | Source]:
+def parts(root: Node) -> list[Step]:
     """Every node and source under `root`, once each."""
-    found: list[Node | Source] = [root]
+    found: list[Step] = [root]
     seen = set(found)
     for part in found:
-        for child in getattr(part, "inputs", ()):
-            if isinstance(child, _PARTS) and child not in seen:
+        for child in part.inputs:
+            if isinstance(child, Step) and child not in seen:
                 seen.add(child)
                 found.append(child)
     return found
@@ -65,17 +69,17 @@ class Block:
 
     def __init__(self, draw: Callable[[Any], Any]) -> None:
         self._draw = draw
-        self._known: dict[Node | Source, Any] = {}
+        self._known: dict[Step, Any] = {}
 
     def __getitem__(self, part: Any) -> Any:
-        if not isinstance(part, _PARTS):
+        if not isinstance(part, Step):
             return part
         if part not in self._known:
-            if isinstance(part, Source):
-                self._known[part] = self._draw(part)
-            else:
+            if isinstance(part, Node):
                 value = part.function(*map(self.__getitem__, part.inputs))
                 self._known[part] = self._finish(part, value)
+            else:
+                self._known[part] = self._draw(part)
         return self._known[part]
 
     def _finish(self, node: Node, value: Any) -> Any:

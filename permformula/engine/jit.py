@@ -1,18 +1,34 @@
 """The one way in which kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+
+class _QuickCache(FunctionCache):
+    """numba's own readies its whole compiler before it loads a kernel: a fifth of a short script.
+
+    Machine code needs only the runtime. A kernel that is not found readies the compiler itself.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 def _compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     # Plain threads run these: numba's own `parallel=True` is safe under neither fork nor threads.
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable, so compile in each process
-        return numba.njit(**options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
+        function
+    )
+    with suppress(RuntimeError):  # no folder is writable, so compile in each process
+        compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,13 +9,12 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.caching import cached_property
-from permformula.engine.graph import Node, Source, evaluate, parts
+from permformula.engine.graph import Node, Source, Step, evaluate, parts
 
 CACHED_VALUES = 200_000  # what a block should hold, to stay in cache
-MOST_VALUES = 2_500_000  # what it may hold, to reach LEAST_RESAMPLES
-LEAST_RESAMPLES = 128  # spreads the cost of reading the data
+WIDE = 20_000  # values in one resample; past this, a step gets less than its batch
 LONGEST = 4e7  # nanoseconds; keeps Ctrl-C prompt
-WORTH_A_THREAD = 2.5e5
+WORTH_A_THREAD = 4e5
 
 # Once it has freed one array this large, glibc keeps smaller ones for reuse. Otherwise it returns
 # each block's memory to the system, and faulting it in again can double the time of a run.
@@ -31,7 +30,7 @@ class Job:
     reduce: Callable[[Array], Array] | None = None  # to counts, which are added over blocks
 
     @cached_property
-    def _parts(self) -> list[Node | Source]:
+    def _parts(self) -> list[Step]:
         found = parts(self.node)
         return [*(p for p in found if isinstance(p, Node)), self.source] if self.source else found
 
@@ -41,12 +40,14 @@ class Job:
 
     @property
     def is_serial(self) -> bool:
-        return any(isinstance(part, Node) and part.serial for part in self._parts)
+        return any(part.serial for part in self._parts)
 
     @cached_property
     def block(self) -> int:
-        width = max(part.width for part in self._parts) + 1
-        size = max(CACHED_VALUES / width, min(LEAST_RESAMPLES, MOST_VALUES / width))
+        size = min(
+            max(CACHED_VALUES, part.batch * min(part.width, WIDE)) / part.width
+            for part in self._parts
+        )
         size = max(1, int(min(size, LONGEST / self.cost, 16_384)))
         blocks = -(-self.count // size)
         blocks += blocks % 2 * (self.count * self.cost > WORTH_A_THREAD)

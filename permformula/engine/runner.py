@@ -26,7 +26,7 @@ class Engine:
 
         def take(blocks: range, values: Array) -> None:
             if not out:
-                out.append(np.empty((count, *values.shape[1:])))
+                out.append(np.empty((count, *values.shape[1:]), order="F"))
             out[0][blocks.start * job.block : blocks.stop * job.block] = values
 
         self._run(job, take)

@@ -29,7 +29,7 @@ def by_formula(pvalues: Array, method: str) -> Array:
 
 
 @kernel
-def _add_step_down(
+def _fill_step_down(
     values: Array,
     order: Array,
     centres: Array,
@@ -39,13 +39,15 @@ def _add_step_down(
     out: Array,
 ) -> None:
     """Count how often the top score among a row and all weaker rows reaches that row's own."""
-    for b in range(values.shape[0]):
-        top = -np.inf
-        for j in range(len(order)):
-            score = (values[b, order[j]] - centres[j]) * factors[j]
+    tops = np.full(values.shape[1], -np.inf)
+    for j in range(len(order)):
+        row, centre, factor, cut, reached = order[j], centres[j], factors[j], cuts[j], 0
+        for b in range(len(tops)):
+            score = (values[row, b] - centre) * factor
             score = abs(score) if mirrored else score
-            top = score if score > top else top
-            out[j] += (top >= cuts[j]) & (score == score)
+            tops[b] = top = score if score > tops[b] else tops[b]
+            reached += (top >= cut) & (score == score)
+        out[row] = reached
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +71,11 @@ class StepDown:
         return cls(order.astype(np.uint32), centre[order], factor[order], own[order], mirrored)
 
     def count(self, values: Array) -> Array:
-        reached, counts = np.zeros(len(self.order), np.int64), np.zeros(values.shape[1])
-        values = np.ascontiguousarray(_logged(values) if self.on_log else values)
-        _add_step_down(
-            values, self.order, self.centres, self.factors, self.mirrored, self.cuts, reached
+        rows = np.ascontiguousarray((_logged(values) if self.on_log else values).T)
+        counts = np.zeros(len(rows))
+        _fill_step_down(
+            rows, self.order, self.centres, self.factors, self.mirrored, self.cuts, counts
         )
-        counts[self.order] = reached
         return counts
 
     def adjusted(self, shares: Array, pvalues: Array) -> Array:

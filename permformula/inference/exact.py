@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class _OneSum(Draw):
     groups: int
 
     def sums(self, features: Array) -> Array:
-        both = np.column_stack([self.first, features.sum() - self.first])
+        both = np.array([self.first, features.sum() - self.first]).T
         return both[:, : self.groups, None]
 
 
@@ -48,7 +47,9 @@ class Weighted:
         return evaluate(self.node, lambda _: draw), chances
 
     def shares(self, tails: Tails) -> Array:
-        return tails.count(*self.law) / self.law[1].sum()
+        values, chances = self.law
+        tallied = np.array([values >= tails.upper, values <= tails.lower, values != values])
+        return np.einsum("tbj,b->tj", tallied, chances) / chances.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,15 +70,13 @@ class Halved:
             return tails.count(values[:1])
         slope = (values[1, 0] - values[0, 0]) / (ends[1] - ends[0])
         total = sum(len(left) * len(right) for left, right in halves)
-
-        def beyond(cut: float, upwards: bool) -> float:
-            limit = ends[0] + (cut - values[0, 0]) / slope
-            if np.isnan(limit):
-                return 0.0
-            below = sum(sums.pairs_below(left, right, limit) for left, right in halves)
-            return (total - below if upwards == (slope > 0) else below) / total
-
-        return np.array([[beyond(tails.upper[0], True)], [beyond(tails.lower[0], False)], [0.0]])
+        cuts = [ends[0] + (cut[0] - values[0, 0]) / slope for cut in (tails.upper, tails.lower)]
+        below = map(sum, zip(*(sums.pairs_below(*pair, *cuts) for pair in halves), strict=True))
+        beyond = [
+            (total - count if upwards == (slope > 0) else count) / total if cut == cut else 0.0
+            for count, cut, upwards in zip(below, cuts, (True, False), strict=True)
+        ]
+        return np.array([*beyond, 0.0])[:, None]
 
 
 Exact = Listing | Weighted | Halved
@@ -94,7 +93,8 @@ def outcomes(sampler: Sampler) -> Count:
 
 def share_of(total: Count, share: float) -> Count:
     if isinstance(total, int):
-        return round(Fraction(share) * total)
+        above, below = share.as_integer_ratio()
+        return (above * total + below // 2) // below
     return listing.LONG.multiply(total, listing.LONG.create_decimal(share))
 
 

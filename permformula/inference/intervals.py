@@ -16,6 +16,7 @@ from permformula.schemes.nested import nested_error
 from permformula.statistics.combine import side_by_side
 
 MOST_LEFT_OUT = 5000
+BUNDLES = 500  # their skew moves a limit by about 0.003 standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +118,9 @@ def _left_out(
 
 def _acceleration(trial: Trial, engine: Engine) -> Array:
     # Leaving out each row is quadratic for some statistics; bundles give nearly the same skew.
-    source = LeaveOneOut(trial.sampler, most=MOST_LEFT_OUT)
+    source = LeaveOneOut(
+        trial.sampler, BUNDLES if len(trial.sampler.units) > MOST_LEFT_OUT else np.inf
+    )
     _, weights, gaps, sizes, _ = _left_out(trial, source, engine)
     influence = -gaps * (sizes - 1) / sizes
     influence /= np.abs(influence).max(axis=0)

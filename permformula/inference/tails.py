@@ -11,17 +11,16 @@ from permformula.engine.jit import kernel
 from permformula.inference.options import TestOptions
 from permformula.inference.trial import Trial
 
-_ONE = np.ones(1)
-
 
 @kernel
-def _add_counts(values: Array, weights: Array, upper: Array, lower: Array, out: Array) -> None:
-    for b in range(len(values)):
-        weight = weights[min(b, len(weights) - 1)]
-        for j in range(len(upper)):
-            out[0, j] += weight if values[b, j] >= upper[j] else 0.0
-            out[1, j] += weight if values[b, j] <= lower[j] else 0.0
-            out[2, j] += weight if values[b, j] != values[b, j] else 0.0
+def _fill_counts(values: Array, upper: Array, lower: Array, out: Array) -> None:
+    for j in range(len(upper)):
+        above, below, undefined = 0, 0, 0
+        for b in range(values.shape[1]):
+            above += values[j, b] >= upper[j]
+            below += values[j, b] <= lower[j]
+            undefined += values[j, b] != values[j, b]
+        out[0, j], out[1, j], out[2, j] = above, below, undefined
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +37,10 @@ class Tails:
     on_log: bool
     side: str  # "greater", "less" or "two-sided"
 
-    def count(self, values: Array, weights: Array | None = None) -> Array:
+    def count(self, values: Array) -> Array:
         """Upper tail, lower tail and undefined, by rows."""
-        counts, weights = np.zeros((3, len(self.upper))), _ONE if weights is None else weights
-        _add_counts(np.ascontiguousarray(values), weights, self.upper, self.lower, counts)
+        counts = np.empty((3, len(self.upper)))
+        _fill_counts(np.ascontiguousarray(values.T), self.upper, self.lower, counts)
         return counts
 
     def extreme(self, counts: Array) -> Array:
@@ -65,16 +64,14 @@ def tails(trial: Trial, options: TestOptions) -> Tails:
         upper, lower = (upper, never) if side == "greater" else (never, lower)
         return Tails(upper, lower, never > 0, centre, on_log, side)
     doubled = np.isnan(centre) | (options.two_sided == "double")
-    with np.errstate(all="ignore"):
-        if on_log:
-            doubled |= ~(observed / centre >= 0)
-            reach = np.maximum(upper / centre, centre / lower) * (1 - 4 * EPS)
-            far_up, far_down = centre * reach, centre / reach
-        else:
-            reach = np.abs(observed - centre) - (room + 4 * EPS * np.abs(centre)) * (
-                1 + (centre != 0)
-            )
-            far_up, far_down = centre + reach, centre - reach
+    if on_log:
+        doubled |= ~(observed / centre >= 0)
+        reach = np.maximum(upper / centre, centre / lower) * (1 - 4 * EPS)
+        far_up, far_down = centre * reach, centre / reach
+    else:
+        room = (room + 4 * EPS * np.abs(centre)) * (1 + (centre != 0))
+        reach = np.abs(observed - centre) - room
+        far_up, far_down = centre + reach, centre - reach
     far_down = np.minimum(far_down, np.nextafter(far_up, -np.inf))  # count nothing twice
     return Tails(
         np.where(doubled, upper, far_up),

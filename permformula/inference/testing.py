@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,9 +38,9 @@ def test(
     trials: Sequence[Trial], exacts: Sequence[Exact | None], options: TestOptions, engine: Engine
 ) -> Tested:
     """`exacts` has each trial's exact method, or None to draw at random."""
-    cuts, first = [tails(trial, options) for trial in trials], exacts[0]
-    several = len(trials) > 1 or len(trials[0].observed) > 1
+    first, several = exacts[0], len(trials) > 1 or len(trials[0].observed) > 1
     with np.errstate(all="ignore"):
+        cuts = [tails(trial, options) for trial in trials]
         if all(exact is first for exact in exacts) and (
             first is None or isinstance(first, Listing)
         ):
@@ -161,5 +162,5 @@ def _from_shares(trial: Trial, own: Tails, shares: Array) -> Tested:
     pvalue = extreme / (1 - shares[2])
     if trial.sampler.permutes and total < 1e12:  # the counts are exact, so their ratio is too
         pvalue = np.array(counts[0], float) / np.array(counts[1], float)
-    pvalue = np.clip(pvalue * (1 + own.doubled), np.finfo(float).tiny, 1)
+    pvalue = np.minimum(np.maximum(pvalue * (1 + own.doubled), sys.float_info.min), 1)
     return Tested([own], np.where(np.isnan(trial.observed), np.nan, pvalue), *counts)  # type: ignore[arg-type]

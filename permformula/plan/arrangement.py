@@ -64,7 +64,7 @@ def arrange(
     elif regroups and layout.groups == 2 and (units.table == 1).all():
         sampler = samplers.SwapPairs(units, stream)
     else:
-        sampler = _sampler(units, context, stream)
+        sampler = _sampler(units, context, stream, in_order=bool(moves))
     check_varies(sampler, layout, context)
     labels = layout.labels if order is None else layout.labels[order]
     if moves and unit_of_row is not None:
@@ -141,7 +141,8 @@ def _check_clusters(layout: Layout, context: Context) -> None:
         )
 
 
-def _sampler(units: Units, context: Context, stream: int) -> Sampler:
+def _sampler(units: Units, context: Context, stream: int, in_order: bool) -> Sampler:
+    """`in_order` where it matters which position receives a row, and not just which group."""
     scheme = context.scheme
     if scheme.size and (
         units.strata is not None or (scheme.name == "sample" and scheme.size > len(units))
@@ -164,7 +165,9 @@ def _sampler(units: Units, context: Context, stream: int) -> Sampler:
             )
         return Multinomial(units, stream, shares[None], scheme.size)
     if not scheme.block:
-        return samplers.Replace(units, stream, scheme.size)
+        long = (scheme.size or len(units)) >= samplers.TILED_ROWS * np.count_nonzero(units.table)
+        kind = samplers.ReplaceInTiles if long and not in_order else samplers.Replace
+        return kind(units, stream, scheme.size)
     if scheme.block >= (shortest := units.pools[1].min()):
         cause = (
             f"Blocks of {scheme.block} need a longer series than {counted(int(shortest), 'row')}."
@@ -200,7 +203,7 @@ def check_varies(sampler: Sampler, layout: Layout, context: Context) -> None:
             f"Each {within.label} holds only one group, so shuffling inside them changes nothing.",
             f"To move the labels between whole ones, write shuffle(cluster={within.text}).",
         )
-    if table.sum(axis=1).max() < 2:
+    if sum(sampler.units.sizes.tolist()) == len(table):  # no stratum is empty
         where = f" in each {within.label}" if within else " in each group" * (layout.groups > 1)
         fix = f"To draw whole ones, write {scheme.name}(cluster={within.text})." if within else ""
         cause = (

@@ -77,7 +77,7 @@ class Rows:
 
     def require(self, column: Column) -> Column:
         """Leave out the rows where this is missing."""
-        if column.missing.any():
+        if np.count_nonzero(column.missing):
             self._missing = (
                 column.missing if self._missing is None else self._missing | column.missing
             )
@@ -210,7 +210,7 @@ def every_number(dot: Expr, context: Context) -> tuple[list[str], Array]:
 
 def patterns(present: Array) -> list[tuple[Array, Array | None]]:
     """Sets of columns that are present in the same rows, and which rows; None for all."""
-    if present.all():
+    if np.count_nonzero(present) == present.size:
         return [(np.arange(len(present)), None)]
     alike: dict[bytes, list[int]] = {}
     for column, pattern in enumerate(np.packbits(present, axis=1)):

@@ -237,7 +237,7 @@ def outcome(context: Context, parts: list[Part], engine: Engine) -> Outcome:
         if settings.test
         else None
     )
-    if tested and np.isnan(tested.pvalue).all():
+    if tested and not np.count_nonzero(tested.pvalue >= 0):
         raise context.spec.statistic.error("The statistic is undefined in every resample.")
     estimated = (
         _estimated(live, context, engine) if settings.interval and not settings.inverts else []

@@ -98,7 +98,7 @@ def _check_defined(parts: list[Part], context: Context) -> None:
         if context.settings.interval and not context.settings.inverts
         else lambda values: values == values
     )
-    if not any(usable(trial.observed).any() for trial in trials):
+    if not any(np.count_nonzero(usable(trial.observed)) for trial in trials):
         what = "infinite" if np.isinf(trials[0].observed).any() else "undefined"
         raise context.spec.statistic.error(
             f"The statistic is {what} on the observed data.",

@@ -7,7 +7,7 @@ position receives (`moved`, `received`), which correlations and models need.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,8 +30,8 @@ class Draw:
         return self._few_sums(features) if len(features) <= FEW else self._many_sums(features)
 
     def _many_sums(self, features: Array) -> Array:
-        weights = np.stack([self.weights(g) for g in range(self.groups)], axis=1, dtype=float)
-        return dots(weights, features)
+        weights = np.stack([self.weights(g) for g in range(self.groups)], dtype=float)
+        return dots(weights.transpose(1, 0, 2), features)
 
     def _few_sums(self, features: Array) -> Array:
         return self._many_sums(features)
@@ -128,39 +128,39 @@ class Counts(Draw):
 
 
 def _unpacked(words: Array, count: int) -> Array:
-    as_bytes = np.ascontiguousarray(words).view(np.uint8)
+    """From words by resamples, to resamples by bits."""
+    as_bytes = np.ascontiguousarray(words.T).view(np.uint8)
     return np.unpackbits(as_bytes, axis=1, count=count, bitorder="little")
 
 
 @dataclass(eq=False)
 class Masks(Draw):
-    """One bit for each unit in each group. `order` gives the group of each mask."""
+    """One bit for each unit in each group."""
 
-    words: Array
+    words: Array  # groups by words by resamples
     units: int
-    order: Array
+    largest: int
 
     def __post_init__(self) -> None:
-        self.groups = len(self.order)
+        self.groups = len(self.words)
 
     def weights(self, group: int) -> Array:
-        return _unpacked(self.words[:, self.order.argsort()[group]], self.units)
+        return _unpacked(self.words[group], self.units)
 
     def _few_sums(self, features: Array) -> Array:
-        sums = np.zeros((self.groups, len(features), len(self.words))).transpose(2, 0, 1)
-        # The last group can be had by subtraction; but squares would lose their precision.
-        summed = self.groups - (len(features) == 1)
-        reading.add_masked(self.words, summed, features, sums)
-        if summed < self.groups:
-            sums[:, -1] = features.sum() - sums[:, :-1].sum(axis=1)
-        return sums.transpose(1, 2, 0)[self.order.argsort()].transpose(2, 0, 1)
+        # One group can be had by subtraction; but squares would lose their precision.
+        rest = self.largest if len(features) == 1 else -1
+        sums = reading.masked_sums(self.words, features, rest)
+        if rest >= 0:
+            np.subtract(features.sum(), sums.sum(axis=0), out=sums[rest])
+        return sums.transpose(2, 0, 1)
 
 
 @dataclass(eq=False)
 class Signs(Draw):
     """A set bit keeps a unit, and a clear one mirrors it. Features list the mirror images last."""
 
-    words: Array
+    words: Array  # words by resamples
     units: int
     unit_of_row: Array | None = None
     groups = 1
@@ -170,12 +170,9 @@ class Signs(Draw):
         return np.hstack([kept, 1 - kept])
 
     def _few_sums(self, features: Array) -> Array:
-        sums = np.zeros((len(self.words), 1, len(features)))
-        for words, half in zip((self.words, ~self.words), np.hsplit(features, 2), strict=True):
-            reading.add_masked(
-                words.reshape(len(words), 1, -1), 1, np.ascontiguousarray(half), sums
-            )
-        return sums
+        sums = reading.masked_sums(self.words[None], features[:, : self.units])
+        sums += reading.masked_sums(~self.words[None], features[:, self.units :])
+        return sums.transpose(2, 0, 1)
 
     def moved(self, values: Array) -> Array:
         signs = 2 * _unpacked(self.words, self.units).view(np.int8) - 1
@@ -228,15 +225,43 @@ class Indices(Draw):
         return self.indices[:, self.slots.positions[group]]
 
     def moved(self, values: Array) -> Array:
-        out = np.empty((len(self.indices), len(values), self.indices.shape[1]))
+        out = np.empty((len(values), *self.indices.shape))
         reading.fill_moved(self.indices, np.ascontiguousarray(values, float), out)
-        return out
+        return out.transpose(1, 0, 2)
 
     def received(self, values: Array) -> Array:
         """The transpose of `moved`: `received(a) @ b` is `a @ moved(b)`, for the cost of a."""
-        out = np.zeros((len(self.indices), len(values), self.slots.units))
+        out = np.zeros((len(values), len(self.indices), self.slots.units))
         reading.add_received(self.indices, np.ascontiguousarray(values, float), out)
+        return out.transpose(1, 0, 2)
+
+
+class Permutation(Indices):
+    """Every unit is taken once, so one pass finds the groups of all."""
+
+    @cached_property
+    def _labels(self) -> Array:
+        labels = self.slots.labels.astype(np.int16)
+        out = np.empty(self.indices.shape, np.int16)
+        reading.fill_labels(self.indices, labels, out)
         return out
+
+    def weights(self, group: int) -> Array:
+        return (self._labels == group).view(np.uint8)
+
+
+@dataclass(eq=False)
+class Tiled(Indices):
+    """The right units for each group, but with neighbours together."""
+
+    reordering: Callable[[], Draw]  # a shuffle inside each group, for those who see the order
+
+    @cached_property
+    def _order(self) -> Draw:
+        return self.reordering()
+
+    def members(self, group: int) -> Array:
+        return np.take_along_axis(self.indices, np.asarray(self._order.members(group)), axis=1)
 
 
 @dataclass(eq=False)

@@ -8,9 +8,10 @@ from decimal import MAX_EMAX, Context, Decimal
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.caching import cached_property
 from permformula.engine.graph import Source
 from permformula.engine.jit import kernel
-from permformula.schemes.draws import Draw, Indices, LeftOut, Signs
+from permformula.schemes.draws import Draw, LeftOut, Permutation, Signs
 from permformula.schemes.samplers import Flip, RowsOf, Sampler
 
 Count = int | Decimal  # a Decimal stands for a whole number too long to write out
@@ -18,20 +19,13 @@ LONG = Context(prec=6, Emax=MAX_EMAX)
 _MOST_DIGITS = 4000
 
 
-def _margins(sampler: Sampler) -> tuple[Array, Array]:
-    """Cases in each stratum, and in each set of positions whose order does not matter."""
-    table = sampler.units.table
-    return table.sum(axis=1), table.ravel() if table.shape[1] > 1 else np.ones(0, int)
-
-
 def log_arrangements(sampler: Sampler) -> float:
-    """To base 10. With one group, every order is an arrangement; otherwise, every regrouping."""
+    """To base 10."""
     if isinstance(sampler, RowsOf):
         return log_arrangements(sampler.clusters)
     if isinstance(sampler, Flip):
         return len(sampler.units) * math.log10(2)
-    above, below = (sum(math.lgamma(n + 1) for n in m[m > 1].tolist()) for m in _margins(sampler))
-    return (above - below) / math.log(10)
+    return sampler.units.log_orders
 
 
 def arrangements(sampler: Sampler) -> Count:
@@ -93,15 +87,19 @@ class Listing(Source):
     """Every arrangement of a shuffle or a flip, once each."""
 
     def __init__(self, sampler: Sampler) -> None:
-        self.sampler, self.count = sampler, int(arrangements(sampler))
+        self.sampler = sampler
         self.width, self.cost = len(sampler.units) / 2, 2.0 * len(sampler.units)
+
+    @cached_property
+    def count(self) -> int:
+        return int(arrangements(self.sampler))
 
     def draw(self, key: int, start: int, size: int) -> Draw:
         sampler = self.sampler
         if isinstance(sampler, RowsOf):
             return sampler.spelled_out(Listing(sampler.clusters).draw(key, start, size))
         if isinstance(sampler, Flip):
-            words = ~np.arange(start, start + size, dtype=np.uint64).reshape(size, 1)
+            words = ~np.arange(start, start + size, dtype=np.uint64).reshape(1, size)
             return Signs(words, len(sampler.units), sampler.unit_of_row)
         units, strata = sampler.units, _kinds(sampler)
         sizes = np.concatenate(strata)
@@ -109,7 +107,7 @@ class Listing(Source):
         out = np.empty((size, len(units)), np.uint32)
         ends = units.table.sum(axis=1).cumsum()
         _fill_listed(_unranked(strata, start), ends, sizes.cumsum() - sizes, places, out)
-        return Indices(out, units.slots)
+        return Permutation(out, units.slots)
 
 
 def _unranked(strata: list[list[int]], rank: int) -> Array:

@@ -1,5 +1,6 @@
 """Resamples of resamples: the standard error of a statistic that has no formula for one."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,15 @@ class _Inner(Sampler):
 def _redrawn(drawn: Draw, sampler: Sampler, key: int, start: int, size: int) -> Draw:
     if isinstance(drawn, Counts):
         shares = drawn.counts / drawn.counts.sum(axis=2, keepdims=True)
-        return Counts(multinomial(np.random.default_rng([key, start]), sampler.sizes, shares))
+        return Counts(
+            multinomial(np.random.default_rng([key, start]), sampler.sizes, shares, len(shares))
+        )
     again = sampler.draw(key, start, size)
     if isinstance(again, Signs):
         return again
     assert isinstance(drawn, Indices) and isinstance(again, Indices)
     positions = again.indices % drawn.indices.shape[1]
-    return Indices(np.take_along_axis(drawn.indices, positions, axis=1), drawn.slots)
+    return replace(again, indices=np.take_along_axis(drawn.indices, positions, axis=1))
 
 
 def nested_error(node: Node) -> Node:
@@ -60,5 +63,5 @@ def nested_error(node: Node) -> Node:
         roundings=0,
         width=max(part.width for part in found),
         cost=INNER * sum(part.cost for part in found),
-        serial=any(getattr(part, "serial", False) for part in found),
+        serial=any(part.serial for part in found),
     )

@@ -14,6 +14,9 @@ U = np.uint64
 GAMMA = U(0x9E3779B97F4A7C15)
 LOW_HALF = U(0xFFFFFFFF)
 CHUNK = 1024
+LANES = 256  # resamples that are dealt side by side, on vector units
+# Where each lane's values start in the scratch array. Separate arrays would be slow to compile.
+STREAM, OWED, GIVER, ACROSS, TRIES, *_, SCRATCH = (U(LANES * i) for i in range(9))
 
 
 @helper
@@ -44,11 +47,12 @@ def _count_bits(word: np.uint64) -> int:
 
 @kernel
 def fill_bits(key: int, start: int, out: Array) -> None:
-    """Fair bits, 64 to a word."""
-    for b in range(out.shape[0]):
-        state = _stream(key, start + b)
-        for w in range(out.shape[1]):
-            out[b, w] = _mix(state + U(w + 1) * GAMMA)
+    """Fair bits, 64 to a word: words by resamples."""
+    for b in range(out.shape[1]):
+        out[-1, b] = _stream(key, start + b)
+    for w in range(out.shape[0]):
+        for b in range(out.shape[1]):
+            out[w, b] = _mix(out[-1, b] + U(w + 1) * GAMMA)
 
 
 @kernel
@@ -86,46 +90,126 @@ def fill_integers(key: int, start: int, low: Array, span: Array, swap: bool, out
                 out[b, other] = i
 
 
-@kernel
-def fill_masks(key: int, start: int, sizes: Array, densities: Array, out: Array) -> None:
-    """Deal rows into groups of these sizes: `out[b, g]` has a bit set for each row of group g.
+@helper
+def _count_below(state: np.uint64, draws: int, below: int, span: int) -> tuple[np.uint64, int]:
+    """How many of these draws from `span` values fall `below`: a binomial, digit by digit."""
+    count = 0
+    while draws and below:
+        heads = _count_bits(_mix(state + GAMMA) & ((U(1) << U(draws % 64)) - U(1)))
+        state += GAMMA
+        for _ in range(draws // 64):
+            state += GAMMA
+            heads += _count_bits(_mix(state))
+        below *= 2
+        if below >= span:
+            count, draws, below = count + heads, draws - heads, below - span
+        else:
+            draws = heads
+    return state, count
 
-    A group first takes each free row with chance `densities[g] / 256`. Uniformly chosen rows are
-    then added or put back until its size is right. No step prefers one row to another, so every
-    subset is equally likely. The last group is what stays free.
+
+@kernel
+def fill_in_tiles(key: int, start: int, runs: Array, out: Array) -> None:
+    """For each run (draws, low, span), the same multiset as `fill_integers` would give, in law.
+
+    The span is cut in two, and its draws shared out, until a tile of at most 256 values is left.
+    There a draw costs one byte, and the rows that it reads are in cache.
     """
-    last, words, rows = out.shape[1] - 1, out.shape[2], U(0)
-    for g in range(last + 1):
-        rows += U(sizes[g])
+    stack, words = np.empty((64, 3), np.int64), np.empty(CHUNK // 8, np.uint64)
+    octets = words.view(np.uint8)
     for b in range(out.shape[0]):
-        state = _stream(key, start + b)
+        state, at = _stream(key, start + b), U(0)
+        for run in range(len(runs)):
+            draws, low, span, depth = runs[run, 0], runs[run, 1], runs[run, 2], 0
+            while depth >= 0:
+                while span > 256 or span & (span - 1):
+                    lower = span // 2
+                    while lower & (lower - 1) or 2 * lower < span:
+                        lower += lower & -lower
+                    state, count = _count_below(state, draws, lower, span)
+                    stack[depth, 0], stack[depth, 1] = draws - count, low + lower
+                    stack[depth, 2] = span - lower
+                    draws, span, depth = count, lower, depth + 1
+                while draws:
+                    size = min(draws, CHUNK)
+                    for w in range((size + 7) // 8):
+                        state += GAMMA
+                        words[w] = _mix(state)
+                    for i in range(size):
+                        out[b, at + U(i)] = low + (octets[i] & (span - 1))
+                    draws, at = draws - size, at + U(size)
+                depth -= 1
+                draws, low, span = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+
+
+@helper
+def _spot(half: U, rows: U, unfair: U, stride: U, first: U) -> U:
+    """A uniform row's bit. An unfair draw gets the bit past the last row, which is never set."""
+    product = half * rows
+    row = product >> U(32) if product & LOW_HALF >= unfair else rows
+    return ((row >> U(6)) * stride + first) << U(6) | row & U(63)
+
+
+@kernel
+def deal_group(
+    key: int, start: int, size: int, rows: int, group: Array, work: Array, masks: Array
+) -> None:
+    """Move some rows, a bit each, from the free mask to an empty one, in `size` resamples.
+
+    `masks` is groups by words by resamples, flattened. `group` has the numbers of the two masks,
+    how many rows to move, and a density. Each free row is first taken with chance `density / 256`.
+    Uniformly chosen rows are then added or put back until the count is right. No step prefers one
+    row to another, so every subset is equally likely.
+
+    Resamples go side by side, a lane of `work` each, so that no branch depends on a draw.
+    """
+    words, bound, stride = U(rows // 64 + 1), U(np.uint32(rows)), U(np.uint32(size))
+    unfair, density = (LOW_HALF + U(1)) % bound, group[3]
+    for first in range(0, size, LANES):
+        lanes = U(min(LANES, size - first))
+        own, free = U(group[0]) * words * stride + U(first), U(group[1]) * words * stride + U(first)
+        for b in range(lanes):
+            work[STREAM + b] = _stream(_stream(key, U(start + first) + b), group[0])
+            work[OWED + b] = group[2]
         for w in range(words):
-            out[b, last, w] = ~U(0)
-        out[b, last, words - 1] >>= U(64 * words) - rows
-        for g in range(last):
-            for w in range(words):
-                out[b, g, w] = 0
-            digit = densities[g] & -densities[g]
+            mine, spare, digit = own + w * stride, free + w * stride, density & -density
             while 0 < digit < 256:  # each binary digit of the density costs one random word
-                either = ~U(0) if densities[g] & digit else U(0)
-                for w in range(words):
-                    state += GAMMA
-                    word = _mix(state)
-                    out[b, g, w] = (out[b, g, w] & word) | (either & (out[b, g, w] | word))
+                either = ~U(0) if density & digit else U(0)
+                for b in range(lanes):
+                    work[STREAM + b] += GAMMA
+                    word, bits = _mix(work[STREAM + b]), masks[mine + b]
+                    masks[mine + b] = (bits & word) | (either & (bits | word))
                 digit *= 2
-            excess = -sizes[g]
-            for w in range(words):
-                out[b, g, w] &= out[b, last, w]
-                out[b, last, w] ^= out[b, g, w]
-                excess += _count_bits(out[b, g, w])
-            giver, taker = (U(g), U(last)) if excess > 0 else (U(last), U(g))
-            moves = U(abs(excess))
-            while moves:
-                state += GAMMA
-                product = (_mix(state) >> U(32)) * rows
-                if not _is_biased(product, rows):
-                    at, place = product >> U(38), (product >> U(32)) & U(63)
-                    bit = out[b, giver, at] & (U(1) << place)
-                    out[b, giver, at] ^= bit
-                    out[b, taker, at] ^= bit
-                    moves -= bit >> place
+            for b in range(lanes):
+                bits = masks[mine + b] & masks[spare + b]
+                masks[mine + b], masks[spare + b] = bits, masks[spare + b] ^ bits
+                work[OWED + b] -= U(_count_bits(bits))
+        waiting = U(0)
+        for b in range(lanes):
+            owed = np.int64(work[OWED + b])
+            work[STREAM + waiting], work[OWED + waiting] = work[STREAM + b], -abs(owed)
+            work[GIVER + waiting] = b + (free if owed > 0 else own)
+            work[ACROSS + waiting] = own - free if owed > 0 else free - own
+            waiting += U(owed != 0)
+        while waiting:
+            for pair in range(U(2)):
+                for b in range(waiting):
+                    work[STREAM + b] += GAMMA
+                    word = _mix(work[STREAM + b])
+                    at, giver = TRIES + pair * U(2 * LANES) + b, work[GIVER + b]
+                    work[at] = _spot(word & LOW_HALF, bound, unfair, stride, giver)
+                    work[at + U(LANES)] = _spot(word >> U(32), bound, unfair, stride, giver)
+            left = U(0)
+            for b in range(waiting):
+                debt, across = work[OWED + b], work[ACROSS + b]  # the top bit is set until paid
+                for turn in range(U(4)):
+                    spot = work[TRIES + turn * U(LANES) + b]
+                    at, place = spot >> U(6), spot & U(63)
+                    hit = (masks[at] >> place) & (debt >> U(63))
+                    masks[at] ^= hit << place
+                    masks[at + across] ^= hit << place
+                    debt += hit
+                work[STREAM + left], work[GIVER + left] = work[STREAM + b], work[GIVER + b]
+                work[OWED + left], work[ACROSS + left] = debt, across
+                left += debt >> U(63)
+            waiting = left

@@ -4,33 +4,42 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.engine.jit import kernel, summing_kernel
+from permformula.engine.threads import one_blas_thread
 
 U = np.uint64
 FEW = 8  # up to this many features, a kernel beats building a matrix for BLAS
 
 
 @kernel
-def add_masked(masks: Array, groups: int, features: Array, out: Array) -> None:
-    """`out[b, g, k] +=` feature k over the set bits of `masks[b, g]`, for the first `groups`.
+def _add_masked(masks: Array, skipped: int, features: Array, table: Array, out: Array) -> None:
+    """`out[g, k, b] +=` feature k over the set bits of `masks[g, :, b]`, unless g is `skipped`.
 
-    The 16 possible sums of every 4 rows are tabled once, and then looked up for each resample.
+    The 256 possible sums of every 8 rows are tabled once, and then looked up for each resample.
     """
-    table = np.zeros(256)
-    for first in range(0, masks.shape[0], 512):  # so many resamples' masks stay in cache
-        for k in range(features.shape[0]):
-            for w in range(masks.shape[2]):
-                for i in range(64):
-                    value = features[k, 64 * w + i] if 64 * w + i < features.shape[1] else 0.0
-                    base, step = 16 * (i // 4), 1 << (i % 4)
-                    for j in range(step):
-                        table[U(base + step + j)] = table[U(base + j)] + value
-                for g in range(groups):
-                    for b in range(U(first), U(min(first + 512, masks.shape[0]))):
-                        word, even, odd = masks[b, g, w], 0.0, 0.0
-                        for j in range(8):
-                            even += table[U(32 * j) + ((word >> U(8 * j)) & U(15))]
-                            odd += table[U(32 * j + 16) + ((word >> U(8 * j + 4)) & U(15))]
-                        out[b, g, k] += even + odd
+    rows = features.shape[1]
+    for k in range(features.shape[0]):
+        for w in range((rows + 63) // 64):
+            for j in range(8):
+                table[256 * j] = 0.0
+                for i in range(8):
+                    row, known, step = 64 * w + 8 * j + i, U(256 * j), U(1 << i)
+                    value = features[k, row] if row < rows else 0.0
+                    for m in range(step):
+                        table[known + step + m] = table[known + m] + value
+            for g in range(masks.shape[0]):
+                for b in range(masks.shape[2] if g != skipped else 0):
+                    word, even, odd = masks[g, w, b], 0.0, 0.0
+                    for j in range(4):
+                        even += table[U(512 * j) + ((word >> U(16 * j)) & U(255))]
+                        odd += table[U(512 * j + 256) + ((word >> U(16 * j + 8)) & U(255))]
+                    out[g, k, b] += even + odd
+
+
+def masked_sums(masks: Array, features: Array, skipped: int = -1) -> Array:
+    """Groups by features by resamples."""
+    sums = np.zeros((len(masks), len(features), masks.shape[2]))
+    _add_masked(masks, skipped, np.ascontiguousarray(features), np.empty(8 * 256), sums)
+    return sums
 
 
 @summing_kernel
@@ -55,11 +64,18 @@ def add_counts(indices: Array, positions: Array, out: Array) -> None:
 
 
 @kernel
+def fill_labels(indices: Array, labels: Array, out: Array) -> None:
+    for b in range(indices.shape[0]):
+        for i in range(indices.shape[1]):
+            out[b, indices[b, i]] = labels[i]
+
+
+@kernel
 def fill_moved(indices: Array, values: Array, out: Array) -> None:
     for k in range(values.shape[0]):
         for b in range(indices.shape[0]):
             for i in range(indices.shape[1]):
-                out[b, k, i] = values[k, indices[b, i]]
+                out[k, b, i] = values[k, indices[b, i]]
 
 
 @kernel
@@ -67,7 +83,7 @@ def add_received(indices: Array, values: Array, out: Array) -> None:
     for k in range(values.shape[0]):
         for b in range(indices.shape[0]):
             for i in range(indices.shape[1]):
-                out[b, k, indices[b, i]] += values[k, i]
+                out[k, b, indices[b, i]] += values[k, i]
 
 
 @summing_kernel
@@ -77,15 +93,16 @@ def _fill_dots(left: Array, right: Array, out: Array) -> None:
             total = 0.0
             for i in range(left.shape[1]):
                 total += left[b, i] * right[k, i]
-            out[b, k] = total
+            out[k, b] = total
 
 
 def dots(left: Array, right: Array) -> Array:
-    """`left @ right.T`, over the last axis of each."""
-    flat = np.ascontiguousarray(left, float).reshape(-1, left.shape[-1])
+    """`left @ right.T` for a three-way `left`. Resamples are neighbours in the result's memory."""
+    flat = np.ascontiguousarray(left.transpose(1, 0, 2), float).reshape(-1, left.shape[2])
     if len(right) > FEW:
-        out = flat @ right.T
+        with one_blas_thread:
+            out = right @ flat.T
     else:
-        out = np.empty((len(flat), len(right)))
+        out = np.empty((len(right), len(flat)))
         _fill_dots(flat, np.ascontiguousarray(right), out)
-    return out.reshape(*left.shape[:-1], len(right))
+    return out.reshape(len(right), left.shape[1], len(left)).T

@@ -58,11 +58,11 @@ class Sample:
     @cached_property
     def sizes(self) -> Array | Node:
         """Cases in each group: resamples by groups by 1."""
-        lengths = np.ones(1) if self.unit_of_row is None else np.bincount(self.unit_of_row)
-        if self.riding or lengths.min() != lengths.max():
+        lengths = {1} if self.unit_of_row is None else set(np.bincount(self.unit_of_row).tolist())
+        if self.riding or len(lengths) > 1:
             sums = self.sums(np.ones((1, 1, len(self.labels))), roundings=0)
             return Node(lambda sums: sums[:, :, 0], sums, roundings=0)
-        usual, length = self.sampler.sizes, float(lengths[0])
+        usual, length = self.sampler.sizes, float(lengths.pop())
         if self.mixes:
             return (usual * length)[None, :, None]
         return Node(
@@ -72,7 +72,7 @@ class Sample:
     @cached_property
     def cases(self) -> float:
         """The most that one sum adds up."""
-        return float(max(len(self.labels), self.sampler.sizes.sum()))
+        return float(max(len(self.labels), sum(self.sampler.sizes.tolist())))
 
     def rows_for(self, group: int) -> Array:
         """The rows that this group may receive."""

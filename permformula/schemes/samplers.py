@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -18,11 +19,20 @@ from permformula.schemes.draws import (
     Indices,
     Masks,
     Observed,
+    Permutation,
     Signs,
     Slots,
+    Tiled,
 )
+from permformula.schemes.randomness import SCRATCH
 
 MASKED_GROUPS = 6  # each mask reads every row, so more groups are better served by indices
+MASKED_BATCH = 512  # resamples, to spread the cost of tabling sums
+TILED_ROWS = 600  # in a stratum, from which tiles are quicker
+
+# The densities that a mask can start from. Each binary digit costs a word for every 64 rows.
+_SHARES = np.arange(256) / 256
+_DIGITS = np.array([len(f"{density:08b}".rstrip("0")) for density in range(256)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +82,14 @@ class Units:
     @cached_property
     def slots(self) -> Slots:
         return Slots(self.labels, self.groups, len(self))
+
+    @cached_property
+    def log_orders(self) -> float:
+        """To base 10: the regroupings inside strata; with one group, all the orders."""
+        table = self.table.tolist()
+        above = sum(math.lgamma(sum(sizes) + 1) for sizes in table)
+        below = sum(math.lgamma(size + 1) for sizes in table for size in sizes if size > 1)
+        return (above - below * (self.groups > 1)) / math.log(10)
 
     @property
     def is_balanced(self) -> bool:
@@ -125,57 +143,64 @@ class Permute(Sampler):
         return low, np.arange(1, len(low) + 1, dtype=np.uint32) - low
 
     def random(self, key: int, start: int, size: int) -> Indices:
-        return Indices(_integers(key, start, size, *self._steps, swap=True), self.units.slots)
+        return Permutation(_integers(key, start, size, *self._steps, swap=True), self.units.slots)
 
 
 class Deal(Sampler):
     """The same law as `Permute`, where only the groups matter and there are few: as bit masks."""
 
-    permutes = True
+    permutes, batch = True, MASKED_BATCH
 
     def __init__(self, units: Units, stream: int = 0) -> None:
         super().__init__(units, stream)
-        self.order = units.sizes.argsort(kind="stable")  # the largest is never drawn
-        self.dealt = units.sizes[self.order]
-        self.densities = _densities(tuple(self.dealt.tolist()))
-        self.width = units.groups * (len(units) / 64 + 1)
-        self.cost = (units.groups - 1) * (20 + 3 * len(units) ** 0.5 + 0.03 * len(units))
+        rows, self.deal = len(units), _deal(tuple(units.sizes.tolist()))
+        self.width = units.groups * (rows // 64 + 1)
+        self.cost = (units.groups - 1) * (2.5 * rows**0.5 + 0.03 * rows)
 
     def random(self, key: int, start: int, size: int) -> Masks:
-        words = np.empty((size, self.units.groups, -(-len(self.units) // 64)), np.uint64)
-        randomness.fill_masks(key, start, self.dealt, self.densities, words)
-        return Masks(words, len(self.units), self.order)
+        rows, largest = len(self.units), self.deal[-1, 0]
+        words = np.zeros((len(self.deal), rows // 64 + 1, size), np.uint64)
+        words[largest, :-1], words[largest, -1] = 2**64 - 1, 2 ** (rows % 64) - 1
+        work = np.empty(SCRATCH, np.uint64)
+        for group in self.deal[:-1]:
+            randomness.deal_group(key, start, size, rows, group, work, words.reshape(-1))
+        return Masks(words, rows, largest)
 
 
 @lru_cache(maxsize=256)
-def _densities(sizes: tuple[int, ...]) -> Array:
-    """In 256ths. Each binary digit costs a word for every 64 rows, and saves on mending."""
-    rows, candidates = sum(sizes), np.arange(256)
-    digits = np.where(candidates, 8 - np.log2(np.maximum(candidates & -candidates, 1)), 0)
-    chosen = []
-    for g, size in enumerate(sizes[:-1]):
-        free, share = sum(sizes[g:]), candidates / 256
-        moves = np.hypot(free * share - size, 0.8 * np.sqrt(free * share * (1 - share)))
-        tries = rows / np.maximum(np.where(free * share >= size - moves / 2, size, free - size), 1)
-        chosen.append(np.argmin(digits * (rows / 64 + 1) + 2 * moves * tries))
-    return np.array(chosen, np.int64)
+def _deal(sizes: tuple[int, ...]) -> Array:
+    """What `deal_group` takes for each group, smallest first. The largest keeps what is left."""
+    rows = free = sum(sizes)
+    order, deal = sorted(range(len(sizes)), key=sizes.__getitem__), []
+    for group in order:
+        size = sizes[group]
+        moves = np.hypot(free * _SHARES - size, 0.8 * np.sqrt(free * _SHARES * (1 - _SHARES)))
+        givers = np.where(free * _SHARES >= size - moves / 2, size, free - size)
+        work = _DIGITS * (rows / 64 + 1) + 3 * moves * rows / np.maximum(givers, 1)
+        deal.append((group, order[-1], size, work.argmin()))
+        free -= size
+    return np.array(deal, np.int64)
+
+
+def _bits(key: int, start: int, size: int, count: int) -> Array:
+    words = np.empty((-(-count // 64), size), np.uint64)
+    randomness.fill_bits(key, start, words)
+    return words
 
 
 class SwapPairs(Sampler):
     """The same law again, where each stratum is one unit of each of two groups: a coin for each."""
 
-    permutes = True
+    permutes, batch = True, MASKED_BATCH
 
     def __init__(self, units: Units, stream: int = 0) -> None:
         super().__init__(units, stream)
         self.width, self.cost = len(units) / 32 + 2, 5 + 0.02 * len(units)
 
     def random(self, key: int, start: int, size: int) -> Masks:
-        coins = np.empty((size, -(-len(self.units) // 64)), np.uint64)
-        randomness.fill_bits(key, start, coins)
-        even = np.uint64(0x5555555555555555)
+        coins, even = _bits(key, start, size, len(self.units)), np.uint64(0x5555555555555555)
         first = coins & even | (~coins & even) << np.uint64(1)
-        return Masks(np.stack([first, ~first], axis=1), len(self.units), np.arange(2))
+        return Masks(np.stack([first, ~first]), len(self.units), 1)
 
 
 class Replace(Sampler):
@@ -195,6 +220,28 @@ class Replace(Sampler):
     @property
     def sizes(self) -> Array:
         return np.bincount(self.slots.labels, minlength=self.slots.groups)
+
+
+class ReplaceInTiles(Replace):
+    """The same law, where only the groups matter and the strata are long: quicker, in cache."""
+
+    def __init__(self, units: Units, stream: int = 0, size: int | None = None) -> None:
+        super().__init__(units, stream, size)
+        (low, span), labels = self.pools, self.slots.labels
+        starts = np.append(True, (low[1:] != low[:-1]) | (labels[1:] != labels[:-1]))
+        firsts = np.flatnonzero(starts)
+        self.runs = np.column_stack([np.diff(firsts, append=len(low)), low[firsts], span[firsts]])
+        self.cost = 0.5 * len(low)
+
+    @cached_property
+    def _inside_runs(self) -> Permute:
+        runs = np.arange(len(self.runs)).repeat(self.runs[:, 0])
+        return Permute(Units(self.slots.labels, self.slots.groups, runs), stream=2**40)
+
+    def random(self, key: int, start: int, size: int) -> Tiled:
+        indices = np.empty((size, len(self.slots.labels)), np.uint32)
+        randomness.fill_in_tiles(key, start, self.runs, indices)
+        return Tiled(indices, self.slots, partial(self._inside_runs.draw, key, start, size))
 
 
 class Subsample(Permute):
@@ -237,6 +284,7 @@ class Flip(Sampler):
     """Each unit or its mirror image, by a fair coin."""
 
     permutes = True  # as far as a model's sums of squares can tell
+    batch = MASKED_BATCH
 
     def __init__(self, units: Units, stream: int = 0, unit_of_row: Array | None = None) -> None:
         super().__init__(units, stream)
@@ -244,9 +292,7 @@ class Flip(Sampler):
         self.width, self.cost = len(units) / 64 + 1, 5 + 0.1 * len(units)
 
     def random(self, key: int, start: int, size: int) -> Signs:
-        words = np.empty((size, -(-len(self.units) // 64)), np.uint64)
-        randomness.fill_bits(key, start, words)
-        return Signs(words, len(self.units), self.unit_of_row)
+        return Signs(_bits(key, start, size, len(self.units)), len(self.units), self.unit_of_row)
 
     def observed(self) -> Observed:
         count = len(self.units)
@@ -289,7 +335,7 @@ class Given(Sampler):
         if not isinstance(self.like, Flip):
             return Indices(draws, self.units.slots)
         bits = np.packbits(np.pad(draws > 0, [(0, 0), (0, -draws.shape[1] % 64)]), 1, "little")
-        return Signs(bits.view(np.uint64), draws.shape[1])
+        return Signs(np.ascontiguousarray(bits.view(np.uint64).T), draws.shape[1])
 
     def observed(self) -> Observed:
         return self.like.observed()

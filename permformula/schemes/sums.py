@@ -6,6 +6,7 @@ numbers the law comes by convolution. Otherwise the halves of the data meet in t
 
 import math
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -25,9 +26,9 @@ def choices(sampler: Sampler, feature: Array) -> list[Choice]:
     """For the sum over the first group."""
     if isinstance(sampler, Flip):
         return [(pair, 1) for pair in np.sort(feature.reshape(2, -1).T)]
-    table = sampler.units.table
-    strata = np.split(feature, table.sum(axis=1).cumsum()[:-1])
-    return [(np.sort(values), k) for values, k in zip(strata, table[:, 0].tolist(), strict=True)]
+    table = sampler.units.table.tolist()
+    strata = pairwise(accumulate(map(sum, table), initial=0))
+    return [(np.sort(feature[a:b]), own[0]) for (a, b), own in zip(strata, table, strict=True)]
 
 
 def _at_most_half(parts: list[Choice]) -> tuple[float, list[Choice]]:
@@ -104,7 +105,7 @@ def _convolved(law: Array, other: Array) -> Array:
 def on_grid(parts: list[Choice]) -> tuple[float, Callable[[], tuple[Array, Array]]] | None:
     """The work it takes, and a function for the sums and their chances; None if out of reach."""
     every = np.concatenate([values for values, _ in parts])
-    if np.abs(every).sum() > 2**53 or (every != np.rint(every)).any():
+    if np.count_nonzero(every % 1) or np.abs(every).sum() > 2**53:
         return None
     base, parts = _at_most_half(parts)
     base += sum(values[:k].sum() for values, k in parts)
@@ -152,10 +153,10 @@ def _fill_subset_sums(values: Array, starts: Array, sums: Array) -> None:
 
 
 def _subset_sums(values: Array, k: int) -> list[Array]:
-    ends = np.cumsum([math.comb(len(values), j) for j in range(k + 1)])
-    starts, sums = np.append(0, ends[:-1]), np.empty(ends[-1])
-    _fill_subset_sums(np.ascontiguousarray(values), starts, sums)
-    return [sums[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+    *starts, end = accumulate((math.comb(len(values), j) for j in range(k + 1)), initial=0)
+    sums = np.empty(end)
+    _fill_subset_sums(np.ascontiguousarray(values), np.array(starts), sums)
+    return [sums[first:last] for first, last in pairwise((*starts, end))]
 
 
 def _subsets(n: int, k: int) -> float:
@@ -192,10 +193,15 @@ def in_halves(parts: list[Choice]) -> tuple[float, Callable[[], Halves]] | None:
 
 
 @kernel
-def pairs_below(left: Array, right: Array, limit: float) -> int:
-    """How many sums of one from each sorted list are less than the limit."""
-    count, i, j = 0, 0, len(right)
-    while i < len(left) and j > 0:
-        below = left[np.uint64(i)] + right[np.uint64(j - 1)] < limit
-        count, i, j = count + j * below, i + below, j - 1 + below
-    return count
+def pairs_below(left: Array, right: Array, one: float, other: float) -> tuple[int, int]:
+    """For each of two limits, how many sums of one from each sorted list are less than it."""
+    first = second = 0
+    i, j, k, m = 0, len(right), 0, len(right)
+    for _ in range(len(left) + len(right)):  # each step waits on the last, so two cost as one
+        if i < len(left) and j > 0:
+            below = left[np.uint64(i)] + right[np.uint64(j - 1)] < one
+            first, i, j = first + j * below, i + below, j - 1 + below
+        if k < len(left) and m > 0:
+            below = left[np.uint64(k)] + right[np.uint64(m - 1)] < other
+            second, k, m = second + m * below, k + below, m - 1 + below
+    return first, second

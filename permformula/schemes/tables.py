@@ -12,7 +12,7 @@ class _Counted(Sampler):
         super().__init__(units, stream)
         self.width = units.groups * len(units)
         self.cost = 60.0 * self.width
-        self.chunk = int(np.clip(100_000 // self.width, 1, 500))  # resamples from one generator
+        self.chunk = int(np.clip(100_000 // self.width, 1, 2500))  # resamples from one generator
 
     def random(self, key: int, start: int, size: int) -> Counts:
         first, last = start // self.chunk, (start + size - 1) // self.chunk
@@ -48,12 +48,17 @@ class Hypergeometric(_Counted):
 
 
 def _subset(rng: np.random.Generator, free: Array, size: int) -> Array:
-    """Toss a coin for every case, then mend the total the same way, until it is right.
-
-    No step prefers one case to another, so every subset is equally likely. NumPy's own
-    hypergeometric sampler stops short of a billion cases.
-    """
-    taken = np.zeros_like(free)
+    """How many of each kind are among `size` of the free cases: resamples by kinds."""
+    taken, others = np.zeros_like(free), free.sum(axis=1)
+    if others[0] < 10**9:  # as far as NumPy's sampler goes
+        left = np.full(len(free), size)
+        for kind in range(free.shape[1] - 1):
+            others -= free[:, kind]
+            taken[:, kind] = rng.hypergeometric(free[:, kind], others, left)
+            left -= taken[:, kind]
+        taken[:, -1] = left
+        return taken
+    # Toss a coin for every case, and mend the total the same way. No step prefers any case.
     while len(wrong := np.flatnonzero(short := size - taken.sum(axis=1))):
         short = short[wrong, None]
         pool = np.where(short > 0, free[wrong] - taken[wrong], taken[wrong])
@@ -75,18 +80,16 @@ class Multinomial(_Counted):
         return self._sizes
 
     def _tables(self, rng: np.random.Generator) -> Array:
-        return multinomial(
-            rng, self.sizes, np.broadcast_to(self.shares, (self.chunk, *self.shares.shape))
-        )
+        return multinomial(rng, self.sizes, self.shares[None], self.chunk)
 
     def averaged(self) -> Draw:
         return Counts((self.sizes[:, None] * self.shares)[None])
 
 
-def multinomial(rng: np.random.Generator, sizes: Array, shares: Array) -> Array:
+def multinomial(rng: np.random.Generator, sizes: Array, shares: Array, count: int) -> Array:
     """Only units with a share are offered: NumPy gives what rounding leaves over to the last."""
-    tables = np.zeros(shares.shape, np.int64)
+    tables = np.zeros((count, *shares.shape[1:]), np.int64)
     for g, size in enumerate(sizes):
         offered = shares[:, g].any(axis=0)
-        tables[:, g, offered] = rng.multinomial(size, shares[:, g, offered])
+        tables[:, g, offered] = rng.multinomial(size, shares[:, g, offered], count)
     return tables

@@ -22,7 +22,7 @@ def _cross_products(inputs: Inputs) -> tuple[Node | Array, Node, Node | Array, A
     """Sxx, Sxy and Syy about the means, and the factor from their units to y's per x's."""
     assert inputs.x is not None
     sample, x, y = inputs.sample, centred(inputs.x[None]), inputs.centred
-    (x_noise, xx), (y_noise, yy) = sum_noise(sample, x), sum_noise(sample, y)
+    x_noise, y_noise, xx, yy = sum_noise(sample, x), sum_noise(sample, y), x.squares, y.squares
     roundings, units = 1 + sample.cases**0.5 / 2, x.scale / y.scale
     xy_noise = x.noise * np.sqrt(yy) + y.noise * np.sqrt(xx) + roundings * EPS * np.sqrt(xx * yy)
     if sample.moves:
@@ -133,11 +133,11 @@ def _reranked(inputs: Inputs, x: Array, y: Array, method: str) -> Node:
     levels, sorted_x, pairs = int(y.max()) + 1, x[order], sample.moves
 
     def read(drawn: Array) -> Array:
-        codes = drawn[:, 0].take(order, axis=1).astype(np.int64) if pairs else y[None, order]
-        weights = np.ones((1, len(order))) if pairs else drawn.astype(float)
+        codes = drawn[:, 0].take(order, axis=1) if pairs else y[None, order]
+        weights = np.ones((1, len(order))) if pairs else drawn
         out = np.empty(len(drawn))
         fill = fill_kendall if method == "kendall" else fill_spearman
-        fill(sorted_x, np.ascontiguousarray(codes), weights, levels, out)
+        fill(sorted_x, *(np.ascontiguousarray(v, np.int32) for v in (codes, weights)), levels, out)
         return out.reshape(-1, 1, 1)
 
     drawn = moved(sample.sampler, y[None] * 1.0) if pairs else sample.weights(0, order)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permformula.arrays import EPS, Array
-from permformula.rounding import OFF_GRID, decimal_places
+from permformula.arrays import Array
+from permformula.rounding import fill_centred, frozen
 
-_SPREAD_OUT = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
+_SPREAD_OUT = np.array([[0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95]])
+_NO_LABELS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,31 +19,24 @@ class Centred:
     centre: Array  # groups (or 1) by columns
     scale: Array
     noise: Array  # rounding error in each value: none for decimals
-    on_grid: Array
+    squares: Array  # of the values, summed
+    spread: Array  # their standard deviation, in the columns' own units
+
+    @property
+    def on_grid(self) -> Array:
+        return self.noise == 0
 
 
 def centred(columns: Array, noise: float = 0.0, groups: tuple[Array, int] | None = None) -> Centred:
     """Each group has its own centre if `groups` (labels, and how many) is given."""
-    places = decimal_places(columns)
-    on_grid = places != OFF_GRID
-    scale, own_noise = 10.0 ** (places * on_grid), np.zeros(len(columns))
-    if on_grid.all():
-        values = columns * scale[:, None]
-        np.rint(values, out=values)
-    else:
-        largest = np.maximum(columns.max(axis=1), -columns.min(axis=1))
-        scale = np.where(on_grid, scale, np.ldexp(1.0, np.clip(-np.frexp(largest)[1], -1000, 1000)))
-        values = columns * scale[:, None]
-        if on_grid.any():
-            values[on_grid] = np.rint(values[on_grid])
-        own_noise = ~on_grid * (EPS * largest + noise) * scale
     # The centre is a middling value of the data itself, which no outlier can drag away.
     if groups is None or groups[1] == 1:
-        picks = (_SPREAD_OUT * columns.shape[1]).astype(int)[None]
+        labels, picks = _NO_LABELS, (_SPREAD_OUT * columns.shape[1]).astype(np.int64)
     else:
-        sizes = np.bincount(groups[0], minlength=groups[1])[:, None]
+        labels = groups[0].astype(np.int64)
+        sizes = np.bincount(labels, minlength=groups[1])[:, None]
         starts = sizes.cumsum(axis=0) - sizes
         picks = np.argsort(groups[0], kind="stable")[starts + (_SPREAD_OUT * sizes).astype(int)]
-    centre = np.sort(values[:, picks])[..., len(_SPREAD_OUT) // 2]
-    values -= centre if groups is None or groups[1] == 1 else centre[:, groups[0]]
-    return Centred(values, centre.T, scale, own_noise, on_grid)
+    values, facts = np.empty(columns.shape), np.empty((4 + len(picks), len(columns)))
+    fill_centred(frozen(columns), float(noise), picks, labels, values, facts)
+    return Centred(values, facts[4:], facts[0], facts[1], facts[2], facts[3])

@@ -19,19 +19,19 @@ class Moments:
     squares: Node  # about each group's own mean
 
 
-def sum_noise(sample: Sample, data: Centred) -> tuple[Array, Array]:
-    """The rounding error of a sum of the values, and each column's sum of squares."""
-    squares, cases = np.einsum("ij,ij->i", data.values, data.values), sample.cases
-    reach = np.sqrt(squares * cases * cases / data.values.shape[1])  # bounds the sum of sizes
+def sum_noise(sample: Sample, data: Centred) -> Array:
+    """The rounding error of a sum of the values."""
+    root, cases = np.sqrt(data.squares), sample.cases
+    reach = cases / data.values.shape[1] ** 0.5  # times the root, it bounds the sum of sizes
     # Sums of whole numbers are exact, but their null mean, which the tails mirror in, is not.
-    inexact = ~data.on_grid | (reach > 2.0**52) | (sample.sampler.units.strata is not None)
-    return (data.noise + inexact * (EPS / 2) * reach) * cases**0.5 + EPS * np.sqrt(squares), squares
+    exact_up_to = 2.0**52 / reach if sample.sampler.units.strata is None else -1.0
+    inexact = np.logical_or(data.noise, root > exact_up_to)
+    return data.noise * cases**0.5 + root * (inexact * (EPS / 2 * reach * cases**0.5) + EPS)
 
 
 def moments(sample: Sample, data: Centred) -> Moments:
-    first, squares = sum_noise(sample, data)
     roundings = 1 + sample.cases**0.5 / 2
-    noise = np.array([first, 2 * data.noise * np.sqrt(squares)])
+    noise = np.array([sum_noise(sample, data), 2 * data.noise * np.sqrt(data.squares)])
     sums = sample.sums(np.array([data.values, data.values**2]), noise, roundings)
     offsets = data.centre - data.centre[0]
 
@@ -46,11 +46,10 @@ def pooled_moments(sample: Sample, data: Centred) -> Moments:
     """With the groups' squares pooled. A permutation keeps their total, so none are resampled."""
     if not sample.sampler.permutes:
         return moments(sample, data)
-    noise, counts = sum_noise(sample, data)[0], sample.sampler.units.counts
-    mean = np.average(data.values, 1, counts)
-    total = (data.values - mean[:, None]) ** 2 @ (
-        np.ones(len(sample.labels)) if counts is None else counts
-    )
+    noise, counts = sum_noise(sample, data), sample.sampler.units.counts
+    counts = np.ones(1) if counts is None else counts
+    mean = (data.values * counts).sum(axis=1) / sample.cases
+    total = ((data.values - mean[:, None]) ** 2 * counts).sum(axis=1)
     means = Node(
         lambda sums, n: sums[:, :, 0] / n, sample.sums(data.values[None], noise), sample.sizes
     )

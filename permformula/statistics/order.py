@@ -7,7 +7,7 @@ import numpy as np
 
 from permformula.arrays import EPS, Array
 from permformula.engine.graph import Node
-from permformula.engine.jit import summing_kernel
+from permformula.engine.jit import helper, summing_kernel
 from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
 
@@ -15,41 +15,39 @@ Window = Callable[[Array], tuple[Array, Array]]  # from a group's size to a star
 U = np.uint64
 
 
+@helper
+def _reach(weights: Array, b: int, row: np.uint64, ahead: int) -> tuple[np.uint64, int]:
+    """The row of the case that is so many `ahead` of this row's first, and its place in it."""
+    rows = U(weights.shape[1])
+    for length in (U(256), U(16)):  # pass over whole stretches
+        while row + length < rows:
+            stretch = np.int64(0)
+            for j in range(length):
+                stretch += weights[b, row + U(j)]
+            if stretch > ahead:
+                break
+            row, ahead = row + length, ahead - stretch  # type: ignore[assignment]
+    while row + U(1) < rows and weights[b, row] <= ahead:
+        row, ahead = row + U(1), ahead - weights[b, row]
+    return row, ahead
+
+
 @summing_kernel
 def _fill_window_means(
     weights: Array, values: Array, starts: Array, lengths: Array, out: Array
 ) -> None:
     """Lay the resample out in order, each case one unit wide, and average over a window."""
-    rows = U(len(values))
     for b in range(weights.shape[0]):
-        skipped = np.floor(starts[b])
+        skipped, length = np.floor(starts[b] + 5e-13), lengths[b]
         low = np.rint((starts[b] - skipped) * 1e12) / 1e12  # 2.9999999999999996 means 3
-        high, passed, i = low + lengths[b], -np.int64(skipped), U(0)
-        for length in (U(256), U(16)):  # pass over whole stretches before the window
-            while i + length <= rows:
-                stretch = 0
-                for j in range(length):
-                    stretch += weights[b, i + U(j)]
-                if passed + stretch > 0:
-                    break
-                passed, i = passed + stretch, i + length
-        while i < rows and passed + weights[b, i] <= 0:
-            passed, i = passed + weights[b, i], i + U(1)
-        total, reached = 0.0, low
-        while i < rows and reached < high:
-            if i % U(32) == 0 and reached == passed and i + U(32) <= rows and high - reached > 32:
-                stretch, inside = 0, 0.0  # a whole stretch inside the window
-                for j in range(32):
-                    stretch += weights[b, i + U(j)]
-                    inside += weights[b, i + U(j)] * values[i + U(j)]
-                if passed + stretch <= high:
-                    passed, total, i = passed + stretch, total + inside, i + U(32)
-                    reached = passed
-                    continue
-            passed += weights[b, i]
-            edge = min(max(passed, low), high)
-            total, reached, i = total + (edge - reached) * values[i], edge, i + U(1)
-        out[b] = total / (reached - low)
+        first, before = _reach(weights, b, U(0), np.int64(skipped))
+        last, into = _reach(weights, b, first, before + np.int64(np.ceil(low + length)) - 1)
+        head = min(weights[b, first] - before - low, length)
+        total, inside = head * values[first], 0
+        for i in range(first + U(1), last):
+            total, inside = total + weights[b, i] * values[i], inside + weights[b, i]
+        total += (length - inside - head) * values[last]
+        out[b] = total / length if length > 0 and into < weights[b, last] else np.nan
 
 
 def _windowed(inputs: Inputs, window: Window) -> Quantity:

@@ -34,30 +34,32 @@ def fill_spearman(x: Array, y: Array, weights: Array, levels: int, out: Array) -
 
 @kernel
 def fill_kendall(x: Array, y: Array, weights: Array, levels: int, out: Array) -> None:
-    """Tau-b. `tree` counts the rows met so far under each prefix of the codes' digits in base 8."""
-    depth = 1
-    while 8**depth < levels:
+    """Tau-b. `tree` is a binary heap that counts the cases met so far; its leaves are y's codes."""
+    depth = 0
+    while 1 << depth < levels:
         depth += 1
+    tree, leaves = np.empty(2 << depth, np.int64), U(1 << depth)
     for b in range(len(out)):
         codes, w = y[b % len(y)], weights[b % len(weights)]
-        tree, seen = np.zeros((depth, levels + 8)), np.zeros(levels)
-        score, n, untied_x, untied_y, first = 0.0, 0.0, 0.0, 0.0, 0
-        for i in range(len(x)):
-            lower = 0.0
-            for d in range(depth):
-                lower += tree[d, U(codes[i]) >> U(3 * d)]
-            score += w[i] * (2 * lower + seen[U(codes[i])] - n)
+        for node in range(len(tree)):
+            tree[node] = 0
+        score, n, untied_x, untied_y, first = 0, 0, 0, 0, U(0)
+        for i in range(U(len(x))):
+            at, lower = leaves + U(codes[i]), 0
+            equal = tree[at]
+            for _ in range(depth):
+                lower += tree[at - U(1)] * np.int64(at & U(1))
+                at >>= U(1)
+            score += w[i] * (2 * lower + equal - n)
             untied_x += w[i] * n
-            if i + 1 < len(x) and x[i + 1] == x[i]:
+            if i + U(1) < len(x) and x[i + U(1)] == x[i]:
                 continue
-            for j in range(first, i + 1):  # rows tied in x join together
-                code, weight = U(codes[j]), w[j]
-                untied_y += weight * (n - seen[code])
-                seen[code] += weight
+            for j in range(first, i + U(1)):  # rows tied in x join together
+                at, weight = leaves + U(codes[j]), w[j]
+                untied_y += weight * (n - tree[at])
                 n += weight
-                for d in range(depth):
-                    node = code >> U(3 * d)
-                    for step in range(8):
-                        tree[d, (node & ~U(7)) + U(step)] += weight * (U(step) > node & U(7))
-            first = i + 1
-        out[b] = score / np.sqrt(untied_x * untied_y)
+                for _ in range(max(depth, 1)):
+                    tree[at] += weight
+                    at >>= U(1)
+            first = i + U(1)
+        out[b] = score / np.sqrt(float(untied_x) * untied_y)

@@ -12,19 +12,18 @@ from permformula.statistics.quantity import Quantity
 from permformula.statistics.table import Inputs, statistic
 
 
-def _totals(inputs: Inputs) -> tuple[Node, Node, Array]:
-    """Sums about the centre, the same with it put back, and each column's standard deviation."""
+def _totals(inputs: Inputs) -> tuple[Node, Node]:
+    """Sums about the centre, and the same with it put back."""
     data, sample = inputs.centred, inputs.sample
-    noise, squares = sum_noise(sample, data)
-    sums, all_whole = sample.sums(data.values[None], noise), data.on_grid.all()
+    noise = sum_noise(sample, data)
+    sums = sample.sums(data.values[None], noise)
 
     def whole(sums: Array, sizes: Array) -> Array:
         totals = sums[:, :, 0] + sizes * data.centre
-        return totals if all_whole else totals * (np.abs(totals) > 4 * noise)  # zeros stay zero
+        inexact = np.count_nonzero(data.noise)
+        return totals * (np.abs(totals) > 4 * noise) if inexact else totals  # zeros stay zero
 
-    rows = data.values.shape[1]
-    spread = np.sqrt(np.maximum(squares / rows - (data.values.sum(axis=1) / rows) ** 2, 0))
-    return sums, Node(whole, sums, sample.sizes), spread / data.scale
+    return sums, Node(whole, sums, sample.sizes)
 
 
 def _error_of_mean(inputs: Inputs) -> Node:
@@ -36,7 +35,7 @@ def _error_of_mean(inputs: Inputs) -> Node:
 def mean(inputs: Inputs, trim: float = 0.0) -> Quantity:
     if trim:
         return trimmed_mean(inputs, trim)
-    (sums, totals, spread), data, sample = _totals(inputs), inputs.centred, inputs.sample
+    (sums, totals), data, sample = _totals(inputs), inputs.centred, inputs.sample
     about_centre = Node(lambda sums, n: sums[:, :, 0] / (n * data.scale), sums, sample.sizes)
     return Quantity(
         Node(lambda totals, n: totals / (n * data.scale), totals, sample.sizes),
@@ -44,7 +43,7 @@ def mean(inputs: Inputs, trim: float = 0.0) -> Quantity:
         inputs.group_names,
         is_linear=not isinstance(sample.sizes, Node),
         is_location=True,
-        spread=spread,
+        spread=data.spread,
         relative=(about_centre, (data.centre - data.centre[0]) / data.scale),
         error=(lambda: _error_of_mean(inputs)) if sample.unit_of_row is None else None,
     )
@@ -52,13 +51,13 @@ def mean(inputs: Inputs, trim: float = 0.0) -> Quantity:
 
 @statistic("sum", "sum of {y}")
 def total(inputs: Inputs) -> Quantity:
-    (sums, totals, spread), data, sizes = _totals(inputs), inputs.centred, inputs.sample.sizes
+    (sums, totals), data, sizes = _totals(inputs), inputs.centred, inputs.sample.sizes
     quantity = Quantity(
         Node(np.divide, totals, data.scale),
         "group",
         inputs.group_names,
         is_linear=True,
-        spread=spread,
+        spread=data.spread,
     )
     if isinstance(sizes, Node) or np.ptp(sizes):
         return quantity

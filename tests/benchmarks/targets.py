@@ -1,5 +1,6 @@
 """Start-up, the command line, memory, growth and the use of cores."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -33,6 +34,7 @@ def seconds(*arguments, **variables):
 
 
 def start_up(folder):
+    compileall.compile_dir(Path(pf.__file__).parent, quiet=1)  # as pip does on installing
     for rows in (36, 1_130, 30_000):
         table(rows).to_csv(path := Path(folder, f"{rows}.csv"), index=False)
         start = f"import pandas as pd; path = {str(path)!r}\n"

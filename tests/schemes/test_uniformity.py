@@ -21,7 +21,7 @@ def grouped(*sizes, **more):
 
 def outcomes(draw):
     if hasattr(draw, "indices") and draw.groups == 1:
-        return Counter(map(bytes, draw.indices))
+        return Counter(map(bytes, draw.members(0)))
     return Counter(map(bytes, np.hstack([draw.weights(g) for g in range(draw.groups)])))
 
 
@@ -29,6 +29,7 @@ EQUALLY_LIKELY = {
     "masks, balanced": (samplers.Deal(grouped(4, 4)), 70),
     "masks, lopsided": (samplers.Deal(grouped(9, 2)), 55),
     "masks, across words": (samplers.Deal(grouped(128, 2)), math.comb(130, 2)),
+    "masks, a full word": (samplers.Deal(grouped(2, 62)), math.comb(64, 2)),
     "masks, four groups": (samplers.Deal(grouped(2, 1, 3, 2)), 1680),
     "pairs": (samplers.SwapPairs(Units(np.arange(12) % 2, 2, np.arange(12) // 2)), 64),
     "permutation": (samplers.Permute(grouped(5)), 120),
@@ -38,6 +39,11 @@ EQUALLY_LIKELY = {
     ),
     "bootstrap": (samplers.Replace(grouped(4)), 256),
     "bootstrap in strata": (samplers.Replace(grouped(5, strata=np.array([0, 0, 0, 1, 1]))), 108),
+    "bootstrap in tiles": (samplers.ReplaceInTiles(grouped(5)), 5**5),
+    "bootstrap in tiles and strata": (
+        samplers.ReplaceInTiles(grouped(5, strata=np.array([0, 0, 0, 1, 1]))),
+        108,
+    ),
     "subsample": (samplers.Subsample(grouped(6), 0, 3), 120),
     "blocks": (samplers.Blocks(grouped(5), 0, 2), 125),
     "signs": (samplers.Flip(grouped(7)), 128),
@@ -62,14 +68,35 @@ def test_counts_follow_the_hypergeometric_law():
 
 
 @pytest.mark.parametrize("sizes", [(37, 4990), (1700, 3327), (300, 27, 4700)])
-@pytest.mark.parametrize("kind", [samplers.Deal, samplers.Permute, samplers.Replace])
+@pytest.mark.parametrize(
+    "kind", [samplers.Deal, samplers.Permute, samplers.Replace, samplers.ReplaceInTiles]
+)
 def test_large_lopsided_sums_have_the_exact_mean_and_variance(kind, sizes):
     n, k, draws = sum(sizes), sizes[0], 4000
     y = np.arange(n) ** 2.0  # any preference for a stretch of rows shows in the mean
     sums = kind(grouped(*sizes)).draw(3, 0, draws).sums(y[None])[:, 0, 0]
-    variance = k * y.var() * (1 if kind is samplers.Replace else (n - k) / (n - 1))
+    variance = k * y.var() * (1 if issubclass(kind, samplers.Replace) else (n - k) / (n - 1))
     assert abs(sums.mean() - k * y.mean()) < 4 * math.sqrt(variance / draws)
     assert sums.var() / variance == pytest.approx(1, abs=4 * math.sqrt(2 / draws))
+
+
+@pytest.mark.parametrize("scale", [1, 10**4], ids=["NumPy's sampler", "past a billion cases"])
+def test_large_counts_have_the_exact_mean_and_variance(scale):
+    counts = np.array([300, 5_000, 70_000, 900_000, 40, 11_000]) * scale
+    units = Units(np.arange(6) // 3, 2, counts=counts)
+    found = tables.Hypergeometric(units, 0, np.arange(6) % 3).draw(7, 0, 4000).counts[:, 0, 1]
+    n, k, share = float(counts.sum()), float(units.sizes[0]), counts[1::3].sum() / counts.sum()
+    variance = k * share * (1 - share) * (n - k) / (n - 1)
+    assert abs(found.mean() - k * share) < 4 * math.sqrt(variance / 4000)
+    assert found.var() / variance == pytest.approx(1, abs=4 * math.sqrt(2 / 4000))
+
+
+def test_tiles_draw_every_row_equally_often_and_hide_their_order():
+    drawn = samplers.ReplaceInTiles(grouped(1130)).draw(7, 0, 2000).members(0)
+    assert stats.chisquare(np.bincount(drawn.ravel(), minlength=1130)).pvalue > 1e-3
+    assert stats.chisquare(np.bincount(drawn[:, :20].ravel() // 113)).pvalue > 1e-3
+    in_first_tile = (drawn < 256).sum(axis=1)
+    assert in_first_tile.var() == pytest.approx(256 * (1 - 256 / 1130), rel=4 * math.sqrt(2 / 2000))
 
 
 def test_bounded_integers_reject_rather_than_favour():
@@ -84,7 +111,8 @@ def test_bounded_integers_reject_rather_than_favour():
 @pytest.mark.parametrize("name", EQUALLY_LIKELY)
 def test_a_resample_does_not_depend_on_its_batch(name):
     sampler = EQUALLY_LIKELY[name][0]
-    assert (sampler.draw(7, 0, 50).weights(0)[41:44] == sampler.draw(7, 41, 3).weights(0)).all()
+    among_many, alone = sampler.draw(7, 0, 600), sampler.draw(7, 255, 3)
+    assert (among_many.weights(0)[255:258] == alone.weights(0)).all()
 
 
 def test_listing_gives_each_arrangement_once_from_any_start():

@@ -10,14 +10,13 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.plan.arrangement import Arrangement, Layout
 from permformula.plan.context import Context
-from permformula.schemes.listing import log_arrangements
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Sampler, Units
 from permformula.schemes.table_laws import are_few
 from permformula.schemes.tables import Hypergeometric, Multinomial
 
 # Rows for each distinct value from which counts are quicker than drawing the rows.
-ROWS_PER_VALUE = {"shuffle": 4000, "replace": 100}
+ROWS_PER_VALUE = {"shuffle": 1500, "replace": 100}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ def _codes(columns: list[Array], most: float) -> Array | None:
     """Equal for equal rows; None as soon as there prove to be more than `most` different ones."""
     codes = np.zeros(len(columns[0]), np.int64)
     for column in columns:
-        if len(pd.unique(column[: int(min(20 * most + 50, len(column)))])) > most:
+        if len(set(column[: int(min(2 * most + 50, len(column)))].tolist())) > most:
             return None
         own, distinct = pd.factorize(column)
         codes, found = (
@@ -53,11 +52,13 @@ def collapse(
     shuffles = scheme.name == "shuffle" and not scheme.replace
     most = rows / ROWS_PER_VALUE["shuffle" if shuffles else "replace"]
     if exact := scheme.exact == "always":
-        most = 12 * (log_arrangements(Sampler(Units(layout.labels, layout.groups))) > 5)
+        most = 12
     if counts is None and (most < 2 or scheme.name == "jackknife"):
         return None
     if (kinds := _codes(columns, most if counts is None else np.inf)) is None:
         return None
+    if exact and counts is None and Units(layout.labels, layout.groups).log_orders <= 5:
+        return None  # so few are listed
     unit_of_case, cells = pd.factorize(kinds * layout.groups + layout.labels, sort=True)
     order = np.empty(len(cells), np.int64)
     order[unit_of_case] = np.arange(rows)

@@ -145,14 +145,14 @@ class Study:
         if not leaf.together and len(matrix) > len(piece.columns):
             matrix, columns = matrix[piece.columns], piece.columns
         matrix = _taken(matrix, rows)
-        if leaf.reads != "ranks" and len(infinite := np.flatnonzero(np.isinf(matrix).any(axis=1))):
-            at = columns[infinite[0]]
+        if leaf.reads != "ranks" and np.count_nonzero(infinite := np.isinf(matrix)):
+            at = columns[first := infinite.any(axis=1).argmax()]
             expr = (
                 Name(values.exprs[0].span, values.names[at])
                 if is_dot(values.exprs[0])
                 else values.exprs[at]
             )
-            refuse_infinite(matrix[infinite[0]], expr, rows)
+            refuse_infinite(matrix[first], expr, rows)
         return values if matrix is values.matrix else replace(values, matrix=matrix)
 
     def labelled(self, piece: Piece, items: tuple[str, ...]) -> Labels:

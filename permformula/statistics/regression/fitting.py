@@ -52,6 +52,35 @@ def _deviance(
 
 
 @summing_kernel
+def _make_robust(
+    inverse: Array, x: Array, drawn: Array, variance: Array, own: Array, work: Array, pulls: Array
+) -> None:
+    """From the inverse of the information to the HC3 covariance. `own` is one case's score."""
+    p, n = x.shape
+    for i in range(n):
+        work[i] = drawn[i]
+    for j in range(p):
+        for i in range(n):
+            pulls[j, i] = 0.0
+        for k in range(p):
+            factor = inverse[j, k]
+            for i in range(n):
+                pulls[j, i] += factor * x[k, i]
+        for i in range(n):
+            work[i] -= pulls[j, i] * x[j, i] * variance[i]
+    for i in range(n):
+        left = work[i] / drawn[i]  # one minus the leverage
+        amount = drawn[i] * (own[i] / left) ** 2 if left > 1e-10 else np.nan
+        work[i] = amount if drawn[i] else 0.0
+    for j in range(p):
+        for k in range(j + 1):
+            dot = 0.0
+            for i in range(n):
+                dot += work[i] * pulls[j, i] * pulls[k, i]
+            inverse[j, k] = inverse[k, j] = dot
+
+
+@summing_kernel
 def fill_fits(
     fixed: Array,
     moving: Array,
@@ -77,7 +106,7 @@ def fill_fits(
         work[4],
         work[5],
     )
-    score, change = np.empty(p), np.empty(p)
+    score, change, pulls = np.empty(p), np.empty(p), np.empty((p * robust, n))
     for b in range(len(out)):
         y, offset, prior = (
             cases[b % len(cases), 0],
@@ -158,24 +187,13 @@ def fill_fits(
             dispersion = deviance / (total - p) if total > p else np.nan
         elif done:
             deviance = _deviance(family, y, eta, step, 0.0, weights)
+        if robust:
+            for i in range(n):
+                residual[i] /= 1.0 if family == GAUSSIAN else drawn[i] + (drawn[i] == 0)
+            _make_robust(inverse, x, drawn, variance, residual, scaled, pulls)
         for j in range(p):
             for k in range(p):
-                out[b, p + j * p + k] = 0.0 if robust else dispersion * inverse[j, k]
-        for i in range(n if robust else 0):  # HC3
-            leverage = 0.0
-            for j in range(p):
-                dot = 0.0
-                for k in range(p):
-                    dot += inverse[j, k] * x[k, i]
-                change[j] = dot
-                leverage += dot * x[j, i]
-            if drawn[i]:
-                own = residual[i] if family == GAUSSIAN else residual[i] / drawn[i]
-                left = 1 - leverage * variance[i] / drawn[i]
-                amount = drawn[i] * (own / left) ** 2 if left > 1e-10 else np.nan
-                for j in range(p):
-                    for k in range(p):
-                        out[b, p + j * p + k] += amount * change[j] * change[k]
+                out[b, p + j * p + k] = inverse[j, k] * (1.0 if robust else dispersion)
         out[b, -1] = deviance
         for j in range(0 if done else out.shape[1]):
             out[b, j] = np.nan

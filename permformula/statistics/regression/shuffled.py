@@ -32,12 +32,12 @@ MOVE_TERM = ("smith", "draper_stoneman")
 @kernel
 def _fill_t(along: Array, total: Array, freedom: float, floor: float, out: Array) -> None:
     """From the response's part along the tested direction, and its squares outside the nuisance."""
-    for b in range(out.shape[0]):
-        own = total[b % len(total)]
-        for c in range(out.shape[1]):
-            left = own[c] - along[b, c] * along[b, c]
-            value = along[b, c] if abs(along[b, c]) > floor else 0.0
-            out[b, c] = value * np.sqrt(freedom / (left if left > floor else 0.0))
+    varies = total.shape[1] > 1
+    for c in range(out.shape[0]):
+        for b in range(out.shape[1]):
+            left = (total[c, b] if varies else total[c, 0]) - along[c, b] * along[c, b]
+            value = along[c, b] if abs(along[c, b]) > floor else 0.0
+            out[c, b] = value * np.sqrt(freedom / (left if left > floor else 0.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,11 +131,10 @@ class Shuffled:
 
         def statistic(along: Array, total: Array) -> Array:
             along = along[:, 0] if along.shape[1] == 1 else np.sqrt((along**2).sum(axis=1))
+            along, total = np.ascontiguousarray(along.T), np.ascontiguousarray(total[:, 0].T)
             out = np.empty(along.shape)
-            _fill_t(
-                np.ascontiguousarray(along), np.ascontiguousarray(total[:, 0]), freedom, floor, out
-            )
-            return (out if signed else out * out / q)[:, None]
+            _fill_t(along, total, freedom, floor, out)
+            return (out if signed else out * out / q).T[:, None]
 
         return Node(statistic, along, total)
 
