@@ -69,7 +69,7 @@ class Column:
 
     def without_unused(self, rows: Array | None = None) -> Column:
         marked = np.zeros(len(self.levels) + 1, bool)  # the last is for missing values
-        marked[self.take(rows).values] = True
+        marked[self.take(rows).values.astype(np.intp)] = True
         used = marked[:-1].nonzero()[0]
         return self if len(used) == len(self.levels) else self.with_levels(used)
 
@@ -96,11 +96,14 @@ def logical(truth: Array, missing: Array | bool = False) -> Column:
 
 def labelled(codes: Array, labels: Sequence[str], kind: Kind = "text") -> Column:
     """Sort the labels as R users see them, and merge any that are equal."""
-    labels = [label if label.isascii() else unicodedata.normalize("NFC", label) for label in labels]
-    levels = tuple(sorted(set(labels), key=_collation))
-    place = {level: i for i, level in enumerate(levels)}
-    recode = np.array([*(place[label] for label in labels), -1], _code_type(len(levels)))
-    return Column(kind, recode[codes], levels)
+    if accented := not all(map(str.isascii, labels)):
+        labels = [unicodedata.normalize("NFC", label) for label in labels]
+    levels = list(dict.fromkeys(labels))
+    for key in (str.swapcase, str.casefold, _bare)[: 2 + accented]:  # the last counts most
+        levels.sort(key=key)
+    place = dict(zip(levels, range(len(levels)), strict=True))
+    recode = np.array([*map(place.get, labels), -1], _code_type(len(levels)))
+    return Column(kind, recode.take(codes), tuple(levels))
 
 
 def number_label(value: float) -> str:
@@ -109,12 +112,9 @@ def number_label(value: float) -> str:
     return f"{value:.15g}"
 
 
-def _collation(label: str) -> tuple[str, str, str]:
-    bare = label
-    if not label.isascii():
-        letters = unicodedata.normalize("NFKD", label).translate(_BARRED)
-        bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    return bare.casefold(), label.casefold(), label.swapcase()
+def _bare(label: str) -> str:
+    letters = unicodedata.normalize("NFKD", label).translate(_BARRED)
+    return "".join(letter for letter in letters if not unicodedata.combining(letter)).casefold()
 
 
 _BARRED = str.maketrans(dict(zip("øØłŁđĐæÆœŒ", [*"oOlLdD", "ae", "AE", "oe", "OE"], strict=True)))

@@ -17,7 +17,7 @@ class Step:
 
     width = 1.0  # values held in memory
     cost = 0.0  # rough nanoseconds
-    batch = 128  # resamples that spread the cost of reading the data
+    batch = 1  # resamples that it needs at once, to spread the cost of reading its data
     serial = False  # runs a user's Python, which threads would not speed up
     inputs: tuple[Any, ...] = ()
 
@@ -45,11 +45,12 @@ class Node(Step):
         roundings: float = 1.0,  # the same, in units of its last place; 0 where it is no number
         width: float = 1.0,
         cost: float = 0.0,
+        batch: int = 1,
         serial: bool = False,
     ) -> None:
         self.function, self.inputs = function, inputs
         self.noise, self.roundings = noise, roundings
-        self.width, self.cost, self.serial = width, cost, serial
+        self.width, self.cost, self.batch, self.serial = width, cost, batch, serial
 
 
 def parts(root: Node) -> list[Step]:

@@ -11,8 +11,8 @@ from permformula.arrays import Array
 from permformula.caching import cached_property
 from permformula.engine.graph import Node, Source, Step, evaluate, parts
 
-CACHED_VALUES = 200_000  # what a block should hold, to stay in cache
-WIDE = 20_000  # values in one resample; past this, a step gets less than its batch
+CACHED_VALUES = 300_000  # what a block should hold, to stay in cache
+WIDE = 20_000  # values in one resample; past this, a block is smaller than the batch asked for
 LONGEST = 4e7  # nanoseconds; keeps Ctrl-C prompt
 WORTH_A_THREAD = 4e5
 
@@ -44,10 +44,9 @@ class Job:
 
     @cached_property
     def block(self) -> int:
-        size = min(
-            max(CACHED_VALUES, part.batch * min(part.width, WIDE)) / part.width
-            for part in self._parts
-        )
+        width = max(part.width for part in self._parts)
+        batch = max(part.batch for part in self._parts)
+        size = max(CACHED_VALUES, batch * min(width, WIDE)) / width
         size = max(1, int(min(size, LONGEST / self.cost, 16_384)))
         blocks = -(-self.count // size)
         blocks += blocks % 2 * (self.count * self.cost > WORTH_A_THREAD)

@@ -70,7 +70,8 @@ def bootstrap(
         if options.method == "se":
             limits = observed + _normal_quantile(shares) * spread
         elif error:
-            own = as_observed(error)[0]
+            # With no formula, all the resamples tell the error better than a few inner ones.
+            own = as_observed(error)[0] if trial.quantity.error else spread
             limits = observed - np.where(
                 own == 0, 0, own * _quantiles(np.sort(pivots), defined, shares[::-1])
             )

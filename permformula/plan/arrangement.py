@@ -50,7 +50,7 @@ def arrange(
         layout.groups > 1 and scheme.name in ("resample", "jackknife", "sample") and not drawn_apart
     )
     regroups = scheme.name == "shuffle" and not (scheme.replace or moves or indexed)
-    masks = regroups and not layout.within and layout.groups <= samplers.MASKED_GROUPS
+    masks = regroups and layout.groups <= samplers.MASKED_GROUPS
     by_value = regroups and bool(layout.inside) and not layout.within
     by_group = layout.groups > 1 and not (riding or masks or by_value)
     order, unit_of_row, units = _units(layout, context, by_group)
@@ -60,9 +60,7 @@ def arrange(
         units = replace(units, strata=units.stratum * layout.groups + units.labels)
     sampler: Sampler
     if masks:
-        sampler = samplers.Deal(units, stream)
-    elif regroups and layout.groups == 2 and (units.table == 1).all():
-        sampler = samplers.SwapPairs(units, stream)
+        sampler = samplers.masked(units, stream)
     else:
         sampler = _sampler(units, context, stream, in_order=bool(moves))
     check_varies(sampler, layout, context)

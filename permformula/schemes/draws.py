@@ -8,7 +8,7 @@ position receives (`moved`, `received`), which correlations and models need.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -86,10 +86,28 @@ class Observed(Draw):
 
 
 @dataclass(eq=False)
+class Whole(Observed):
+    """Remembers its totals, which every batch of a jackknife starts from."""
+
+    _known: list[tuple[Array, Array]] = field(default_factory=list)
+
+    def sums(self, features: Array) -> Array:
+        for known, sums in self._known:
+            if known is features:
+                return sums
+        self._known.append((features, sums := super().sums(features)))
+        return sums
+
+    @cached_property
+    def cases(self) -> Array:
+        return self.sizes(np.empty(0))
+
+
+@dataclass(eq=False)
 class LeftOut(Draw):
     """The observed data without one case of each of `units`, in the resample that `at` gives."""
 
-    whole: Observed
+    whole: Whole
     units: Array
     at: Array
 
@@ -110,7 +128,7 @@ class LeftOut(Draw):
         return self.whole.sums(features) - self._gone(features[:, self.units])
 
     def sizes(self, usual: Array) -> Array:
-        return self.whole.sizes(usual) - self._gone(np.ones((1, len(self.units))))[:, :, 0]
+        return self.whole.cases - self._gone(np.ones((1, len(self.units))))[:, :, 0]
 
 
 @dataclass(eq=False)
@@ -146,6 +164,11 @@ class Masks(Draw):
 
     def weights(self, group: int) -> Array:
         return _unpacked(self.words[group], self.units)
+
+    def members(self, group: int) -> Array:
+        inside = self.weights(group).view(bool)
+        places = np.flatnonzero(inside).reshape(len(inside), -1)  # a group keeps its size
+        return places - np.arange(0, inside.size, self.units)[:, None]
 
     def _few_sums(self, features: Array) -> Array:
         # One group can be had by subtraction; but squares would lose their precision.
@@ -241,13 +264,34 @@ class Permutation(Indices):
 
     @cached_property
     def _labels(self) -> Array:
-        labels = self.slots.labels.astype(np.int16)
-        out = np.empty(self.indices.shape, np.int16)
+        labels = self.slots.labels.astype(np.min_scalar_type(self.groups))
+        out = np.empty(self.indices.shape, labels.dtype)
         reading.fill_labels(self.indices, labels, out)
         return out
 
     def weights(self, group: int) -> Array:
         return (self._labels == group).view(np.uint8)
+
+
+class Shuffle(Permutation):
+    """A permutation as the steps that make it, so that a lone column needs no indices."""
+
+    def __init__(self, steps: Array, slots: Slots) -> None:
+        self.steps, self.slots, self.groups = steps, slots, slots.groups
+
+    def _shuffled(self, values: Array) -> Array:
+        out = np.empty(self.steps.shape, values.dtype)
+        reading.fill_shuffled(self.steps, values, out)
+        return out
+
+    @cached_property
+    def indices(self) -> Array:  # type: ignore[override]
+        return self._shuffled(np.arange(self.slots.units, dtype=np.uint32))
+
+    def moved(self, values: Array) -> Array:
+        if len(values) > 1 or "indices" in vars(self):
+            return super().moved(values)
+        return self._shuffled(np.array(values[0], float))[:, None]
 
 
 @dataclass(eq=False)

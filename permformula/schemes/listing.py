@@ -11,7 +11,7 @@ from permformula.arrays import Array
 from permformula.caching import cached_property
 from permformula.engine.graph import Source
 from permformula.engine.jit import kernel
-from permformula.schemes.draws import Draw, LeftOut, Permutation, Signs
+from permformula.schemes.draws import Draw, LeftOut, Permutation, Signs, Whole
 from permformula.schemes.samplers import Flip, RowsOf, Sampler
 
 Count = int | Decimal  # a Decimal stands for a whole number too long to write out
@@ -130,7 +130,8 @@ class LeaveOneOut(Source):
     """Each unit in turn; or, to make about `most` resamples, random bundles from one cell each."""
 
     def __init__(self, sampler: Sampler, most: float = math.inf) -> None:
-        units, self.whole = sampler.units, sampler.observed()
+        units = sampler.units
+        self.whole = Whole(units.labels, units.groups, units.counts)
         cells = units.stratum * units.groups + units.labels
         self.order = self.bundles = np.arange(len(units))
         if len(units) > most and units.counts is None:

@@ -25,9 +25,6 @@ class _Inner(Sampler):
         drawn = self.outer.draw(key, start, size)
         return lambda number: _redrawn(drawn, self.outer, (key + 1 + number) % 2**63, start, size)
 
-    def observed(self) -> Any:
-        return lambda number: self.outer.draw(number, 0, 1)
-
 
 def _redrawn(drawn: Draw, sampler: Sampler, key: int, start: int, size: int) -> Draw:
     if isinstance(drawn, Counts):

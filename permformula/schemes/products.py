@@ -2,7 +2,7 @@
 
 from permformula.arrays import Array
 from permformula.engine.graph import Node
-from permformula.schemes.reading import dots
+from permformula.schemes.reading import BLAS_BATCH, FEW, dots
 from permformula.schemes.samplers import Sampler
 
 
@@ -18,4 +18,5 @@ def products(sampler: Sampler, fixed: Array, moving: Array, noise: Array | float
         noise=noise,
         width=max(narrower * rows, outputs),
         cost=rows * (0.5 * narrower + 0.07 * outputs) + 4 * outputs,
+        batch=BLAS_BATCH if outputs > FEW * narrower else 1,
     )

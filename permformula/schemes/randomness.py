@@ -2,7 +2,7 @@
 
 The generator is SplitMix64 (Steele, Lea and Flood, 2014). Each resample has its own stream, so
 it does not depend on which block or worker draws it. Bounded integers use Lemire's (2019)
-multiply-and-reject method, which is exactly uniform.
+multiply-and-reject method, which is exactly uniform; small ones share a draw, as its digits.
 """
 
 import numpy as np
@@ -13,7 +13,8 @@ from permformula.engine.jit import helper, kernel
 U = np.uint64
 GAMMA = U(0x9E3779B97F4A7C15)
 LOW_HALF = U(0xFFFFFFFF)
-CHUNK = 1024
+CHUNK = 1024  # bytes
+MOST_SHARED = 2**22  # the span of one draw that several dice share; a wider one is often rejected
 LANES = 256  # resamples that are dealt side by side, on vector units
 # Where each lane's values start in the scratch array. Separate arrays would be slow to compile.
 STREAM, OWED, GIVER, ACROSS, TRIES, *_, SCRATCH = (U(LANES * i) for i in range(9))
@@ -38,6 +39,18 @@ def _is_biased(product: np.uint64, bound: np.uint64) -> bool:
 
 
 @helper
+def _times(a: U, b: U) -> U:
+    """The product of the low halves, which vector units have an instruction for."""
+    return (U(a) & LOW_HALF) * (U(b) & LOW_HALF)
+
+
+@helper
+def _digit(draw: U, earlier: U, span: U) -> U:
+    """One of several integers in a draw of 32 bits; `earlier` is the product of earlier spans."""
+    return (_times(_times(draw, earlier), span)) >> U(32)
+
+
+@helper
 def _count_bits(word: np.uint64) -> int:
     word -= (word >> U(1)) & U(0x5555555555555555)
     word = (word & U(0x3333333333333333)) + ((word >> U(2)) & U(0x3333333333333333))
@@ -56,38 +69,33 @@ def fill_bits(key: int, start: int, out: Array) -> None:
 
 
 @kernel
-def fill_integers(key: int, start: int, low: Array, span: Array, swap: bool, out: Array) -> None:
-    """Draw `out[b, i]` uniformly from `low[i]` to `low[i] + span[i] - 1`.
+def fill_integers(key: int, start: int, dice: Array, shared: Array, out: Array) -> None:
+    """Draw `out[b, i]` uniformly. `dice` has the lowest values, the spans and the earlier spans.
 
-    With `swap`, each draw is a step of the inside-out Fisher-Yates shuffle.
+    Dice that stand `len(shared)` apart are the digits of one draw, whose span is `shared`.
     """
-    words = np.empty(CHUNK // 2, np.uint64)
+    words, count = np.empty(CHUNK // 8, np.uint64), len(shared)
     halves = words.view(np.uint32)
     for b in range(out.shape[0]):
         state = _stream(key, start + b)
-        for first in range(0, out.shape[1], CHUNK):
-            size, at = min(CHUNK, out.shape[1] - first), U(first)
-            for w in range((size + 1) // 2):
+        for first in range(0, count, len(halves)):
+            size, doubtful = U(min(len(halves), count - first)), False
+            for w in range((size + U(1)) >> U(1)):
                 state += GAMMA
                 words[w] = _mix(state)
-            doubtful = False
             for i in range(size):
-                product = U(halves[i]) * U(span[at + U(i)])
-                out[b, at + U(i)] = low[at + U(i)] + np.uint32(product >> U(32))
-                doubtful |= bool(np.uint32(product) < span[at + U(i)])
-            # Rejections are rare; mending them apart lets the loop above use vector units.
-            for i in range(size if doubtful else 0):
-                bound = U(span[first + i])
-                product = U(halves[i]) * bound
-                while _is_biased(product, bound):
+                span = shared[U(first) + i]
+                doubtful |= np.uint32(halves[i] * span) < span
+            # Rejections are rare; mending them apart lets the other loops use vector units.
+            for i in range(size if doubtful else U(0)):
+                span = U(shared[U(first) + i])
+                while _is_biased(halves[i] * span, span):
                     state += GAMMA
-                    product = (_mix(state) & LOW_HALF) * bound
-                out[b, first + i] = low[first + i] + np.uint32(product >> U(32))
-        if swap:
-            for i in range(out.shape[1]):
-                other = out[b, i]
-                out[b, i] = out[b, other]
-                out[b, other] = i
+                    halves[i] = _mix(state)
+            for at in range(first, out.shape[1], count):
+                for i in range(min(size, U(out.shape[1] - at))):
+                    j = U(at) + i
+                    out[b, j] = dice[0, j] + np.uint32(_digit(halves[i], dice[2, j], dice[1, j]))
 
 
 @helper
@@ -140,6 +148,47 @@ def fill_in_tiles(key: int, start: int, runs: Array, out: Array) -> None:
                     draws, at = draws - size, at + U(size)
                 depth -= 1
                 draws, low, span = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+
+
+@kernel
+def select_groups(
+    key: int, start: int, spans: Array, quotas: Array, work: Array, masks: Array
+) -> None:
+    """Selection sampling: a row joins a set with the chance of places left over rows left.
+
+    `spans` has the rows left in the stratum at each row. `masks[g]` is the set of groups 0 to g,
+    which gains `quotas[s, g]` places at the start of stratum s. Resamples go side by side.
+    """
+    for first in range(0, masks.shape[2], LANES):
+        lanes, at = U(min(LANES, masks.shape[2] - first)), U(first)
+        for b in range(lanes):
+            work[0, b] = _stream(key, U(start) + at + b)
+        stratum, end, earlier = -1, 0, 1
+        for row in range(len(spans)):
+            if row == end:  # a new draw, for as many rows as it can serve
+                shared, end, earlier = spans[row], row + 1, 1
+                while end < len(spans) and shared * spans[end] <= MOST_SHARED:
+                    shared, end = shared * spans[end], end + 1
+                unfair, attempt, rejected = 2**32 % shared, 0, True
+                while rejected:
+                    step, rejected = U((attempt << 32) + row + 1) * GAMMA, False
+                    for b in range(lanes):
+                        keep = (attempt > 0) & (
+                            np.int64(_times(work[1, b], shared) & LOW_HALF) >= unfair
+                        )
+                        work[1, b] = draw = work[1, b] if keep else _mix(work[0, b] + step) >> U(32)
+                        rejected |= bool(np.int64(_times(draw, shared) & LOW_HALF) < unfair)
+                    attempt += 1
+            opens = row == 0 or spans[row - 1] == 1
+            stratum, span, w, bit = stratum + opens, spans[row], row // 64, U(1) << U(row % 64)
+            for g in range(len(masks)):
+                more = quotas[stratum, g] * opens
+                for b in range(lanes):
+                    places = np.int64(work[2 + g, b]) + more
+                    joins = np.int64(_digit(work[1, b], U(earlier), U(span))) < places
+                    work[2 + g, b] = places - joins
+                    masks[g, w, at + b] |= bit if joins else U(0)
+            earlier *= span
 
 
 @helper

@@ -8,6 +8,7 @@ from permformula.engine.threads import one_blas_thread
 
 U = np.uint64
 FEW = 8  # up to this many features, a kernel beats building a matrix for BLAS
+BLAS_BATCH = 128  # resamples, to spread the cost of packing the features
 
 
 @kernel
@@ -61,6 +62,16 @@ def add_counts(indices: Array, positions: Array, out: Array) -> None:
     for b in range(indices.shape[0]):
         for position in positions:
             out[b, indices[b, position]] += 1
+
+
+@kernel
+def fill_shuffled(steps: Array, values: Array, out: Array) -> None:
+    """The inside-out Fisher-Yates shuffle: value i goes to `steps[b, i]`, which is at most i."""
+    for b in range(steps.shape[0]):
+        for i in range(steps.shape[1]):
+            other = steps[b, i]
+            out[b, i] = out[b, other]
+            out[b, other] = values[i]
 
 
 @kernel

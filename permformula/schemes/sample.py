@@ -11,7 +11,7 @@ from permformula.arrays import Array
 from permformula.caching import cached_property
 from permformula.engine.graph import Node
 from permformula.schemes.draws import Draw, repeated
-from permformula.schemes.reading import FEW
+from permformula.schemes.reading import BLAS_BATCH, FEW
 from permformula.schemes.samplers import Sampler
 
 
@@ -51,6 +51,7 @@ class Sample:
             roundings=roundings,
             width=max(outputs, self.groups * flat.shape[1] * (len(flat) > FEW)),
             cost=0.1 * flat.size + 4 * outputs,
+            batch=BLAS_BATCH if len(flat) > FEW else self.sampler.batch_for_sums,
         )
         node.features = flat
         return node

@@ -19,16 +19,17 @@ from permformula.schemes.draws import (
     Indices,
     Masks,
     Observed,
-    Permutation,
+    Shuffle,
     Signs,
     Slots,
     Tiled,
 )
-from permformula.schemes.randomness import SCRATCH
+from permformula.schemes.randomness import LANES, MOST_SHARED, SCRATCH
 
 MASKED_GROUPS = 6  # each mask reads every row, so more groups are better served by indices
+DEALT_ROWS = 10  # times the square of the groups, from which dealing is quicker than selecting
 MASKED_BATCH = 512  # resamples, to spread the cost of tabling sums
-TILED_ROWS = 600  # in a stratum, from which tiles are quicker
+TILED_ROWS = 2000  # in a stratum, from which tiles are quicker
 
 # The densities that a mask can start from. Each binary digit costs a word for every 64 rows.
 _SHARES = np.arange(256) / 256
@@ -100,6 +101,7 @@ class Units:
 
 class Sampler(Source):
     permutes = False  # every unit is used exactly once
+    batch_for_sums = 1
 
     def __init__(self, units: Units, stream: int = 0) -> None:
         """Samplers on one stream share their random numbers; others are independent."""
@@ -124,12 +126,27 @@ class Sampler(Source):
         return self.units.sizes
 
 
-def _integers(
-    key: int, start: int, size: int, low: Array, span: Array, swap: bool = False
-) -> Array:
-    out = np.empty((size, len(low)), np.uint32)
-    randomness.fill_integers(key, start, low, span, swap, out)
-    return out
+class Dice:
+    """Independent uniform integers: the ith is one of `span[i]` values, from `low[i]`."""
+
+    def __init__(self, low: Array, span: Array) -> None:
+        # Short resamples share a stream with their neighbours, to make long loops.
+        self.count, self.together = len(span), 1 + 1000 // len(span)
+        sharing = max(1, int(math.log(MOST_SHARED, max(span.max(), 2))))
+        total = self.count * self.together
+        draws = -(-total // sharing)
+        self.table = np.ones((3, sharing * draws), np.uint32)
+        self.table[0, :total].reshape(-1, self.count)[:] = low
+        self.table[1, :total].reshape(-1, self.count)[:] = span
+        products = self.table[1].reshape(sharing, draws).cumprod(axis=0, dtype=np.uint32)
+        self.table[2, draws:], self.shared = products[:-1].ravel(), products[-1]
+
+    def thrown(self, key: int, start: int, size: int) -> Array:
+        first, skipped = divmod(start, self.together)
+        streams = -(-(skipped + size) // self.together)
+        out = np.empty((streams, self.together * self.count), np.uint32)
+        randomness.fill_integers(key, first, self.table, self.shared, out)
+        return out.reshape(-1, self.count)[skipped : skipped + size]
 
 
 class Permute(Sampler):
@@ -138,18 +155,52 @@ class Permute(Sampler):
     permutes = True
 
     @cached_property
-    def _steps(self) -> tuple[Array, Array]:
+    def _dice(self) -> Dice:
         low = self.units.pools[0]
-        return low, np.arange(1, len(low) + 1, dtype=np.uint32) - low
+        return Dice(low, np.arange(1, len(low) + 1, dtype=np.uint32) - low)
 
     def random(self, key: int, start: int, size: int) -> Indices:
-        return Permutation(_integers(key, start, size, *self._steps, swap=True), self.units.slots)
+        return Shuffle(self._dice.thrown(key, start, size), self.units.slots)
+
+
+class Select(Sampler):
+    """The same law as `Permute`, where only the groups matter and there are few: as bit masks."""
+
+    permutes, batch_for_sums = True, MASKED_BATCH
+
+    def __init__(self, units: Units, stream: int = 0) -> None:
+        super().__init__(units, stream)
+        self.width, self.cost = (
+            units.groups * (len(units) // 64 + 1),
+            0.25 * units.groups * len(units),
+        )
+
+    @cached_property
+    def _steps(self) -> tuple[Array, Array]:
+        quotas = self.units.table.cumsum(axis=1)
+        lengths = quotas[:, -1]
+        return lengths.cumsum().repeat(lengths) - np.arange(len(self.units)), quotas
+
+    def random(self, key: int, start: int, size: int) -> Masks:
+        words = _masks(self.units, size, full=-1)
+        work = np.zeros((len(words) + 1, LANES), np.uint64)
+        randomness.select_groups(key, start, *self._steps, work, words[:-1])
+        for group in range(len(words) - 1, 0, -1):
+            words[group] ^= words[group - 1]
+        return Masks(words, len(self.units), int(self.units.sizes.argmax()))
+
+
+def _masks(units: Units, size: int, full: int) -> Array:
+    """With all the units in one group, and a bit to spare."""
+    words = np.zeros((units.groups, len(units) // 64 + 1, size), np.uint64)
+    words[full, :-1], words[full, -1] = 2**64 - 1, 2 ** (len(units) % 64) - 1
+    return words
 
 
 class Deal(Sampler):
-    """The same law as `Permute`, where only the groups matter and there are few: as bit masks."""
+    """The same law again, for one long stratum: it takes whole words of rows at once."""
 
-    permutes, batch = True, MASKED_BATCH
+    permutes, batch_for_sums = True, MASKED_BATCH
 
     def __init__(self, units: Units, stream: int = 0) -> None:
         super().__init__(units, stream)
@@ -159,9 +210,7 @@ class Deal(Sampler):
 
     def random(self, key: int, start: int, size: int) -> Masks:
         rows, largest = len(self.units), self.deal[-1, 0]
-        words = np.zeros((len(self.deal), rows // 64 + 1, size), np.uint64)
-        words[largest, :-1], words[largest, -1] = 2**64 - 1, 2 ** (rows % 64) - 1
-        work = np.empty(SCRATCH, np.uint64)
+        words, work = _masks(self.units, size, largest), np.empty(SCRATCH, np.uint64)
         for group in self.deal[:-1]:
             randomness.deal_group(key, start, size, rows, group, work, words.reshape(-1))
         return Masks(words, rows, largest)
@@ -191,7 +240,7 @@ def _bits(key: int, start: int, size: int, count: int) -> Array:
 class SwapPairs(Sampler):
     """The same law again, where each stratum is one unit of each of two groups: a coin for each."""
 
-    permutes, batch = True, MASKED_BATCH
+    permutes, batch_for_sums = True, MASKED_BATCH
 
     def __init__(self, units: Units, stream: int = 0) -> None:
         super().__init__(units, stream)
@@ -201,6 +250,14 @@ class SwapPairs(Sampler):
         coins, even = _bits(key, start, size, len(self.units)), np.uint64(0x5555555555555555)
         first = coins & even | (~coins & even) << np.uint64(1)
         return Masks(np.stack([first, ~first]), len(self.units), 1)
+
+
+def masked(units: Units, stream: int) -> Sampler:
+    """The quickest way to shuffle these few groups."""
+    if units.groups == 2 and units.strata is not None and (units.table == 1).all():
+        return SwapPairs(units, stream)
+    long = units.strata is None and len(units) > DEALT_ROWS * units.groups**2
+    return (Deal if long else Select)(units, stream)
 
 
 class Replace(Sampler):
@@ -214,8 +271,12 @@ class Replace(Sampler):
             self.slots = Slots(np.zeros(size, np.int8), 1, len(units))
             self.width, self.cost = size / 2, 0.8 * size
 
+    @cached_property
+    def _dice(self) -> Dice:
+        return Dice(*self.pools)
+
     def random(self, key: int, start: int, size: int) -> Indices:
-        return Indices(_integers(key, start, size, *self.pools), self.slots)
+        return Indices(self._dice.thrown(key, start, size), self.slots)
 
     @property
     def sizes(self) -> Array:
@@ -269,12 +330,12 @@ class Blocks(Sampler):
         low, span = units.pools
         step = np.arange(len(units)) - low
         firsts = step % length == 0
-        self.starts = low[firsts], span[firsts]
+        self.starts = Dice(low[firsts], span[firsts])
         self.block_of, self.step = firsts.cumsum() - 1, (step % length).astype(np.uint32)
 
     def random(self, key: int, start: int, size: int) -> Indices:
         low, span = self.units.pools
-        indices = _integers(key, start, size, *self.starts).take(self.block_of, axis=1)
+        indices = self.starts.thrown(key, start, size).take(self.block_of, axis=1)
         indices += self.step
         indices -= (indices >= low + span) * span
         return Indices(indices, self.units.slots)
@@ -284,7 +345,7 @@ class Flip(Sampler):
     """Each unit or its mirror image, by a fair coin."""
 
     permutes = True  # as far as a model's sums of squares can tell
-    batch = MASKED_BATCH
+    batch_for_sums = MASKED_BATCH
 
     def __init__(self, units: Units, stream: int = 0, unit_of_row: Array | None = None) -> None:
         super().__init__(units, stream)
@@ -308,11 +369,10 @@ class Choose(Sampler):
     def __init__(self, units: Units, stream: int, versions: int) -> None:
         super().__init__(units, stream)
         self.versions, self.slots = versions, Slots(units.labels, 1, versions * len(units))
+        self.dice = Dice(np.zeros(len(units)), np.full(len(units), versions))
 
     def random(self, key: int, start: int, size: int) -> Indices:
-        count = len(self.units)
-        spans = np.full(count, self.versions, np.uint32)
-        chosen = _integers(key, start, size, np.zeros(count, np.uint32), spans)
+        count, chosen = len(self.units), self.dice.thrown(key, start, size)
         return Indices(chosen * np.uint32(count) + np.arange(count, dtype=np.uint32), self.slots)
 
     def observed(self) -> Observed:

@@ -146,9 +146,9 @@ def _fill_subset_sums(values: Array, starts: Array, sums: Array) -> None:
             lengths[j] += lengths[j - 1]
             at = starts[j] + lengths[j] - 1
             while below >= starts[j - 1]:
-                old, new = sums[np.uint64(own)], sums[np.uint64(below)] + value
-                keep = (own >= starts[j]) & (old > new)
-                sums[np.uint64(at)] = old if keep else new
+                old = sums[np.uint64(own)] if own >= starts[j] else -np.inf
+                new = sums[np.uint64(below)] + value
+                sums[np.uint64(at)], keep = max(old, new), np.int64(old > new)
                 own, below, at = own - keep, below - 1 + keep, at - 1
 
 

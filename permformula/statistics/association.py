@@ -73,7 +73,7 @@ def _cases(inputs: Inputs) -> float:
 
 def _pearson(inputs: Inputs) -> Quantity:
     def ratio(sxx: Array, sxy: Array, syy: Array) -> Array:
-        return np.clip(sxy / np.sqrt(np.where(sxx * syy > 0, sxx * syy, np.nan)), -1, 1)
+        return (sxy / np.sqrt(np.where(sxx * syy > 0, sxx * syy, np.nan))).clip(-1, 1)
 
     linear = bool(inputs.sample.moves) and inputs.sample.sampler.permutes
     node = Node(ratio, *_cross_products(inputs)[:3], roundings=2)

@@ -34,32 +34,31 @@ def fill_spearman(x: Array, y: Array, weights: Array, levels: int, out: Array) -
 
 @kernel
 def fill_kendall(x: Array, y: Array, weights: Array, levels: int, out: Array) -> None:
-    """Tau-b. `tree` is a binary heap that counts the cases met so far; its leaves are y's codes."""
+    """Tau-b. In the binary heap `tree`, a right child counts the cases met under its sibling."""
     depth = 0
     while 1 << depth < levels:
         depth += 1
-    tree, leaves = np.empty(2 << depth, np.int64), U(1 << depth)
+    leaves = U(1 << depth)
     for b in range(len(out)):
         codes, w = y[b % len(y)], weights[b % len(weights)]
-        for node in range(len(tree)):
-            tree[node] = 0
-        score, n, untied_x, untied_y, first = 0, 0, 0, 0, U(0)
-        for i in range(U(len(x))):
+        tree, seen = np.zeros(2 << depth, np.int32), np.zeros(levels, np.int32)
+        score, n, untied_x, untied_y, first = 0, 0, 0, 0, 0
+        for i in range(len(x)):
             at, lower = leaves + U(codes[i]), 0
-            equal = tree[at]
             for _ in range(depth):
-                lower += tree[at - U(1)] * np.int64(at & U(1))
+                lower += tree[at]
                 at >>= U(1)
-            score += w[i] * (2 * lower + equal - n)
+            score += w[i] * (2 * lower + seen[U(codes[i])] - n)
             untied_x += w[i] * n
-            if i + U(1) < len(x) and x[i + U(1)] == x[i]:
+            if i + 1 < len(x) and x[i + 1] == x[i]:
                 continue
-            for j in range(first, i + U(1)):  # rows tied in x join together
-                at, weight = leaves + U(codes[j]), w[j]
-                untied_y += weight * (n - tree[at])
-                n += weight
-                for _ in range(max(depth, 1)):
-                    tree[at] += weight
+            for j in range(first, i + 1):  # rows tied in x join together
+                code, weight = U(codes[j]), w[j]
+                untied_y += weight * (n - seen[code])
+                seen[code] += weight
+                n, at = n + weight, leaves + code
+                for _ in range(depth):
+                    tree[at ^ U(1)] += weight * np.int64(~at & U(1))
                     at >>= U(1)
-            first = i + U(1)
+            first = i + 1
         out[b] = score / np.sqrt(float(untied_x) * untied_y)

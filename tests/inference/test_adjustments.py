@@ -53,7 +53,7 @@ def test_by_formula():
 
 def test_each_column_has_its_own_rows_and_keeps_its_dependence():
     data = DATA.assign(v0=DATA.v1.mask(DATA.index == 4), empty=np.nan, flat=1.0)
-    table = pf.run("t(v0, v1, empty, flat) ~ g | shuffle(20000)", data, rng=1).tidy()
+    table = pf.run("t(v0, v1, empty, flat) ~ g | shuffle(400000)", data, rng=1).tidy()
     assert table.n.tolist() == [19, 20, 0, 20]
     assert table.pvalue.isna().tolist() == [False, False, True, True]
     assert table.pvalue[0] == pytest.approx(

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from permformula.schemes import randomness, samplers, tables
+from permformula.schemes import samplers, tables
 from permformula.schemes.listing import Listing
 from permformula.schemes.samplers import Units
 
@@ -31,6 +31,17 @@ EQUALLY_LIKELY = {
     "masks, across words": (samplers.Deal(grouped(128, 2)), math.comb(130, 2)),
     "masks, a full word": (samplers.Deal(grouped(2, 62)), math.comb(64, 2)),
     "masks, four groups": (samplers.Deal(grouped(2, 1, 3, 2)), 1680),
+    "selected": (samplers.Select(grouped(4, 4)), 70),
+    "selected, across words": (samplers.Select(grouped(2, 66)), math.comb(68, 2)),
+    "selected, four groups": (samplers.Select(grouped(2, 1, 3, 2)), 1680),
+    "selected in strata": (
+        samplers.Select(
+            Units(
+                np.array([0, 1, 1, 2, 2, 0, 0, 1, 2, 1]), 3, np.repeat([0, 1, 2, 3], [4, 1, 3, 2])
+            )
+        ),
+        12 * 3 * 2,
+    ),
     "pairs": (samplers.SwapPairs(Units(np.arange(12) % 2, 2, np.arange(12) // 2)), 64),
     "permutation": (samplers.Permute(grouped(5)), 120),
     "permutation in strata": (
@@ -69,7 +80,8 @@ def test_counts_follow_the_hypergeometric_law():
 
 @pytest.mark.parametrize("sizes", [(37, 4990), (1700, 3327), (300, 27, 4700)])
 @pytest.mark.parametrize(
-    "kind", [samplers.Deal, samplers.Permute, samplers.Replace, samplers.ReplaceInTiles]
+    "kind",
+    [samplers.Deal, samplers.Select, samplers.Permute, samplers.Replace, samplers.ReplaceInTiles],
 )
 def test_large_lopsided_sums_have_the_exact_mean_and_variance(kind, sizes):
     n, k, draws = sum(sizes), sizes[0], 4000
@@ -101,10 +113,7 @@ def test_tiles_draw_every_row_equally_often_and_hide_their_order():
 
 def test_bounded_integers_reject_rather_than_favour():
     """Without rejection, every third value below 3 * 2**30 would come twice as often."""
-    out = np.empty((30, 2000), np.uint32)
-    randomness.fill_integers(
-        1, 0, np.zeros(2000, np.uint32), np.full(2000, 3 * 2**30, np.uint32), False, out
-    )
+    out = samplers.Dice(np.zeros(2000), np.full(2000, 3 * 2**30)).thrown(1, 0, 30)
     assert stats.chisquare(np.bincount(out.ravel() % 3)).pvalue > 1e-3
 
 

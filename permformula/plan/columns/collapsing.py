@@ -16,7 +16,7 @@ from permformula.schemes.table_laws import are_few
 from permformula.schemes.tables import Hypergeometric, Multinomial
 
 # Rows for each distinct value from which counts are quicker than drawing the rows.
-ROWS_PER_VALUE = {"shuffle": 1500, "replace": 100}
+ROWS_PER_VALUE = {"shuffle": 500, "replace": 100}
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,6 +42,10 @@ class Leaf:
     def reads(self) -> str:
         return self.statistic.reads if self.statistic else "anything"
 
+    @property
+    def sorts(self) -> bool:
+        return bool(self.statistic and (self.statistic.sorts or self.options.get("trim")))
+
 
 def find_leaves(expr: Expr, context: Context) -> list[Leaf]:
     scope = context.scope

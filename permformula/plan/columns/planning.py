@@ -140,7 +140,8 @@ def _on_pair(subset: Subset, pair: tuple[int, ...] | None, study: Study) -> Subs
     if pair is None or study.groups is None:
         return subset
     rows = study.rows.spelled(subset.rows)
-    kept = rows[np.isin(study.groups.values[rows], pair)]
+    labels = study.groups.values[rows]
+    kept = rows[(labels == pair[0]) | (labels == pair[1])]
     return Subset(subset.label, len(kept) + subset.wanted - len(rows), kept)
 
 

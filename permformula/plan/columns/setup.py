@@ -85,7 +85,7 @@ def set_up(study: Study, piece: Piece, shift: float = 0.0) -> Setup:
         return Setup(
             rows, counts, layout, names, Arrangement(sample), sample, leaves, values, None, shares
         )
-    if leaves[0].statistic and leaves[0].statistic.sorts and len(study.names) == 1:
+    if leaves[0].sorts and len(study.names) == 1:
         layout = replace(layout, inside=(values[0].matrix[0],))
     if shift and scheme.name == "shuffle":
         effect = shift * (layout.labels if x is None else x)

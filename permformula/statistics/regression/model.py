@@ -95,7 +95,7 @@ class Fit:
         )
         cost = responses * n * (1 + p * p / 8 * (1 + 8 * robust)) * (1 if model.is_linear else 12)
         width = max(n * (1 + 2 * isinstance(self.y, Node)), responses * p * p)
-        return Node(fit, *inputs, roundings=0, width=width, cost=cost + p**3)
+        return Node(fit, *inputs, roundings=0, width=width, cost=cost + p**3, batch=64)
 
     def _part(self, part: Any, noise: Array | float, roundings: float) -> Node:
         return Node(lambda packed: packed[:, part], self._packed, noise=noise, roundings=roundings)
