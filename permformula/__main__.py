@@ -1,5 +1,5 @@
 import sys
 
-from permformula.cli import main
+from permformula.cli import command
 
-sys.exit(main())
+sys.exit(command())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import math
 import sys
@@ -46,6 +47,14 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--plot", metavar="FILE", help="save the plot, as .png, .pdf or .svg")
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     return parser
+
+
+def command() -> int:
+    """As a process of its own. Loading makes many objects and no garbage: do not look for any."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -175,17 +175,9 @@ def _column(cells: pd.Series, marks: str, usual: str) -> pd.Series:
     if marks == ".,":
         marks = usual or ("" if cells.str.contains(",", regex=False).any() else ".")
     if not marks:
-        truth = cells.map(
-            {
-                "TRUE": True,
-                "FALSE": False,
-                "True": True,
-                "False": False,
-                "true": True,
-                "false": False,
-            }
-        )
-        return truth.astype("boolean") if truth.count() == cells.count() else cells
+        true, false = (cells.isin([w.upper(), w.title(), w]) for w in ("true", "false"))
+        is_logical = (true | false).sum() == cells.count()
+        return true.astype("boolean").mask(cells.isna()) if is_logical else cells
     plain = cells.str.replace(rf"[{'.,'.replace(marks, '')} '\xa0\u202f]", "", regex=True)
     plain = plain.str.replace(marks, ".", regex=False).str.replace("\u2212", "-", regex=False)
     return plain.astype("Float64").astype(float)

@@ -12,6 +12,7 @@ from permformula.errors import FormulaError, counted
 from permformula.plan.context import Context, too_little
 from permformula.plan.settings import numbers
 from permformula.schemes import samplers
+from permformula.schemes.masks import MASKED_GROUPS, masked
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Sampler, Units
 from permformula.schemes.tables import Multinomial
@@ -50,7 +51,7 @@ def arrange(
         layout.groups > 1 and scheme.name in ("resample", "jackknife", "sample") and not drawn_apart
     )
     regroups = scheme.name == "shuffle" and not (scheme.replace or moves or indexed)
-    masks = regroups and layout.groups <= samplers.MASKED_GROUPS
+    masks = regroups and layout.groups <= MASKED_GROUPS
     by_value = regroups and bool(layout.inside) and not layout.within
     by_group = layout.groups > 1 and not (riding or masks or by_value)
     order, unit_of_row, units = _units(layout, context, by_group)
@@ -60,7 +61,7 @@ def arrange(
         units = replace(units, strata=units.stratum * layout.groups + units.labels)
     sampler: Sampler
     if masks:
-        sampler = samplers.masked(units, stream)
+        sampler = masked(units, stream)
     else:
         sampler = _sampler(units, context, stream, in_order=bool(moves))
     check_varies(sampler, layout, context)

@@ -1,8 +1,9 @@
 """Kernels that make random draws.
 
-The generator is SplitMix64 (Steele, Lea and Flood, 2014). Each resample has its own stream, so
-it does not depend on which block or worker draws it. Bounded integers use Lemire's (2019)
-multiply-and-reject method, which is exactly uniform; small ones share a draw, as its digits.
+The generator is SplitMix64 (Steele, Lea and Flood, 2014). Each resample, or fixed set of short
+ones, has its own stream, so it does not depend on which block or worker draws it. Bounded integers
+use Lemire's (2019) multiply-and-reject method, which is exactly uniform; small ones share a draw,
+as its digits.
 """
 
 import numpy as np
@@ -16,7 +17,7 @@ LOW_HALF = U(0xFFFFFFFF)
 CHUNK = 1024  # bytes
 MOST_SHARED = 2**22  # the span of one draw that several dice share; a wider one is often rejected
 LANES = 256  # resamples that are dealt side by side, on vector units
-# Where each lane's values start in the scratch array. Separate arrays would be slow to compile.
+# Where `deal_group` keeps each lane's values in one array; several would be slow to compile.
 STREAM, OWED, GIVER, ACROSS, TRIES, *_, SCRATCH = (U(LANES * i) for i in range(9))
 
 
@@ -47,7 +48,7 @@ def _times(a: U, b: U) -> U:
 @helper
 def _digit(draw: U, earlier: U, span: U) -> U:
     """One of several integers in a draw of 32 bits; `earlier` is the product of earlier spans."""
-    return (_times(_times(draw, earlier), span)) >> U(32)
+    return _times(_times(draw, earlier), span) >> U(32)
 
 
 @helper
@@ -131,7 +132,7 @@ def fill_in_tiles(key: int, start: int, runs: Array, out: Array) -> None:
             draws, low, span, depth = runs[run, 0], runs[run, 1], runs[run, 2], 0
             while depth >= 0:
                 while span > 256 or span & (span - 1):
-                    lower = span // 2
+                    lower = span // 2  # becomes the largest power of 2 below the span
                     while lower & (lower - 1) or 2 * lower < span:
                         lower += lower & -lower
                     state, count = _count_below(state, draws, lower, span)
@@ -157,7 +158,8 @@ def select_groups(
     """Selection sampling: a row joins a set with the chance of places left over rows left.
 
     `spans` has the rows left in the stratum at each row. `masks[g]` is the set of groups 0 to g,
-    which gains `quotas[s, g]` places at the start of stratum s. Resamples go side by side.
+    which gains `quotas[s, g]` places at the start of stratum s. Resamples go side by side:
+    the rows of `work`, which starts at 0, hold their streams, draws, and places left in each set.
     """
     for first in range(0, masks.shape[2], LANES):
         lanes, at = U(min(LANES, masks.shape[2] - first)), U(first)
@@ -173,9 +175,8 @@ def select_groups(
                 while rejected:
                     step, rejected = U((attempt << 32) + row + 1) * GAMMA, False
                     for b in range(lanes):
-                        keep = (attempt > 0) & (
-                            np.int64(_times(work[1, b], shared) & LOW_HALF) >= unfair
-                        )
+                        is_fair = np.int64(_times(work[1, b], shared) & LOW_HALF) >= unfair
+                        keep = is_fair & (attempt > 0)
                         work[1, b] = draw = work[1, b] if keep else _mix(work[0, b] + step) >> U(32)
                         rejected |= bool(np.int64(_times(draw, shared) & LOW_HALF) < unfair)
                     attempt += 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -17,23 +17,16 @@ from permformula.schemes.draws import (
     Counts,
     Draw,
     Indices,
-    Masks,
     Observed,
     Shuffle,
     Signs,
     Slots,
     Tiled,
 )
-from permformula.schemes.randomness import LANES, MOST_SHARED, SCRATCH
+from permformula.schemes.randomness import MOST_SHARED
 
-MASKED_GROUPS = 6  # each mask reads every row, so more groups are better served by indices
-DEALT_ROWS = 10  # times the square of the groups, from which dealing is quicker than selecting
 MASKED_BATCH = 512  # resamples, to spread the cost of tabling sums
 TILED_ROWS = 2000  # in a stratum, from which tiles are quicker
-
-# The densities that a mask can start from. Each binary digit costs a word for every 64 rows.
-_SHARES = np.arange(256) / 256
-_DIGITS = np.array([len(f"{density:08b}".rstrip("0")) for density in range(256)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,103 +156,6 @@ class Permute(Sampler):
         return Shuffle(self._dice.thrown(key, start, size), self.units.slots)
 
 
-class Select(Sampler):
-    """The same law as `Permute`, where only the groups matter and there are few: as bit masks."""
-
-    permutes, batch_for_sums = True, MASKED_BATCH
-
-    def __init__(self, units: Units, stream: int = 0) -> None:
-        super().__init__(units, stream)
-        self.width, self.cost = (
-            units.groups * (len(units) // 64 + 1),
-            0.25 * units.groups * len(units),
-        )
-
-    @cached_property
-    def _steps(self) -> tuple[Array, Array]:
-        quotas = self.units.table.cumsum(axis=1)
-        lengths = quotas[:, -1]
-        return lengths.cumsum().repeat(lengths) - np.arange(len(self.units)), quotas
-
-    def random(self, key: int, start: int, size: int) -> Masks:
-        words = _masks(self.units, size, full=-1)
-        work = np.zeros((len(words) + 1, LANES), np.uint64)
-        randomness.select_groups(key, start, *self._steps, work, words[:-1])
-        for group in range(len(words) - 1, 0, -1):
-            words[group] ^= words[group - 1]
-        return Masks(words, len(self.units), int(self.units.sizes.argmax()))
-
-
-def _masks(units: Units, size: int, full: int) -> Array:
-    """With all the units in one group, and a bit to spare."""
-    words = np.zeros((units.groups, len(units) // 64 + 1, size), np.uint64)
-    words[full, :-1], words[full, -1] = 2**64 - 1, 2 ** (len(units) % 64) - 1
-    return words
-
-
-class Deal(Sampler):
-    """The same law again, for one long stratum: it takes whole words of rows at once."""
-
-    permutes, batch_for_sums = True, MASKED_BATCH
-
-    def __init__(self, units: Units, stream: int = 0) -> None:
-        super().__init__(units, stream)
-        rows, self.deal = len(units), _deal(tuple(units.sizes.tolist()))
-        self.width = units.groups * (rows // 64 + 1)
-        self.cost = (units.groups - 1) * (2.5 * rows**0.5 + 0.03 * rows)
-
-    def random(self, key: int, start: int, size: int) -> Masks:
-        rows, largest = len(self.units), self.deal[-1, 0]
-        words, work = _masks(self.units, size, largest), np.empty(SCRATCH, np.uint64)
-        for group in self.deal[:-1]:
-            randomness.deal_group(key, start, size, rows, group, work, words.reshape(-1))
-        return Masks(words, rows, largest)
-
-
-@lru_cache(maxsize=256)
-def _deal(sizes: tuple[int, ...]) -> Array:
-    """What `deal_group` takes for each group, smallest first. The largest keeps what is left."""
-    rows = free = sum(sizes)
-    order, deal = sorted(range(len(sizes)), key=sizes.__getitem__), []
-    for group in order:
-        size = sizes[group]
-        moves = np.hypot(free * _SHARES - size, 0.8 * np.sqrt(free * _SHARES * (1 - _SHARES)))
-        givers = np.where(free * _SHARES >= size - moves / 2, size, free - size)
-        work = _DIGITS * (rows / 64 + 1) + 3 * moves * rows / np.maximum(givers, 1)
-        deal.append((group, order[-1], size, work.argmin()))
-        free -= size
-    return np.array(deal, np.int64)
-
-
-def _bits(key: int, start: int, size: int, count: int) -> Array:
-    words = np.empty((-(-count // 64), size), np.uint64)
-    randomness.fill_bits(key, start, words)
-    return words
-
-
-class SwapPairs(Sampler):
-    """The same law again, where each stratum is one unit of each of two groups: a coin for each."""
-
-    permutes, batch_for_sums = True, MASKED_BATCH
-
-    def __init__(self, units: Units, stream: int = 0) -> None:
-        super().__init__(units, stream)
-        self.width, self.cost = len(units) / 32 + 2, 5 + 0.02 * len(units)
-
-    def random(self, key: int, start: int, size: int) -> Masks:
-        coins, even = _bits(key, start, size, len(self.units)), np.uint64(0x5555555555555555)
-        first = coins & even | (~coins & even) << np.uint64(1)
-        return Masks(np.stack([first, ~first]), len(self.units), 1)
-
-
-def masked(units: Units, stream: int) -> Sampler:
-    """The quickest way to shuffle these few groups."""
-    if units.groups == 2 and units.strata is not None and (units.table == 1).all():
-        return SwapPairs(units, stream)
-    long = units.strata is None and len(units) > DEALT_ROWS * units.groups**2
-    return (Deal if long else Select)(units, stream)
-
-
 class Replace(Sampler):
     """With replacement: each position draws from its stratum. `size` asks for another length."""
 
@@ -341,6 +237,12 @@ class Blocks(Sampler):
         return Indices(indices, self.units.slots)
 
 
+def coins(key: int, start: int, size: int, count: int) -> Array:
+    words = np.empty((-(-count // 64), size), np.uint64)
+    randomness.fill_bits(key, start, words)
+    return words
+
+
 class Flip(Sampler):
     """Each unit or its mirror image, by a fair coin."""
 
@@ -353,7 +255,7 @@ class Flip(Sampler):
         self.width, self.cost = len(units) / 64 + 1, 5 + 0.1 * len(units)
 
     def random(self, key: int, start: int, size: int) -> Signs:
-        return Signs(_bits(key, start, size, len(self.units)), len(self.units), self.unit_of_row)
+        return Signs(coins(key, start, size, len(self.units)), len(self.units), self.unit_of_row)
 
     def observed(self) -> Observed:
         count = len(self.units)

@@ -37,6 +37,6 @@ def centred(columns: Array, noise: float = 0.0, groups: tuple[Array, int] | None
         sizes = np.bincount(labels, minlength=groups[1])[:, None]
         starts = sizes.cumsum(axis=0) - sizes
         picks = np.argsort(groups[0], kind="stable")[starts + (_SPREAD_OUT * sizes).astype(int)]
-    values, facts = np.empty(columns.shape), np.empty((4 + len(picks), len(columns)))
+    values, facts = np.empty(columns.shape), np.zeros((4 + len(picks), len(columns)))
     fill_centred(frozen(columns), float(noise), picks, labels, values, facts)
     return Centred(values, facts[4:], facts[0], facts[1], facts[2], facts[3])

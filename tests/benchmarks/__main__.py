@@ -2,14 +2,25 @@
 
 python -m tests.benchmarks            beside the peers, in the same run
 python -m tests.benchmarks sweep      every feature, in both forms, at three sizes
+python -m tests.benchmarks commands   the same through the command line
 python -m tests.benchmarks targets    start-up, memory, growth and cores
 
 A further word keeps only the jobs whose names hold it.
 """
 
+import compileall
 import sys
 
+import permformula
 from tests.benchmarks import peers, sweep, targets
 
+SUITES = {
+    "peers": peers.main,
+    "sweep": sweep.main,
+    "commands": sweep.as_commands,
+    "targets": targets.main,
+}
+
+compileall.compile_dir(permformula.__path__[0], quiet=1)  # as pip does on installing
 suite, word = [*sys.argv[1:], "", ""][:2]
-{"": peers, "peers": peers, "sweep": sweep, "targets": targets}[suite].main(word)
+SUITES[suite or "peers"](word)

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import warnings
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ import pandas as pd
 from scipy import special, stats
 
 import permformula as pf
+from tests.benchmarks.sweep import table
 from tests.benchmarks.timing import best, header, peak_megabytes, row
 
 B = 10_000
+ROUNDS = 3
 
 
 @dataclass
@@ -178,7 +181,7 @@ def logistic_bootstrap():
     return Job("logistic bootstrap, 500 rows, 4 columns", formula, d, {"statsmodels": loop})
 
 
-def jobs():
+def core_jobs():
     yield from (two_means(rows) for rows in (30, 498, 5000))
     yield two_means(200_000, 500)
     quadratic = coin(B, "independence_test", ', teststat = "quadratic"')
@@ -217,6 +220,37 @@ def jobs():
     )
 
 
+def further_jobs():
+    """Other kinds of analysis, on the sweep's table."""
+    d = table(1130).assign(six=[f"block {i // 6}" for i in range(1130)])
+    for name, formula, columns, test, extra in (
+        ("twelve groups", "F(y) ~ g", {"g": d.twelve}, "oneway_test", ""),
+        ("two means in 4 blocks", "mean(y) ~ g | shuffle(within=four)", {}, "oneway_test", "|four"),
+        ("two means in 189 blocks", "mean(y) ~ g | shuffle(within=six)", {}, "oneway_test", "|six"),
+        ("correlation", "cor(y) ~ g", {"g": d.x}, "independence_test", ""),
+    ):
+        yield Job(f"{name}, 1,130 rows", formula, d.assign(**columns), r=coin(B, test, extra))
+    simulated = f"chisq.test(d$three, d$four, simulate.p.value = TRUE, B = {B})$p.value"
+    mixed = d.assign(four=np.random.default_rng(0).permutation(d.four))
+    yield Job("3 by 4 table, 1,130 rows", "chisq(three) ~ four", mixed, r={"R": simulated})
+
+    def paired(statistic, kind):
+        options = {"n_resamples": B, "batch": batches(1130, B)[0], "alternative": "greater"}
+        return {
+            "SciPy": lambda: (
+                stats.permutation_test(
+                    [d.x.to_numpy()], statistic, permutation_type=kind, **options
+                ).pvalue
+            )
+        }
+
+    flips = paired(lambda x, axis: np.abs(x.mean(axis)), "samples")
+    yield Job("sign flips, 1,130 rows", "mean(x) | flip()", d, flips)
+    y = d.y.to_numpy()
+    kendall = paired(lambda x: abs(stats.kendalltau(x, y)[0]), "pairings")
+    yield Job("Kendall's tau, 1,130 rows", 'cor(y, method="kendall") ~ x', d, kendall)
+
+
 def in_r(expression, data):
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder, "d.csv"), index=False)
@@ -247,6 +281,36 @@ def agree(result, answer):
     )
 
 
+def compared(job, has_r):
+    """Prints the job's row, and returns its ratio to the fastest peer."""
+
+    def call():
+        return pf.run(job.formula, job.data, rng=1)
+
+    runners = {"ours": partial(best, call)}
+    runners |= {name: partial(best, peer) for name, peer in job.python.items()}
+    runners |= {name: partial(in_r, code, job.data) for name, code in job.r.items() if has_r}
+    runners |= {"NumPy": partial(best, job.by_hand)} if job.by_hand else {}
+    times, answers = {}, {}
+    for _ in range(ROUNDS):  # in turn, so that a busy spell on the machine hits all alike
+        for name, runner in runners.items():
+            if times.get(name, 0) < 1500:
+                took, answers[name] = runner()
+                times[name] = min(took, times.get(name, took))
+    result, ours, by_hand = answers.pop("ours"), times.pop("ours"), times.pop("NumPy", None)
+    for name, answer in answers.items():
+        assert agree(result, answer), f"{job.name}: {name} gives {answer}, and we give\n{result}"
+    fastest = min(times, key=times.get, default=None)
+    row(
+        job.name,
+        ours,
+        *((f"{fastest} {times[fastest]:,.1f}", times[fastest] / ours) if fastest else ("", "")),
+        *((by_hand, by_hand / ours) if by_hand else ("", "")),
+        peak_megabytes(call),
+    )
+    return fastest and times[fastest] / ours
+
+
 def main(word):
     warnings.simplefilter("ignore")
     has_r = shutil.which("Rscript") and not subprocess.call(
@@ -254,32 +318,16 @@ def main(word):
     )
     if not has_r:
         print("R with coin and boot was not found, so they are skipped.\n")
-    header(
-        "Job", "Ours, ms", "Fastest peer, ms", "Ratio", "NumPy by hand, ms", "Ratio", "Our peak, MB"
-    )
-    ratios = []
-    for job in (job for job in jobs() if word in job.name):
-        ours, result = best(call := lambda job=job: pf.run(job.formula, job.data, rng=1))
-        timed = {name: best(peer) for name, peer in job.python.items()}
-        timed |= {name: in_r(code, job.data) for name, code in job.r.items() if has_r}
-        by_hand = best(job.by_hand) if job.by_hand else None
-        for name, (_, answer) in (timed | ({"NumPy": by_hand} if by_hand else {})).items():
-            assert agree(result, answer), (
-                f"{job.name}: {name} gives {answer}, and we give\n{result}"
-            )
-        cells = ["", ""]
-        if timed:
-            fastest = min(timed, key=timed.get)
-            ratios.append(timed[fastest][0] / ours)
-            cells = [f"{fastest} {timed[fastest][0]:,.1f}", ratios[-1]]
-        row(
-            job.name,
-            ours,
-            *cells,
-            *((by_hand[0], by_hand[0] / ours) if by_hand else ("", "")),
-            peak_megabytes(call),
+    for title, jobs in (("Core job", core_jobs), ("Further job", further_jobs)):
+        header(
+            title,
+            "Ours, ms",
+            "Fastest peer, ms",
+            "Ratio",
+            "NumPy by hand, ms",
+            "Ratio",
+            "Our peak, MB",
         )
-    print(
-        f"\nGeometric mean against the fastest peer: {stats.gmean(ratios):.1f}; least: "
-        f"{min(ratios):.1f}"
-    )
+        found = [compared(job, has_r) for job in jobs() if word in job.name]
+        if ratios := [ratio for ratio in found if ratio]:
+            print(f"\nGeometric mean against the fastest peer: {stats.gmean(ratios):.1f}\n")

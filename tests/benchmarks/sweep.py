@@ -1,12 +1,14 @@
-"""Every statistic and scheme at three sizes. Compare each line with the first, a plain mean."""
+"""Every statistic and scheme at three sizes. Each is compared with the first, a plain mean."""
 
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import permformula as pf
-from tests.benchmarks.timing import best, header, row
+from tests.benchmarks.timing import best, header, row, seconds
 
 SIZES = {36: 10_000, 1_130: 10_000, 97_000: 200}  # rows: resamples
 FORMULAS = """
@@ -102,10 +104,38 @@ def table(rows):
     })  # fmt: skip
 
 
+def ranked(word, unit, timed):
+    """The widest gaps to the first formula come first. `timed` takes a formula and the rows."""
+    formulas = FORMULAS.strip().splitlines()
+    times = {
+        formula: [timed(formula.replace("(N", f"({count}"), rows) for rows, count in SIZES.items()]
+        for formula in formulas
+        if word in formula or formula == formulas[0]
+    }
+    gaps = {formula: max(np.divide(own, times[formulas[0]])) for formula, own in times.items()}
+    sizes = (f"{rows:,} rows, N = {count:,}" for rows, count in SIZES.items())
+    header(f"Formula ({unit})", *sizes, "Widest gap to a mean")
+    for formula in sorted(gaps, key=gaps.get, reverse=True):
+        row(f"`{formula}`".replace("|", r"\|"), *times[formula], gaps[formula])
+
+
 def main(word):
     tables, env = {rows: table(rows) for rows in SIZES}, {"spread": np.ptp}
-    header("Formula (ms)", *(f"{rows:,} rows, N = {count:,}" for rows, count in SIZES.items()))
-    for formula in (line for line in FORMULAS.strip().splitlines() if word in line):
-        texts = {rows: formula.replace("(N", f"({count}") for rows, count in SIZES.items()}
-        calls = (partial(pf.run, texts[rows], tables[rows], rng=1, env=env) for rows in SIZES)
-        row(f"`{formula}`".replace("|", r"\|"), *(best(call, 0.1)[0] for call in calls))
+
+    def timed(formula, rows):
+        return best(partial(pf.run, formula, tables[rows], rng=1, env=env), 0.1)[0]
+
+    ranked(word, "ms", timed)
+
+
+def as_commands(word):
+    """Whole processes that read a CSV file. A command takes no function, so `max` stands in."""
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in SIZES:
+            table(rows).to_csv(Path(folder, f"{rows}.csv"), index=False)
+
+        def timed(formula, rows):
+            formula = formula.replace("spread", "max")
+            return seconds("-m", "permformula", formula, Path(folder, f"{rows}.csv"), most=1)
+
+        ranked(word, "s", timed)

@@ -1,7 +1,5 @@
 """Start-up, the command line, memory, growth and the use of cores."""
 
-import compileall
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,7 +10,7 @@ import pandas as pd
 
 import permformula as pf
 from tests.benchmarks.sweep import table
-from tests.benchmarks.timing import best, header, row
+from tests.benchmarks.timing import best, header, row, seconds
 
 OURS = "import permformula as pf; print(pf.run('mean(y) ~ g | shuffle(10000)', pd.read_csv(path)))"
 SCIPY = """
@@ -22,19 +20,7 @@ gap = lambda a, b, axis: a.mean(axis) - b.mean(axis)
 print(stats.permutation_test([y.to_numpy() for _, y in d.groupby('g').y], gap, batch=200).pvalue)"""
 
 
-def seconds(*arguments, **variables):
-    def call():
-        with tempfile.TemporaryDirectory() as empty:
-            more = dict.fromkeys(variables, empty)
-            subprocess.run(
-                [sys.executable, *arguments], env=os.environ | more, check=True, capture_output=True
-            )
-
-    return best(call, 3, 4)[0] / 1000
-
-
 def start_up(folder):
-    compileall.compile_dir(Path(pf.__file__).parent, quiet=1)  # as pip does on installing
     for rows in (36, 1_130, 30_000):
         table(rows).to_csv(path := Path(folder, f"{rows}.csv"), index=False)
         start = f"import pandas as pd; path = {str(path)!r}\n"
@@ -46,7 +32,7 @@ def start_up(folder):
             "s",
         )
         if rows == 36:
-            row("ours, the first time ever", seconds("-c", start + OURS, NUMBA_CACHE_DIR=True), "s")
+            row("ours, the first time ever", seconds("-c", start + OURS, kept_kernels=False), "s")
 
 
 MEMORY = """

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+import tempfile
 import time
 import tracemalloc
 
@@ -10,6 +14,17 @@ def best(call, budget=1.0, most=200):
         call()
         times.append(time.perf_counter() - start)
     return 1000 * min(times), answer
+
+
+def seconds(*arguments, most=8, kept_kernels=True):
+    """Of a whole Python process."""
+
+    def call():
+        with tempfile.TemporaryDirectory() as empty:
+            env = os.environ | ({} if kept_kernels else {"NUMBA_CACHE_DIR": empty})
+            subprocess.run([sys.executable, *arguments], env=env, check=True, capture_output=True)
+
+    return best(call, 12, most)[0] / 1000
 
 
 def peak_megabytes(call):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from permformula.schemes import samplers, tables
+from permformula.schemes import masks, samplers, tables
 from permformula.schemes.listing import Listing
 from permformula.schemes.samplers import Units
 
@@ -26,23 +26,23 @@ def outcomes(draw):
 
 
 EQUALLY_LIKELY = {
-    "masks, balanced": (samplers.Deal(grouped(4, 4)), 70),
-    "masks, lopsided": (samplers.Deal(grouped(9, 2)), 55),
-    "masks, across words": (samplers.Deal(grouped(128, 2)), math.comb(130, 2)),
-    "masks, a full word": (samplers.Deal(grouped(2, 62)), math.comb(64, 2)),
-    "masks, four groups": (samplers.Deal(grouped(2, 1, 3, 2)), 1680),
-    "selected": (samplers.Select(grouped(4, 4)), 70),
-    "selected, across words": (samplers.Select(grouped(2, 66)), math.comb(68, 2)),
-    "selected, four groups": (samplers.Select(grouped(2, 1, 3, 2)), 1680),
+    "masks, balanced": (masks.Deal(grouped(4, 4)), 70),
+    "masks, lopsided": (masks.Deal(grouped(9, 2)), 55),
+    "masks, across words": (masks.Deal(grouped(128, 2)), math.comb(130, 2)),
+    "masks, a full word": (masks.Deal(grouped(2, 62)), math.comb(64, 2)),
+    "masks, four groups": (masks.Deal(grouped(2, 1, 3, 2)), 1680),
+    "selected": (masks.Select(grouped(4, 4)), 70),
+    "selected, across words": (masks.Select(grouped(2, 66)), math.comb(68, 2)),
+    "selected, four groups": (masks.Select(grouped(2, 1, 3, 2)), 1680),
     "selected in strata": (
-        samplers.Select(
+        masks.Select(
             Units(
                 np.array([0, 1, 1, 2, 2, 0, 0, 1, 2, 1]), 3, np.repeat([0, 1, 2, 3], [4, 1, 3, 2])
             )
         ),
         12 * 3 * 2,
     ),
-    "pairs": (samplers.SwapPairs(Units(np.arange(12) % 2, 2, np.arange(12) // 2)), 64),
+    "pairs": (masks.SwapPairs(Units(np.arange(12) % 2, 2, np.arange(12) // 2)), 64),
     "permutation": (samplers.Permute(grouped(5)), 120),
     "permutation in strata": (
         samplers.Permute(grouped(7, strata=np.array([0, 0, 0, 1, 1, 2, 2]))),
@@ -81,7 +81,7 @@ def test_counts_follow_the_hypergeometric_law():
 @pytest.mark.parametrize("sizes", [(37, 4990), (1700, 3327), (300, 27, 4700)])
 @pytest.mark.parametrize(
     "kind",
-    [samplers.Deal, samplers.Select, samplers.Permute, samplers.Replace, samplers.ReplaceInTiles],
+    [masks.Deal, masks.Select, samplers.Permute, samplers.Replace, samplers.ReplaceInTiles],
 )
 def test_large_lopsided_sums_have_the_exact_mean_and_variance(kind, sizes):
     n, k, draws = sum(sizes), sizes[0], 4000
@@ -90,6 +90,20 @@ def test_large_lopsided_sums_have_the_exact_mean_and_variance(kind, sizes):
     variance = k * y.var() * (1 if issubclass(kind, samplers.Replace) else (n - k) / (n - 1))
     assert abs(sums.mean() - k * y.mean()) < 4 * math.sqrt(variance / draws)
     assert sums.var() / variance == pytest.approx(1, abs=4 * math.sqrt(2 / draws))
+
+
+def test_lopsided_strata_have_the_exact_mean_and_variance():
+    lengths, taken = np.array([3, 4000, 70, 1, 950]), np.array([1, 37, 69, 1, 0])
+    strata = np.arange(5).repeat(lengths)
+    place = np.arange(len(strata)) - (lengths.cumsum() - lengths)[strata]
+    y = (place / lengths[strata]) ** 2
+    sampler = masks.Select(Units((place >= taken[strata]).astype(int), 2, strata))
+    sums = sampler.draw(3, 0, 4000).sums(y[None])[:, 0, 0]
+    each = [(y[strata == s], k, n) for s, (k, n) in enumerate(zip(taken, lengths, strict=True))]
+    variance = sum(k * own.var() * (n - k) / max(n - 1, 1) for own, k, n in each)
+    mean = sum(k * own.mean() for own, k, _ in each)
+    assert abs(sums.mean() - mean) < 4 * math.sqrt(variance / 4000)
+    assert sums.var() / variance == pytest.approx(1, abs=4 * math.sqrt(2 / 4000))
 
 
 @pytest.mark.parametrize("scale", [1, 10**4], ids=["NumPy's sampler", "past a billion cases"])

@@ -147,6 +147,23 @@ def test_replicates_are_the_statistic_of_the_resampled_table(formula, slow, grou
     check(formula, slow, table(groups, 150))
 
 
+LONG = [
+    *every(
+        {s: ANY_GROUPS[s] for s in ("mean(y)", "median(y)", "mean(y, trim=0.2)", "spread(y)")},
+        " ~ g",
+        [*SHUFFLES[:3], *BOOTSTRAPS[:2]],
+        2,
+    ),
+    *every(PAIRS, " ~ x", [SHUFFLES[0], BOOTSTRAPS[0]], 2),
+]
+
+
+@pytest.mark.parametrize(("formula", "slow", "groups"), LONG, ids=[f[0] for f in LONG])
+def test_the_same_on_a_long_table(formula, slow, groups):
+    data = table(groups, 14_000)
+    check(formula, slow, data.assign(y=(data.y + data.index % 997 / 1000).round(3)))
+
+
 @pytest.mark.parametrize("statistic", ANY_GROUPS | TWO_GROUPS)
 def test_matched_pairs(statistic):
     data = table(2, 150).assign(g=["a", "b"] * 75, pair=np.arange(150) // 2)
