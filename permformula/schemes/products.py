@@ -18,5 +18,5 @@ def products(sampler: Sampler, fixed: Array, moving: Array, noise: Array | float
         noise=noise,
         width=max(narrower * rows, outputs),
         cost=rows * (0.5 * narrower + 0.07 * outputs) + 4 * outputs,
-        batch=BLAS_BATCH if outputs > FEW * narrower else 1,
+        batch=BLAS_BATCH if outputs > FEW * narrower else 4 * outputs,
     )

@@ -98,13 +98,14 @@ def add_received(indices: Array, values: Array, out: Array) -> None:
 
 
 @summing_kernel
-def _fill_dots(left: Array, right: Array, out: Array) -> None:
-    for b in range(left.shape[0]):
-        for k in range(right.shape[0]):
-            total = 0.0
-            for i in range(left.shape[1]):
-                total += left[b, i] * right[k, i]
-            out[k, b] = total
+def _add_dots(left: Array, right: Array, out: Array) -> None:
+    for first in range(0, left.shape[1], 2048):  # so much of `right` stays in cache
+        for b in range(left.shape[0]):
+            for k in range(right.shape[0]):
+                total = 0.0
+                for i in range(U(first), U(min(first + 2048, left.shape[1]))):
+                    total += left[b, i] * right[k, i]
+                out[k, b] += total
 
 
 def dots(left: Array, right: Array) -> Array:
@@ -114,6 +115,6 @@ def dots(left: Array, right: Array) -> Array:
         with one_blas_thread:
             out = right @ flat.T
     else:
-        out = np.empty((len(right), len(flat)))
-        _fill_dots(flat, np.ascontiguousarray(right), out)
+        out = np.zeros((len(right), len(flat)))
+        _add_dots(flat, np.ascontiguousarray(right), out)
     return out.reshape(len(right), left.shape[1], len(left)).T
