@@ -6,7 +6,7 @@ import hashlib
 import secrets
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -32,13 +32,16 @@ class Plan:
 
     def __init__(self, formula: str, spec: Spec, scope: Scope, draws: Any = None) -> None:
         self.formula, self._spec, self._scope = formula, spec, scope
-        # Models and users' functions call BLAS anywhere; the rest need not pay for the switch.
-        self._blas = one_blas_thread if spec.model or scope.env else nullcontext()
         with self._blas:
             if spec.infers:
                 self._context, self._parts = plan(spec, scope, _as_draws(draws))
             else:
                 self._context, self._parts = plain.prepared(spec, scope)
+
+    @property
+    def _blas(self) -> AbstractContextManager[None]:
+        """Models and users' functions call BLAS anywhere; the rest need not pay for the switch."""
+        return one_blas_thread if self._spec.model or self._scope.env else nullcontext()
 
     def run(
         self,
