@@ -165,19 +165,11 @@ def _filled(values: Any) -> Array:
     return values.to_numpy(dtype=float, na_value=np.nan)
 
 
-def _factorized(array: Any) -> tuple[Array, Any]:
-    """Codes and distinct values. Short text goes through a dict: pandas is slow to start."""
-    if len(array) > 200 or not isinstance(array.dtype, pd.StringDtype):
-        return array.factorize() if hasattr(array, "factorize") else pd.factorize(array)
-    cells = np.asarray(array, object).tolist()
-    distinct = [cell for cell in dict.fromkeys(cells) if isinstance(cell, str)]
-    place = {cell: i for i, cell in enumerate(distinct)}
-    return np.array([place.get(cell, -1) for cell in cells], int), np.array(distinct, object)
-
-
 def _from_objects(array: Any) -> Column:
+    if len(array) < 1000 and isinstance(array.dtype, pd.StringDtype):
+        array = np.asarray(array, object)  # Arrow is quicker on long columns, but slow to start
     try:
-        codes, distinct = _factorized(array)
+        codes, distinct = array.factorize() if hasattr(array, "factorize") else pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists and the like in the cells
         return _from_objects(np.array([str(cell) for cell in array], object))
     if array.dtype.kind in "mM":

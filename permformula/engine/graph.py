@@ -12,7 +12,7 @@ import numpy as np
 from permformula.arrays import EPS, Array
 
 
-class Step:
+class Vertex:
     """What it takes to make one resample's value, from which a job sizes its blocks."""
 
     width = 1.0  # values held in memory
@@ -22,7 +22,7 @@ class Step:
     inputs: tuple[Any, ...] = ()
 
 
-class Source(Step):
+class Source(Vertex):
     """Where resamples come from."""
 
     def draw(self, key: int, start: int, size: int) -> Any:
@@ -34,7 +34,7 @@ class Source(Step):
         raise NotImplementedError
 
 
-class Node(Step):
+class Node(Vertex):
     """`function(*inputs)`. An input is a node, a source, or a constant."""
 
     def __init__(
@@ -53,13 +53,13 @@ class Node(Step):
         self.width, self.cost, self.batch, self.serial = width, cost, batch, serial
 
 
-def parts(root: Node) -> list[Step]:
+def parts(root: Node) -> list[Vertex]:
     """Every node and source under `root`, once each."""
-    found: list[Step] = [root]
+    found: list[Vertex] = [root]
     seen = set(found)
     for part in found:
         for child in part.inputs:
-            if isinstance(child, Step) and child not in seen:
+            if isinstance(child, Vertex) and child not in seen:
                 seen.add(child)
                 found.append(child)
     return found
@@ -70,10 +70,10 @@ class Block:
 
     def __init__(self, draw: Callable[[Any], Any]) -> None:
         self._draw = draw
-        self._known: dict[Step, Any] = {}
+        self._known: dict[Vertex, Any] = {}
 
     def __getitem__(self, part: Any) -> Any:
-        if not isinstance(part, Step):
+        if not isinstance(part, Vertex):
             return part
         if part not in self._known:
             if isinstance(part, Node):

@@ -9,7 +9,7 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.caching import cached_property
-from permformula.engine.graph import Node, Source, Step, evaluate, parts
+from permformula.engine.graph import Node, Source, Vertex, evaluate, parts
 
 CACHED_VALUES = 300_000  # what a block should hold, to stay in cache
 WIDE = 20_000  # values in one resample; past this, a block is smaller than the batch asked for
@@ -30,7 +30,7 @@ class Job:
     reduce: Callable[[Array], Array] | None = None  # to counts, which are added over blocks
 
     @cached_property
-    def _parts(self) -> list[Step]:
+    def _parts(self) -> list[Vertex]:
         found = parts(self.node)
         return [*(p for p in found if isinstance(p, Node)), self.source] if self.source else found
 

@@ -47,9 +47,7 @@ class Weighted:
         return evaluate(self.node, lambda _: draw), chances
 
     def shares(self, tails: Tails) -> Array:
-        values, chances = self.law
-        tallied = np.array([values >= tails.upper, values <= tails.lower, values != values])
-        return np.einsum("tbj,b->tj", tallied, chances) / chances.sum()
+        return tails.count(*self.law) / self.law[1].sum()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from permformula.arrays import EPS, Array
-from permformula.engine.jit import kernel
+from permformula.engine.jit import summing_kernel
 from permformula.inference.options import TestOptions
 from permformula.inference.trial import Trial
 
 
-@kernel
-def _fill_counts(values: Array, upper: Array, lower: Array, out: Array) -> None:
+@summing_kernel
+def _fill_counts(values: Array, weights: Array, upper: Array, lower: Array, out: Array) -> None:
     for j in range(len(upper)):
-        above, below, undefined = 0, 0, 0
+        above, below, undefined = 0.0, 0.0, 0.0
         for b in range(values.shape[1]):
-            above += values[j, b] >= upper[j]
-            below += values[j, b] <= lower[j]
-            undefined += values[j, b] != values[j, b]
+            above += weights[b] * (values[j, b] >= upper[j])
+            below += weights[b] * (values[j, b] <= lower[j])
+            undefined += weights[b] * (values[j, b] != values[j, b])
         out[0, j], out[1, j], out[2, j] = above, below, undefined
 
 
@@ -37,10 +37,11 @@ class Tails:
     on_log: bool
     side: str  # "greater", "less" or "two-sided"
 
-    def count(self, values: Array) -> Array:
+    def count(self, values: Array, weights: Array | None = None) -> Array:
         """Upper tail, lower tail and undefined, by rows."""
         counts = np.empty((3, len(self.upper)))
-        _fill_counts(np.ascontiguousarray(values.T), self.upper, self.lower, counts)
+        weights = np.ones(len(values)) if weights is None else weights
+        _fill_counts(np.ascontiguousarray(values.T), weights, self.upper, self.lower, counts)
         return counts
 
     def extreme(self, counts: Array) -> Array:

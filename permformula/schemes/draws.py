@@ -51,13 +51,14 @@ class Draw:
 
 def repeated(weights: Array) -> Sequence[Array] | Array:
     """From how often each is drawn to a list of them; a matrix if all lists have one length."""
-    flat, sizes = weights.ravel(), weights.sum(axis=1, dtype=np.int64)
+    flat, rows = weights.ravel(), np.arange(len(weights) + 1) * weights.shape[1]
     units = np.flatnonzero(flat != 0)
-    units = units if len(units) == sizes.sum() else units.repeat(flat[units].astype(int))
-    units -= (np.arange(len(weights)) * weights.shape[1]).repeat(sizes)
+    units = units if flat.max() <= 1 else units.repeat(flat[units].astype(int))
+    ends = units.searchsorted(rows)
+    sizes = np.diff(ends)
     if (sizes == sizes[0]).all():
-        return units.reshape(len(weights), sizes[0])
-    return np.split(units, sizes.cumsum()[:-1])
+        return units.reshape(len(weights), sizes[0]) - rows[:-1, None]
+    return np.split(units - rows[:-1].repeat(sizes), ends[1:-1])
 
 
 @dataclass(eq=False)
@@ -164,11 +165,6 @@ class Masks(Draw):
 
     def weights(self, group: int) -> Array:
         return _unpacked(self.words[group], self.units)
-
-    def members(self, group: int) -> Array:
-        inside = self.weights(group).view(bool)
-        places = np.flatnonzero(inside).reshape(len(inside), -1)  # a group keeps its size
-        return places - np.arange(0, inside.size, self.units)[:, None]
 
     def _few_sums(self, features: Array) -> Array:
         # One group can be had by subtraction; but squares would lose their precision.

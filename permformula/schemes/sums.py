@@ -17,6 +17,7 @@ from permformula.schemes.table_laws import hypergeometric_law
 
 Choice = tuple[Array, int]  # sorted values, and how many of them are taken
 Halves = list[tuple[Array, Array]]  # every sum is one from the left plus one from the right
+Walk = tuple[int, int, int]  # pairs counted, and the places reached in the left and the right
 MOST_STEPS = 3e9
 MOST_STRATA = 10_000
 MOST_VALUES = 4e7
@@ -192,16 +193,19 @@ def in_halves(parts: list[Choice]) -> tuple[float, Callable[[], Halves]] | None:
     return 100.0 * sum(sizes), halves
 
 
+@helper
+def _stepped(left: Array, right: Array, limit: float, walk: Walk) -> Walk:
+    count, i, j = walk
+    if i == len(left) or j == 0:
+        return walk
+    below = left[np.uint64(i)] + right[np.uint64(j - 1)] < limit
+    return count + j * below, i + below, j - 1 + below
+
+
 @kernel
 def pairs_below(left: Array, right: Array, one: float, other: float) -> tuple[int, int]:
     """For each of two limits, how many sums of one from each sorted list are less than it."""
-    first = second = 0
-    i, j, k, m = 0, len(right), 0, len(right)
+    first = second = (0, 0, len(right))
     for _ in range(len(left) + len(right)):  # each step waits on the last, so two cost as one
-        if i < len(left) and j > 0:
-            below = left[np.uint64(i)] + right[np.uint64(j - 1)] < one
-            first, i, j = first + j * below, i + below, j - 1 + below
-        if k < len(left) and m > 0:
-            below = left[np.uint64(k)] + right[np.uint64(m - 1)] < other
-            second, k, m = second + m * below, k + below, m - 1 + below
-    return first, second
+        first, second = _stepped(left, right, one, first), _stepped(left, right, other, second)
+    return first[0], second[0]

@@ -46,7 +46,7 @@ def gaps(values: Quantity, neighbours: bool = False) -> Quantity:
     earlier, later, items = pairs(values.items, neighbours)
     node, offsets = values.relative or (values.node, np.zeros((1, 1)))
     node = Node(lambda v: v[:, later] - v[:, earlier], node, width=len(items), cost=3 * len(items))
-    if len(offsets) > 1 and offsets.any():
+    if offsets.any():
         node = Node(np.add, node, offsets[later] - offsets[earlier])
 
     def error(own: Callable[[], Node] | None = values.error) -> Node:

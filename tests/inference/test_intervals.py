@@ -92,8 +92,16 @@ def test_bca_from_bundles_matches_bca_from_single_rows(monkeypatch):
     )
 
 
+def test_nested_errors_stand_in_for_a_formula():
+    limits = [
+        pf.run(f'{s} | confint(method="studentized")', CARS, rng=1).confidence_interval
+        for s in ("mean(mpg)", "mean(mpg) + 0")
+    ]
+    assert limits[1] == pytest.approx(limits[0], abs=0.2)
+
+
 @pytest.mark.parametrize("seed", range(6))
-def test_nested_errors_stand_in_for_a_formula(seed):
+def test_nested_errors_give_the_same_width_on_any_sample(seed):
     data = {"y": np.random.default_rng(seed).normal(size=40)}
     by_formula, nested = (
         np.ptp(pf.run(f'{s} | confint(method="studentized")', data, rng=1).confidence_interval)

@@ -91,6 +91,7 @@ def _parts(
 def _part(study: ModelStudy) -> tuple[Part, tuple[str, ...]]:
     context, sampler = study.context, study.arrangement.sample.sampler
     quantity, on_cases = study.quantity(), None
+    is_centred = quantity.neutral is not None
     targets, null = list(study.seen), getattr(context.settings.test, "null", None)
     if null and (study.shuffles or quantity.pivot):
         each = [_at_null(study, target, null) for target in _coefficients(study, targets)]
@@ -111,7 +112,9 @@ def _part(study: ModelStudy) -> tuple[Part, tuple[str, ...]]:
         partial(resampled, study, {}),
     )
     inversion = (
-        _inversion(study, _coefficients(study, targets)) if context.settings.inverts else None
+        _inversion(study, _coefficients(study, targets), is_centred)
+        if context.settings.inverts
+        else None
     )
     is_one_measure = unbracketed(context.spec.statistic) in find_measures(context.spec.statistic)
     items = quantity.items if is_one_measure or len(quantity.items) > 1 else ("",)
@@ -176,7 +179,7 @@ def _at_null(study: ModelStudy, target: Target, null: float) -> Quantity:
     )
 
 
-def _inversion(study: ModelStudy, targets: list[Target]) -> Inversion:
+def _inversion(study: ModelStudy, targets: list[Target], is_centred: bool) -> Inversion:
     plain = replace(study.measures(), shuffled=None)
     estimates, errors = (
         np.array([plain.observed(target.hypothesis, robust=False) for target in targets])
@@ -191,7 +194,7 @@ def _inversion(study: ModelStudy, targets: list[Target]) -> Inversion:
         return trial, exact_method(trial, study.context)
 
     scales = np.where(errors > 0, 2.5 * errors, 1e-9 * (1 + np.abs(estimates)))
-    return Inversion(shifted, estimates, scales, are_guesses=study.quantity().neutral is None)
+    return Inversion(shifted, estimates, scales, are_guesses=not is_centred)
 
 
 def _course_part(study: ModelStudy) -> tuple[Part, tuple[str, ...]]:
