@@ -16,17 +16,17 @@ U = np.uint64
 
 
 @helper
-def _reach(weights: Array, b: int, row: np.uint64, ahead: int) -> tuple[np.uint64, int]:
-    """The row of the case that is so many `ahead` of this row's first, and its place in it."""
+def _reach(weights: Array, b: int, row: np.uint64, ahead: float) -> tuple[np.uint64, float]:
+    """The row at the point so far `ahead` of this row's start, and how far into it that is."""
     rows = U(weights.shape[1])
     for length in (U(256), U(16)):  # pass over whole stretches
         while row + length < rows:
-            stretch = np.int64(0)
+            stretch = 0
             for j in range(length):
                 stretch += weights[b, row + U(j)]
             if stretch > ahead:
                 break
-            row, ahead = row + length, ahead - stretch  # type: ignore[assignment]
+            row, ahead = row + length, ahead - stretch
     while row + U(1) < rows and weights[b, row] <= ahead:
         row, ahead = row + U(1), ahead - weights[b, row]
     return row, ahead
@@ -40,8 +40,8 @@ def _fill_window_means(
     for b in range(weights.shape[0]):
         skipped, length = np.floor(starts[b] + 5e-13), lengths[b]
         low = np.rint((starts[b] - skipped) * 1e12) / 1e12  # 2.9999999999999996 means 3
-        first, before = _reach(weights, b, U(0), np.int64(skipped))
-        last, into = _reach(weights, b, first, before + np.int64(np.ceil(low + length)) - 1)
+        first, before = _reach(weights, b, U(0), skipped)
+        last, into = _reach(weights, b, first, (before + low + length) * (1 - EPS))  # just inside
         head = min(weights[b, first] - before - low, length)
         total, inside = head * values[first], 0
         for i in range(first + U(1), last):

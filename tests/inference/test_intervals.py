@@ -117,3 +117,14 @@ def test_jackknife_closed_forms():
     )
     biased = pf.run("f(mpg) | jackknife()", CARS, env={"f": np.var}).tidy()
     assert biased.statistic[0] - biased.bias[0] == pytest.approx(CARS.mpg.var())
+
+
+def test_a_trimmed_mean_of_a_loaded_die():
+    """Of five throws, each of 1 to 5 expects a half; a whole throw is cut from each end."""
+    line = "do(4000) * mean(sample(1:6, 5, replace=TRUE, prob=c(1, 1, 1, 1, 1, 5)), trim=0.2)"
+    result = pf.run(line, rng=1)
+    assert result.statistic == pytest.approx((0.5 * (3 + 4 + 5) + 1.5 * 6) / 3)
+    throws = np.indices([6] * 5).reshape(5, -1).T + 1
+    chances = np.where(throws == 6, 0.5, 0.1).prod(axis=1)
+    exact = chances @ np.sort(throws)[:, 1:4].mean(axis=1)
+    assert result.replicates.iloc[:, 0].mean() == pytest.approx(exact, abs=4 / 4000**0.5)

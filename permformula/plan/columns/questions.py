@@ -54,7 +54,7 @@ def check_scheme(study: Study) -> None:
             "simulate() draws one proportion, or one column of categories, under stated shares.",
             "To compare groups write shuffle(); for a mean, resample() | test(null=0).",
         )
-    if scheme.marked("unobserved") and (leaf.function or leaf.sorts):
+    if scheme.marked("unobserved") and (leaf.function or (leaf.statistic and leaf.statistic.sorts)):
         raise call.error(
             "With prob=, the statistic must be built from sums.",
             "Use mean, sd, sum, prop or tally.",
