@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
+from permformula.records import cached_property, record
 from permformula.rounding import OFF_GRID, decimal_places, rounded
 
 Kind = Literal["number", "logical", "text", "factor", "date"]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Column:
     """Numbers and logicals have NaN for missing. Labels are codes into `levels`, -1 for missing."""
 

@@ -4,7 +4,6 @@ formulaic would run Python found in a formula, and drops other margins than R do
 sees the user's text: it gets evaluated columns under keys of ours, and we choose their coding.
 """
 
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 from math import prod
@@ -17,9 +16,10 @@ from permformula.arrays import Array
 from permformula.data.column import Column
 from permformula.errors import FormulaError
 from permformula.language.models import Term, Terms
+from permformula.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Design:
     matrix: Array  # a row for each coefficient, a column for each case
     names: list[str]

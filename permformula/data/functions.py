@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,11 @@ from permformula.data.column import Column, labelled, logical, numbers
 from permformula.data.scope import Scope
 from permformula.errors import listing, suggestion
 from permformula.language.syntax import Call, Expr
+from permformula.records import record
 from permformula.rounding import midranks, tie_codes
 
 
-@dataclass(frozen=True)
+@record
 class Arguments:
     """The evaluated arguments of one call."""
 
@@ -59,7 +60,7 @@ class Arguments:
         return np.repeat(self.numbers()[rows], 1 if counts is None else counts)
 
 
-@dataclass(frozen=True)
+@record
 class Function:
     apply: Callable[[Arguments], Column]
     parameters: tuple[str, ...]  # none: any number of arguments

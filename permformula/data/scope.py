@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from permformula.data.column import Column, logical, numbers, to_column
 from permformula.data.table import Table, as_table, dataset, dataset_names, vector
 from permformula.errors import FormulaError, listing, suggestion
 from permformula.language.syntax import Expr, Name, quoted
+from permformula.records import record
 
 _BUILT_IN = {"T": logical(np.ones(1)), "F": logical(np.zeros(1)), "pi": numbers(np.pi)}
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Scope:
     """A column wins over a name in `env`. Nothing else of the caller's is visible."""
 

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.data.column import Column, to_column, widened
 from permformula.errors import FormulaError, suggestion
+from permformula.records import cached_property
 
 _SINGLE = ("float32", "float[pyarrow]")
 

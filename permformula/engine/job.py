@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Node, Source, Vertex, evaluate, parts
+from permformula.records import cached_property, record
 
 CACHED_VALUES = 300_000  # what a block should hold, to stay in cache
 WIDE = 20_000  # values in one resample; past this, a block is smaller than the batch asked for
@@ -21,7 +20,7 @@ WORTH_A_THREAD = 4e5
 np.empty(30_000_000, np.uint8)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Job:
     node: Node
     count: int

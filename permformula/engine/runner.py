@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,9 +11,10 @@ from permformula.engine.graph import Node, Source
 from permformula.engine.job import WORTH_A_THREAD, Job
 from permformula.engine.progress import Progress
 from permformula.engine.threads import share, usable_cores
+from permformula.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Engine:
     key: int
     workers: int | Executor | None = None

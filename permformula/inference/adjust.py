@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from permformula.arrays import Array
 from permformula.engine.jit import kernel
 from permformula.inference.tails import Tails
 from permformula.inference.trial import Trial
+from permformula.records import record
 
 
 def by_formula(pvalues: Array, method: str) -> Array:
@@ -50,7 +51,7 @@ def _fill_step_down(
         out[row] = reached
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class StepDown:
     """Westfall and Young's (1993) procedure. A value's score is `(value - centre) * factor`."""
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from permformula import limits
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Node, Source, evaluate, parts
 from permformula.inference.tails import Tails
 from permformula.inference.trial import Trial
+from permformula.records import cached_property, record
 from permformula.schemes import listing, sums
 from permformula.schemes.draws import Counts, Draw
 from permformula.schemes.listing import Count, Listing
@@ -35,7 +35,7 @@ class _OneSum(Draw):
         return both[:, : self.groups, None]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Weighted:
     node: Node
     find: Callable[[], tuple[Draw, Array]]
@@ -50,7 +50,7 @@ class Weighted:
         return tails.count(*self.law) / self.law[1].sum()
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Halved:
     """For a statistic that is linear in one sum."""
 

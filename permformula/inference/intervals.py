@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from permformula.arrays import Array
@@ -11,6 +9,7 @@ from permformula.engine.graph import Node, as_observed
 from permformula.engine.runner import Engine
 from permformula.inference.options import IntervalOptions
 from permformula.inference.trial import Trial, flat
+from permformula.records import record
 from permformula.schemes.listing import LeaveOneOut
 from permformula.schemes.nested import nested_error
 from permformula.statistics.combine import side_by_side
@@ -19,7 +18,7 @@ MOST_LEFT_OUT = 5000
 BUNDLES = 500  # their skew moves a limit by about 0.003 standard errors
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Estimated:
     low: Array
     high: Array

@@ -1,12 +1,12 @@
 """What is asked of a distribution."""
 
-from dataclasses import dataclass
+from permformula.records import record
 
 ADJUSTMENTS = ("maxT", "minP", "holm", "bonferroni", "fdr")
 INTERVALS = ("percentile", "basic", "se", "bca", "studentized")
 
 
-@dataclass(frozen=True)
+@record
 class TestOptions:
     alternative: str = "two-sided"
     null: float | None = None
@@ -17,7 +17,7 @@ class TestOptions:
     adjusts_verdict: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class IntervalOptions:
     level: float = 0.95
     method: str = "percentile"

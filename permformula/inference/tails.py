@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from permformula.arrays import EPS, Array
 from permformula.engine.jit import summing_kernel
 from permformula.inference.options import TestOptions
 from permformula.inference.trial import Trial
+from permformula.records import record
 
 
 @summing_kernel
@@ -23,7 +22,7 @@ def _fill_counts(values: Array, weights: Array, upper: Array, lower: Array, out:
         out[0, j], out[1, j], out[2, j] = above, below, undefined
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Tails:
     """For each row: at or above `upper` is in one tail, at or below `lower` in the other.
 

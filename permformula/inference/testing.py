@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from permformula.inference.exact import Exact, outcomes, share_of
 from permformula.inference.options import TestOptions
 from permformula.inference.tails import Tails, tails
 from permformula.inference.trial import Trial
+from permformula.records import record
 from permformula.schemes.listing import Count, Listing
 from permformula.statistics.combine import side_by_side
 
@@ -23,7 +24,7 @@ KEPT = 4_000_000  # more values than this are counted as they come, and not held
 PILOT = 1000  # resamples that then set the common scale of maxT
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Tested:
     tails: list[Tails]
     pvalue: Array

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Node, evaluate, observe
+from permformula.records import cached_property, record
 from permformula.schemes.samplers import Sampler
 from permformula.statistics.quantity import Quantity
 
@@ -18,7 +16,7 @@ def flat(node: Node) -> Node:
     return Node(lambda v: v.transpose(0, 2, 1).reshape(len(v), -1), node, roundings=0)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Trial:
     quantity: Quantity
     sampler: Sampler

@@ -1,12 +1,12 @@
 """`lm(...)`, `glm(...)`, and the algebra of R's model formulas."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from permformula import limits
 from permformula.language.arguments import bind
 from permformula.language.spec import Model
 from permformula.language.syntax import Call, Expr, Literal, Name, as_call, is_dot
+from permformula.records import record
 
 MODELS = ("lm", "glm", "aov")
 _LINKS = {"gaussian": "identity", "binomial": "logit", "poisson": "log"}
@@ -40,7 +40,7 @@ def _family(expr: Expr) -> str:
     return name
 
 
-@dataclass(frozen=True)
+@record
 class Terms:
     """The right side of a model, expanded and ordered as R's `terms()` does."""
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
-from permformula.caching import cached_property
 from permformula.language.syntax import Call, Expr
+from permformula.records import cached_property, record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Step:
     """One `| name(...)`, its arguments matched to their names but not yet evaluated."""
 
@@ -17,7 +17,7 @@ class Step:
     args: dict[str, Expr] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Model:
     call: Call
     responses: tuple[Expr, ...]
@@ -26,7 +26,7 @@ class Model:
     weights: Expr | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Presentation:
     """How to name and arrange the values, where they are shown as mosaic shows them."""
 
@@ -35,7 +35,7 @@ class Presentation:
     keeps_quiet: bool = False  # about rows with missing values
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Spec:
     statistic: Expr
     groups: tuple[Expr, ...] = ()
@@ -57,7 +57,7 @@ class Spec:
         return frozenset(name for part in parts for name in part.names)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Inner(Expr):
     """A whole analysis used as a number: the second part of `mean(resample(a)) - mean(b)`."""
 
@@ -68,7 +68,7 @@ class Inner(Expr):
         return self.original.spelled(hidden)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FollowUp:
     """`confint(...)` of an earlier result."""
 

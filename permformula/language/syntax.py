@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
-from permformula.caching import cached_property
 from permformula.errors import FormulaError, Span
+from permformula.records import cached_property, record
 
 # Calls that mark randomness, or that the course form adds; labels leave them out.
 UNSPOKEN = frozenset({"shuffle", "resample", "sample", ".success", ".first", ".tally"})
 _TIGHT = frozenset({"^", ":", "/", "$"})
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Expr:
     span: Span
 
@@ -66,7 +66,7 @@ class Expr:
         return Call(self.span, function, args, keywords)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Name(Expr):
     name: str
 
@@ -74,7 +74,7 @@ class Name(Expr):
         return quoted(self.name)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Literal(Expr):
     value: float | str | bool | None
 
@@ -86,7 +86,7 @@ class Literal(Expr):
         return "NA" if self.value is None else f"{self.value:.15g}"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Call(Expr):
     function: str
     args: tuple[Expr, ...]

@@ -4,7 +4,7 @@ Functions whose names start with a dot are ours: they choose levels as mosaic do
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from permformula.language.arguments import bind
 from permformula.language.models import MODELS, read_model
@@ -19,9 +19,10 @@ from permformula.language.redraws import (
 )
 from permformula.language.spec import Presentation, Spec, Step
 from permformula.language.syntax import Call, Expr, Literal, Name, as_call, operands
+from permformula.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Slots:
     """The parts of `stat(y ~ g | h, ...)`; `~ y | g` and `~ y, groups = g` fill the same ones."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from permformula.data.column import Column
 from permformula.errors import FormulaError, counted
 from permformula.plan.context import Context, too_little
 from permformula.plan.settings import numbers
+from permformula.records import record
 from permformula.schemes import samplers
 from permformula.schemes.masks import MASKED_GROUPS, masked
 from permformula.schemes.sample import Sample
@@ -18,7 +19,7 @@ from permformula.schemes.samplers import Sampler, Units
 from permformula.schemes.tables import Multinomial
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Layout:
     """The design of the rows in use."""
 
@@ -29,7 +30,7 @@ class Layout:
     inside: tuple[Array, ...] = ()  # keys that order rows which the design leaves free
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Arrangement:
     sample: Sample
     order: Array | None = None  # which row stands at each place; None where none has moved

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,12 +17,13 @@ from permformula.errors import FormulaError, counted, listing
 from permformula.language.spec import Spec
 from permformula.language.syntax import Expr, Name
 from permformula.plan.settings import Scheme, Settings
+from permformula.records import record
 from permformula.statistics.quantity import Quantity
 
 SPELLED_OUT = 100_000  # up to this many cases, counts() simply repeats the rows
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Context:
     spec: Spec
     scope: Scope
@@ -36,7 +37,7 @@ class Context:
         return self.settings.scheme
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Subset:
     """The rows of one level of `by()`, or of the whole analysis."""
 

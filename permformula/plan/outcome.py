@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,6 @@ import pandas as pd
 
 from permformula import limits
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Node, evaluate
 from permformula.engine.runner import Engine
 from permformula.engine.threads import one_blas_thread
@@ -26,12 +25,13 @@ from permformula.inference.trial import Trial
 from permformula.plan import naming
 from permformula.plan.context import Context
 from permformula.plan.part import FEW_ARRANGEMENTS, Part
+from permformula.records import cached_property, record
 from permformula.schemes.draws import Draw
 from permformula.schemes.listing import Count, LeaveOneOut, Listing
 from permformula.schemes.samplers import Sampler
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Outcome:
     context: Context
     parts: list[Part]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 import pandas as pd
 
 from permformula import limits
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Node
 from permformula.errors import FormulaError, listing
 from permformula.inference import exact as exacts
@@ -19,6 +18,7 @@ from permformula.inference.exact import Exact
 from permformula.inference.trial import Trial
 from permformula.plan.context import Context, Subset, TooLittleError
 from permformula.plan.story import Story, big
+from permformula.records import cached_property, record
 from permformula.schemes.draws import Draw
 from permformula.schemes.listing import log_arrangements
 from permformula.schemes.samplers import Sampler
@@ -32,7 +32,7 @@ def _no_table(_: object) -> pd.DataFrame:
     raise FormulaError("The resamples of this line are not tables of their own.")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Labels:
     """A part has a row for each item of each of its columns. Empty names are left out."""
 
@@ -61,7 +61,7 @@ class Labels:
         return np.array(np.broadcast_arrays(self.pair, columns, self.by))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Inversion:
     shifted: Callable[
         [int, float], tuple[Trial, Exact | None]
@@ -71,7 +71,7 @@ class Inversion:
     are_guesses: bool  # the estimates must be found from the test itself
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Part:
     labels: Labels
     cases: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from permformula.errors import listing, suggestion
 from permformula.inference.options import ADJUSTMENTS, INTERVALS, IntervalOptions, TestOptions
 from permformula.language.spec import Spec, Step
 from permformula.language.syntax import Expr, Literal, Name, as_call
+from permformula.records import record
 from permformula.statistics.regression.shuffled import METHODS
 
 DEFAULT_RESAMPLES = 10_000
@@ -85,7 +86,7 @@ def _share(expr: Expr, scope: Scope, name: str, example: str) -> float:
     return value
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Scheme:
     name: str  # a step's name, "sample", "swap", or "none" for a plain value
     step: Step
@@ -110,7 +111,7 @@ class Scheme:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Settings:
     scheme: Scheme
     test: TestOptions | None

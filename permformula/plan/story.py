@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from decimal import Decimal
 
 from permformula.arrays import Array
 from permformula.language.syntax import Expr
 from permformula.plan.settings import Scheme
+from permformula.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Story:
     measured: str  # "mean of weight: trt minus ctrl"
     redrawn: str = ""  # what happens in one resample

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import field
 from html import escape
+
+from permformula.records import record
 
 WIDTH = 88
 
 
-@dataclass(frozen=True)
+@record
 class Report:
     title: str
     formula: str

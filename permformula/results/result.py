@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.data.table import Table, as_table
 from permformula.plan import naming
 from permformula.plan.outcome import Outcome
+from permformula.records import cached_property
 from permformula.results import display
 from permformula.results.report import report
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
+from permformula.records import cached_property, record
 from permformula.schemes import reading
 from permformula.schemes.reading import FEW, dots
 
@@ -200,7 +200,7 @@ class Signs(Draw):
     received = moved
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Slots:
     """The positions that `Indices` fills: the group of each, and how many units they draw on."""
 

@@ -8,9 +8,9 @@ from decimal import MAX_EMAX, Context, Decimal
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Source
 from permformula.engine.jit import kernel
+from permformula.records import cached_property
 from permformula.schemes.draws import Draw, LeftOut, Permutation, Signs, Whole
 from permformula.schemes.samplers import Flip, RowsOf, Sampler
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
+from permformula.records import cached_property
 from permformula.schemes import randomness
 from permformula.schemes.draws import Masks
 from permformula.schemes.randomness import LANES, SCRATCH

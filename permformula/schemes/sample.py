@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Node
+from permformula.records import cached_property, record
 from permformula.schemes.draws import Draw, repeated
 from permformula.schemes.reading import BLAS_BATCH, FEW
 from permformula.schemes.samplers import Sampler
@@ -21,7 +21,7 @@ class Sums(Node):
     features: Array
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Sample:
     sampler: Sampler
     labels: Array  # the observed group of each row

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Source
+from permformula.records import cached_property, record
 from permformula.schemes import randomness
 from permformula.schemes.draws import (
     Averaged,
@@ -29,7 +28,7 @@ MASKED_BATCH = 512  # resamples, to spread the cost of tabling sums
 TILED_ROWS = 2000  # in a stratum, from which tiles are quicker
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Units:
     """What is drawn. To be drawn at random, they must be in the order of their strata."""
 

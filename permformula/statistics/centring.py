@@ -1,17 +1,16 @@
 """Columns made safe to sum: whole numbers where they are decimals, and near zero."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.records import record
 from permformula.rounding import fill_centred, frozen
 
 _SPREAD_OUT = np.array([[0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95]])
 _NO_LABELS = np.empty(0, np.int64)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Centred:
     """The columns are `(values + centre) / scale`."""
 

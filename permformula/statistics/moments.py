@@ -1,16 +1,15 @@
 """The linear core: means and sums of squares of each group, from resampled sums."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from permformula.arrays import EPS, Array
 from permformula.engine.graph import Node
+from permformula.records import record
 from permformula.schemes.sample import Sample
 from permformula.statistics.centring import Centred
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Moments:
     """In the units of a `Centred`; each is resamples by groups by columns."""
 

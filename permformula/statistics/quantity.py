@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 from permformula.arrays import Array
 from permformula.engine.graph import Node
+from permformula.records import record
 
 Classical = Callable[[], tuple[str, Array]]  # a test's name, and p-values for greater and less
 
@@ -16,7 +16,7 @@ class UnfitError(Exception):
     """The cause and the fix, where a statistic does not suit its data. The plan adds the place."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Quantity:
     node: Node  # resamples by items by columns
     per: Literal["group", "item", "whole"] = "whole"  # a value per group still has to be compared

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
+from permformula.records import cached_property, record
 from permformula.schemes.sample import Sample
 from permformula.statistics.centring import Centred, centred
 from permformula.statistics.quantity import Quantity
@@ -15,7 +15,7 @@ from permformula.statistics.quantity import Quantity
 Reads = Literal["numbers", "successes", "labels", "ranks", "pairs", "presence"]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Inputs:
     sample: Sample
     group_names: tuple[str, ...]
@@ -30,7 +30,7 @@ class Inputs:
         return centred(self.y, self.noise, None if sample.mixes else (sample.labels, sample.groups))
 
 
-@dataclass(frozen=True)
+@record
 class Statistic:
     build: Callable[..., Quantity]
     words: str  # names it in a sentence; {y} is the column

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
 from permformula.plan.arrangement import Arrangement, Layout
 from permformula.plan.context import Context
+from permformula.records import record
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Sampler, Units
 from permformula.schemes.table_laws import are_few
@@ -19,7 +18,7 @@ from permformula.schemes.tables import Hypergeometric, Multinomial
 ROWS_PER_VALUE = {"shuffle": 500, "replace": 100}
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Collapsed(Arrangement):
     """`order` picks one row for each unit."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from permformula.language.syntax import Call, Expr
 from permformula.plan import settings
 from permformula.plan.context import Context
 from permformula.plan.statistic import COMBINERS, bare_columns, unknown_statistic
+from permformula.records import record
 from permformula.statistics import STATISTICS
 from permformula.statistics.combine import REDUCERS
 from permformula.statistics.table import Statistic
@@ -27,7 +28,7 @@ from permformula.statistics.table import Statistic
 _ON_MODELS = ("coef", "anova", "rsquared", "deviance", "predict")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Leaf:
     call: Call
     columns: tuple[Expr, ...]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from permformula.plan.columns.study import Piece, Study
 from permformula.plan.columns.values import Values, as_read
 from permformula.plan.context import Context
 from permformula.plan.statistic import build, compared
+from permformula.records import record
 from permformula.rounding import midranks, tie_codes
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Restricted, Units
@@ -28,7 +29,7 @@ from permformula.statistics.quantity import Quantity
 from permformula.statistics.table import Inputs
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Setup:
     """A piece's data, arranged for its sampler."""
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.data.checks import refuse_infinite
 from permformula.data.column import Column
 from permformula.data.expressions import WHOLE_COLUMN
@@ -18,9 +17,10 @@ from permformula.plan.columns.leaves import Leaf
 from permformula.plan.columns.values import Values, read
 from permformula.plan.context import Context, Rows, Subset, too_little
 from permformula.plan.part import Labels
+from permformula.records import cached_property, record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Piece:
     """Which rows and columns."""
 
@@ -33,7 +33,7 @@ class Piece:
     among_others: bool = False  # other columns of the subset are complete in other rows
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Study:
     context: Context
     rows: Rows

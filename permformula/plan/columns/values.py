@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from permformula.errors import listing, suggestion
 from permformula.language.syntax import Expr, is_dot
 from permformula.plan.columns.leaves import Leaf
 from permformula.plan.context import Rows, every_number
+from permformula.records import record
 from permformula.rounding import tie_codes
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Values:
     """What one leaf reads: columns by rows, with NaN for missing."""
 

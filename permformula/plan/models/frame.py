@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.caching import cached_property
 from permformula.data.checks import as_groups, as_numbers, refuse_infinite, refuse_stray_words
 from permformula.data.column import Column
 from permformula.data.design import Design, design
@@ -17,11 +16,12 @@ from permformula.language.models import Terms, expand
 from permformula.language.spec import Model
 from permformula.language.syntax import Expr, Name, is_dot
 from permformula.plan.context import Context, Rows, every_number, too_little
+from permformula.records import cached_property, record
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.model import Regression
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Variables:
     """For every row of the table."""
 
@@ -136,7 +136,7 @@ def _responses(model: Model, rows: Rows, weights: Array | None) -> tuple[Array, 
     )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Frame:
     """The model on some rows, in the sampler's order, for some of the responses."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 from permformula.language.arguments import bind
@@ -17,6 +17,7 @@ from permformula.plan.models.frame import Frame
 from permformula.plan.models.prediction import points
 from permformula.plan.models.targets import Target, Targets
 from permformula.plan.statistic import COMBINERS, build, unknown_statistic
+from permformula.records import record
 from permformula.statistics import STATISTICS, combine
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.basis import Hypothesis
@@ -48,7 +49,7 @@ def find_measures(expr: Expr) -> list[Call]:
     return inside
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ModelStudy:
     context: Context
     frame: Frame

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from permformula.data.design import Design
 from permformula.errors import listing, suggestion
 from permformula.language.models import Term, Terms, expand
 from permformula.language.syntax import Call, Expr, Literal, is_dot, operands
 from permformula.plan.context import too_little
+from permformula.records import record
 from permformula.statistics.regression.basis import Basis, Hypothesis
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Target:
     name: str
     expr: Expr
@@ -20,7 +19,7 @@ class Target:
     hypothesis: Hypothesis
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Targets:
     terms: Terms
     design: Design

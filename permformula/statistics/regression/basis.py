@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from permformula.arrays import EPS, Array
-from permformula.caching import cached_property
+from permformula.records import cached_property, record
 from permformula.statistics.centring import centred
 
 ALIASED = 1e-7  # as in R's lm: with less than this share of its own, a column is redundant
@@ -44,7 +43,7 @@ def prepared(
     return values, data.centre[0] / data.scale * recentre, data.scale, data.noise * size
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Hypothesis:
     """Some columns, tested after allowing for others. Subspaces are in the basis's coordinates."""
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from permformula.arrays import Array
 from permformula.engine.graph import Node, as_observed
+from permformula.records import record
 from permformula.statistics.classical import chi_square_tails, f_tails, t_tails, z_tails
 from permformula.statistics.quantity import Classical, Quantity
 from permformula.statistics.regression.basis import Hypothesis
@@ -15,7 +16,7 @@ from permformula.statistics.regression.model import Fit, Refits, Regression
 from permformula.statistics.regression.shuffled import Shuffled
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Measures:
     """Under a shuffle each hypothesis has its own `shuffled`; otherwise all share `refits`."""
 

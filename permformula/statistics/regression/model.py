@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from permformula.arrays import EPS, Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Node, as_observed
+from permformula.records import cached_property, record
 from permformula.statistics.regression import fitting
 from permformula.statistics.regression.basis import Basis, prepared
 
@@ -57,7 +57,7 @@ class Regression:
         return squares * (squares > (4 * self.noise) ** 2)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Fit:
     """The model fitted again to each resample. Any of its inputs may be a node."""
 
@@ -158,7 +158,7 @@ def inverted(matrices: Array, floor: float) -> Array:
     return inverses
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Refits:
     """Fits of the model, or of parts of it, to resamples that treat all its terms alike."""
 

@@ -11,14 +11,12 @@ The methods differ in what moves (Winkler and others, 2014, table 2):
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from permformula.arrays import EPS, Array
-from permformula.caching import cached_property
 from permformula.engine.graph import Node
 from permformula.engine.jit import kernel
+from permformula.records import cached_property, record
 from permformula.schemes.products import products
 from permformula.schemes.sample import moved
 from permformula.schemes.samplers import Sampler
@@ -40,7 +38,7 @@ def _fill_t(along: Array, total: Array, freedom: float, floor: float, out: Array
             out[c, b] = value * np.sqrt(freedom / (left if left > floor else 0.0))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Shuffled:
     model: Regression
     hypothesis: Hypothesis
