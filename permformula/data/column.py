@@ -134,11 +134,11 @@ def _sorted_codes(values: Array) -> tuple[Array, Array]:
 
 def to_column(values: Any) -> Column:
     """From a pandas Series or array, a NumPy array or a list."""
-    if not hasattr(values, "dtype"):
-        values = pd.Series(values, dtype=None if len(values) else float)
-    if isinstance(values, pd.Series | pd.Index):
-        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    if isinstance(values, list):
+        values = pd.Series(values, dtype=None if values else float)
     dtype = values.dtype
+    if isinstance(values, pd.Series | pd.Index):
+        values = values.to_numpy() if isinstance(dtype, np.dtype) else values.array
     if isinstance(dtype, pd.CategoricalDtype):
         levels = tuple(map(_label, dtype.categories.tolist()))
         return Column("factor", values.codes, levels)
@@ -166,8 +166,10 @@ def _filled(values: Any) -> Array:
 
 
 def _from_objects(array: Any) -> Column:
-    if len(array) < 1000 and isinstance(array.dtype, pd.StringDtype):
-        array = np.asarray(array, object)  # Arrow is quicker on long columns, but slow to start
+    if len(array) < 500:  # `labelled` merges so few in less time than pandas takes to start
+        cells = np.asarray(array, object).tolist()
+        if set(map(type, cells)) == {str}:
+            return labelled(np.arange(len(cells)), cells)
     try:
         codes, distinct = array.factorize() if hasattr(array, "factorize") else pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists and the like in the cells

@@ -43,8 +43,11 @@ class Table:
         )
 
     def _series(self, name: str) -> Any:
-        series = self._columns[name if name in self._columns else self._keys[name]]
-        if getattr(series, "ndim", 1) > 1:
+        try:
+            series = self._columns[name]
+        except KeyError:  # its name is a number, or the like
+            series = self._columns[self._keys[name]]
+        if isinstance(series, pd.DataFrame):
             raise FormulaError(f"The table has several columns called {name}.", "Rename them.")
         return series
 
