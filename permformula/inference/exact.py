@@ -15,7 +15,7 @@ from permformula.inference.tails import Tails
 from permformula.inference.trial import Trial
 from permformula.records import cached_property, record
 from permformula.schemes import listing, sums
-from permformula.schemes.draws import Counts, Draw
+from permformula.schemes.draws import Draw
 from permformula.schemes.listing import Count, Listing
 from permformula.schemes.sample import Sums
 from permformula.schemes.samplers import Flip, Sampler
@@ -137,4 +137,4 @@ def by_tables(trial: Trial) -> Weighted | None:
     """Where the units stand for many equal cases."""
     if trial.sampler.units.counts is None or not (found := all_tables(trial.sampler)):
         return None
-    return Weighted(trial.null_node, lambda: (Counts(found[0]), found[1]))
+    return Weighted(trial.null_node, lambda: found)

@@ -146,6 +146,26 @@ class Counts(Draw):
         return dots(self.counts, features)
 
 
+@dataclass(eq=False)
+class Tables(Draw):
+    """Counts of kinds of unit. Units of one kind have equal values, so one stands for all."""
+
+    cells: Array  # groups by kinds by resamples
+    examples: Array  # a unit of each kind
+    units: int
+
+    def __post_init__(self) -> None:
+        self.groups = len(self.cells)
+
+    def weights(self, group: int) -> Array:
+        counts = np.zeros((self.cells.shape[2], self.units), np.int64)
+        counts[:, self.examples] = self.cells[group].T
+        return counts
+
+    def sums(self, features: Array) -> Array:
+        return np.einsum("fk,gkb->gfb", features[:, self.examples], self.cells).transpose(2, 0, 1)
+
+
 def _unpacked(words: Array, count: int) -> Array:
     """From words by resamples, to resamples by bits."""
     as_bytes = np.ascontiguousarray(words.T).view(np.uint8)

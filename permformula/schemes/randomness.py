@@ -6,6 +6,8 @@ use Lemire's (2019) multiply-and-reject method, which is exactly uniform; small 
 as its digits.
 """
 
+import math
+
 import numpy as np
 
 from permformula.arrays import Array
@@ -19,6 +21,9 @@ MOST_SHARED = 2**22  # the span of one draw that several dice share; a wider one
 LANES = 256  # resamples that are dealt side by side, on vector units
 # Where `deal_group` keeps each lane's values in one array; several would be slow to compile.
 STREAM, OWED, GIVER, ACROSS, TRIES, *_, SCRATCH = (U(LANES * i) for i in range(9))
+# The rows in which `fill_tables` keeps each lane's values.
+CASES, PLACES, GOOD, TAKEN, MODE, MIDDLE, WIDTH, FOUND, SLACK, TABLE_ROWS = range(10)
+_LOG_FACTORIALS = np.log(np.maximum(np.arange(2**14), 1)).cumsum()
 
 
 @helper
@@ -263,3 +268,90 @@ def deal_group(
                 work[OWED + left], work[ACROSS + left] = debt, across
                 left += debt >> U(63)
             waiting = left
+
+
+@helper
+def _log_growth(count: int, more: int) -> float:
+    """The log of `(count + more)! / count!`. Stirling's series is arranged to lose no digits."""
+    if max(count, count + more) < len(_LOG_FACTORIALS):
+        return _LOG_FACTORIALS[U(count + more)] - _LOG_FACTORIALS[U(count)]
+    old, new = count + 1.0, count + more + 1.0
+    return (old - 0.5) * math.log1p(more / old) + more * (math.log(new) - 1 - 1 / (12 * old * new))
+
+
+@helper
+def hat(good: float, cases: float, taken: float) -> tuple[float, float, float]:
+    """The mode of a hypergeometric law, and the middle and width of Stadlober's (1989) hat."""
+    mean = taken * good / max(cases, 1.0)
+    variance = mean * (cases - good) * (cases - taken) / max(cases * (cases - 1), 1.0)
+    width = math.sqrt(8 / math.e * (variance + 0.5)) + (3 - math.sqrt(12 / math.e))
+    return np.floor((taken + 1) * (good + 1) / (cases + 2)), mean + 0.5, width if mean else 0.0
+
+
+@helper
+def _draw_good(lanes: int, state: Array, work: Array) -> None:
+    """In each lane, how many good cases are among those taken, by the ratio of uniforms.
+
+    Each try is cut into several short loops, which takes half the time of one long one.
+    """
+    for b in range(lanes):
+        work[MODE, b], work[MIDDLE, b], work[WIDTH, b] = hat(
+            work[GOOD, b], work[CASES, b], work[TAKEN, b]
+        )
+        state[1, b] = b
+    waiting = U(lanes)
+    while waiting:
+        for i in range(waiting):
+            b = state[1, i]
+            work[SLACK, i] = u = (np.int64(_mix(state[0, b] + GAMMA) >> U(11)) + 1) * 2.0**-53
+            state[0, b] += GAMMA + GAMMA
+            v = np.int64(_mix(state[0, b])) * 2.0**-64
+            work[FOUND, b] = np.floor(work[MIDDLE, b] + work[WIDTH, b] * v / u)
+        for i in range(waiting):
+            work[SLACK, i] = -2 * math.log(work[SLACK, i])
+        for i in range(waiting):
+            b = state[1, i]
+            tried, good, taken = work[FOUND, b], work[GOOD, b], work[TAKEN, b]
+            possible, mode = min(max(tried, 0.0), min(good, taken)), work[MODE, b]
+            more, neither = int(possible - mode), work[CASES, b] - good - taken
+            fall = _log_growth(int(mode), more) + _log_growth(int(neither + mode), more)
+            fall += _log_growth(int(good - mode), -more) + _log_growth(int(taken - mode), -more)
+            work[SLACK, i] -= fall + 1e9 * abs(possible - tried)
+        left = U(0)
+        for i in range(waiting):
+            state[1, left] = state[1, i]
+            left += U(work[SLACK, i] < 0)
+        waiting = left
+
+
+@kernel
+def fill_tables(key: int, start: int, sizes: Array, state: Array, work: Array, out: Array) -> None:
+    """Deal the cases, which start in the last group, into groups of these sizes.
+
+    `out` is groups by kinds by resamples. `state` gets each lane's stream, and the lanes that wait.
+    """
+    for first in range(0, out.shape[2], LANES):
+        lanes, at, undealt = min(LANES, out.shape[2] - first), U(first), 0
+        for size in sizes:
+            undealt += size
+        for b in range(lanes):
+            state[0, b] = _stream(key, start + first + b)
+        for g in range(len(sizes) - 1):
+            for b in range(lanes):
+                work[CASES, b], work[PLACES, b] = undealt, sizes[g]
+            for kind in range(out.shape[1]):
+                # Draw the smallest of the four cells: floats hold its mean to a fraction of a case.
+                for b in range(lanes):
+                    free, places = out[-1, kind, at + U(b)], work[PLACES, b]
+                    work[GOOD, b] = min(free, work[CASES, b] - free)
+                    work[TAKEN, b] = min(places, work[CASES, b] - places)
+                    work[FOUND, b] = 0.0
+                if kind < out.shape[1] - 1:  # the last has no choice left
+                    _draw_good(lanes, state, work)
+                for b in range(lanes):
+                    free, places, count = out[-1, kind, at + U(b)], work[PLACES, b], work[FOUND, b]
+                    count = count if work[TAKEN, b] == places else work[GOOD, b] - count
+                    count = count if work[GOOD, b] == free else places - count
+                    out[g, kind, at + U(b)], out[-1, kind, at + U(b)] = count, free - count
+                    work[CASES, b], work[PLACES, b] = work[CASES, b] - free, places - count
+            undealt -= sizes[g]

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.schemes.draws import Counts, Draw
 from permformula.schemes.samplers import Sampler
 from permformula.schemes.tables import Hypergeometric, Multinomial
 
@@ -59,15 +60,15 @@ def are_few(totals: Array, sizes: Array) -> bool:
     return _tables_at_most(totals, sizes) * len(sizes) * len(totals) <= MOST_CELLS
 
 
-def all_tables(sampler: Sampler) -> tuple[Array, Array] | None:
-    """Tables (by groups by units) and their chances, or None if there are too many."""
+def all_tables(sampler: Sampler) -> tuple[Draw, Array] | None:
+    """The tables and their chances, or None if there are too many."""
     sizes, kinds = sampler.sizes, len(sampler.units)
     if isinstance(sampler, Multinomial) and are_few(np.full(kinds, sizes[0]), sizes.repeat(2)):
         cells, chances = _multinomial_tables(int(sizes[0]), sampler.shares[0])
-        return cells[:, None], chances
+        return Counts(cells[:, None]), chances
     if isinstance(sampler, Hypergeometric) and are_few(sampler.totals, sizes):
         cells, chances = _shuffled_tables(sampler.totals, sizes)
-        return sampler.by_unit(cells.reshape(len(chances), len(sizes), -1)), chances
+        return sampler.as_draw(cells.T.reshape(len(sizes), -1, len(chances))), chances
     return None
 
 

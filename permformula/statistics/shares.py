@@ -64,7 +64,7 @@ def chi_square(inputs: Inputs, p: tuple[float, ...] = ()) -> Quantity:
         if groups == 1:
             shares = np.array(p)[:, None] if p else np.float64(1 / counts.shape[2])
         expected = sizes * shares
-        terms = np.where(counts == expected, 0, (counts - expected) ** 2 / expected)
+        terms = np.fmax((counts - expected) ** 2 / expected, 0)  # an empty margin's 0 / 0 adds 0
         return terms.sum(axis=(1, 2))[:, None]
 
     def classical() -> tuple[str, Array]:

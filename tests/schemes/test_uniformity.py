@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from itertools import product
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from permformula.schemes import masks, samplers, tables
+from permformula.schemes import masks, randomness, samplers, tables
 from permformula.schemes.listing import Listing
 from permformula.schemes.samplers import Units
 
@@ -70,12 +70,59 @@ def test_every_outcome_is_equally_likely(name):
     assert stats.chisquare([*seen.values()] + [0] * (count - len(seen))).pvalue > 1e-3
 
 
-def test_counts_follow_the_hypergeometric_law():
-    sampler = tables.Hypergeometric(
-        Units(np.array([0, 0, 1, 1]), 2, counts=np.array([2, 4, 7, 6])), 0, np.array([0, 1, 0, 1])
-    )
-    found = np.bincount(sampler.draw(7, 0, DRAWS).counts[:, 0, 0], minlength=7)
-    assert stats.chisquare(found, DRAWS * stats.hypergeom.pmf(range(7), 19, 9, 6)).pvalue > 1e-3
+def dealt(table, draws=DRAWS):
+    """Shuffled tables with this one's margins: groups by kinds by resamples."""
+    groups, kinds = np.indices(np.shape(table)).reshape(2, -1)
+    units = Units(groups, len(table), counts=np.ravel(table))
+    return tables.Hypergeometric(units, 0, kinds).draw(7, 0, draws).cells
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        [[2, 4], [7, 6]],
+        [[40, 1], [3, 1]],
+        [[1, 0], [0, 1]],
+        [[90, 60], [110, 300]],
+        [[16_000, 16_700], [16_300, 16_500]],  # both sides of the table of factorials
+        [[3, 2], [400_000, 700_000]],
+    ],
+    ids=str,
+)
+def test_counts_follow_the_hypergeometric_law(table):
+    law = stats.hypergeom(np.sum(table), sum(table[0]), table[0][0] + table[1][0])
+    edges = np.unique(law.ppf([0.002, *np.linspace(0.02, 0.98, 30), 0.998]))
+    edges = edges[edges < law.support()[1]]
+    found = np.bincount(edges.searchsorted(dealt(table)[0, 0]), minlength=len(edges) + 1)
+    assert stats.chisquare(found, DRAWS * np.diff([0, *law.cdf(edges), 1])).pvalue > 1e-3
+
+
+def test_whole_tables_follow_their_exact_law():
+    table = np.array([[2, 0, 1], [1, 2, 1], [1, 1, 3]])
+    seen, found = np.unique(dealt(table).transpose(2, 0, 1), axis=0, return_counts=True)
+    chances = stats.random_table(table.sum(axis=1), table.sum(axis=0)).pmf(seen.astype(int))
+    assert chances.sum() == pytest.approx(1, abs=2e-4)
+    assert stats.chisquare(found, DRAWS * chances / chances.sum()).pvalue > 1e-3
+
+
+def test_a_few_cases_beside_the_most_that_floats_can_count():
+    cells = dealt([[2**52 - 2, 2], [2**52 - 1, 1]])
+    assert (cells.sum(axis=1) == 2**52).all()
+    found = np.bincount(cells[0, 1].astype(int))
+    assert stats.chisquare(found, DRAWS * np.array([1, 3, 3, 1]) / 8).pvalue > 1e-3
+
+
+def test_the_hat_covers_every_small_hypergeometric_law():
+    """If it does, the ratio of uniforms is exact."""
+    for cases in (*range(2, 40), 150):
+        for good, taken in combinations_with_replacement(range(1, cases // 2 + 1), 2):
+            mode, middle, width = randomness.hat.py_func(good, cases, taken)
+            ways = [
+                math.comb(good, x) * math.comb(cases - good, taken - x) for x in range(good + 1)
+            ]
+            assert ways[int(mode)] == max(ways)
+            for x, own in enumerate(ways):
+                assert math.sqrt(own / max(ways)) * max(middle - x, x + 1 - middle) <= width / 2
 
 
 @pytest.mark.parametrize("sizes", [(37, 4990), (1700, 3327), (300, 27, 4700)])
@@ -106,12 +153,11 @@ def test_lopsided_strata_have_the_exact_mean_and_variance():
     assert sums.var() / variance == pytest.approx(1, abs=4 * math.sqrt(2 / 4000))
 
 
-@pytest.mark.parametrize("scale", [1, 10**4], ids=["NumPy's sampler", "past a billion cases"])
+@pytest.mark.parametrize("scale", [1, 10**4, 10**9])
 def test_large_counts_have_the_exact_mean_and_variance(scale):
     counts = np.array([300, 5_000, 70_000, 900_000, 40, 11_000]) * scale
-    units = Units(np.arange(6) // 3, 2, counts=counts)
-    found = tables.Hypergeometric(units, 0, np.arange(6) % 3).draw(7, 0, 4000).counts[:, 0, 1]
-    n, k, share = float(counts.sum()), float(units.sizes[0]), counts[1::3].sum() / counts.sum()
+    found = dealt(counts.reshape(2, 3), 4000)[0, 1]
+    n, k, share = float(counts.sum()), float(counts[:3].sum()), counts[1::3].sum() / counts.sum()
     variance = k * share * (1 - share) * (n - k) / (n - 1)
     assert abs(found.mean() - k * share) < 4 * math.sqrt(variance / 4000)
     assert found.var() / variance == pytest.approx(1, abs=4 * math.sqrt(2 / 4000))
@@ -146,3 +192,9 @@ def test_listing_gives_each_arrangement_once_from_any_start():
         assert (
             listing.draw(0, start, 1).weights(group) == listing.draw(0, 0, 36).weights(group)[start]
         ).all()
+
+
+def test_a_table_does_not_depend_on_its_batch():
+    units = Units(np.arange(6) // 2, 3, counts=np.array([30, 5, 70, 90, 4, 11]))
+    sampler = tables.Hypergeometric(units, 0, np.arange(6) % 2)
+    assert (sampler.draw(7, 290, 3).cells == sampler.draw(7, 0, 600).cells[:, :, 290:293]).all()

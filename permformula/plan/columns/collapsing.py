@@ -14,9 +14,6 @@ from permformula.schemes.samplers import Sampler, Units
 from permformula.schemes.table_laws import are_few
 from permformula.schemes.tables import Hypergeometric, Multinomial
 
-# Rows for each distinct value from which counts are quicker than drawing the rows.
-ROWS_PER_VALUE = {"shuffle": 500, "replace": 100}
-
 
 @record
 class Collapsed(Arrangement):
@@ -43,13 +40,27 @@ def _codes(columns: list[Array], most: float) -> Array | None:
     return codes
 
 
+def _most_values(layout: Layout, shuffles: bool, tabled: bool) -> float:
+    """Up to so many distinct values, drawing their counts is quicker than drawing the rows."""
+    rows = len(layout.labels)
+    if not shuffles:
+        return rows / 100
+    # A table reads the rows once for each of its levels, so counts pay off sooner.
+    return rows / max(12 * layout.groups, 0 if tabled and rows >= 400 else 200)
+
+
 def collapse(
-    columns: list[Array], layout: Layout, counts: Array | None, context: Context, stream: int
+    columns: list[Array],
+    tabled: bool,
+    layout: Layout,
+    counts: Array | None,
+    context: Context,
+    stream: int,
 ) -> Collapsed | None:
     """None where it would not help. Rows that come with counts are always collapsed."""
     scheme, rows = context.scheme, len(layout.labels)
     shuffles = scheme.name == "shuffle" and not scheme.replace
-    most = rows / ROWS_PER_VALUE["shuffle" if shuffles else "replace"]
+    most = _most_values(layout, shuffles, tabled)
     if exact := scheme.exact == "always":
         most = 12
     if counts is None and (most < 2 or scheme.name == "jackknife"):

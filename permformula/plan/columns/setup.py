@@ -94,7 +94,9 @@ def set_up(study: Study, piece: Piece, shift: float = 0.0) -> Setup:
     collapsed = None
     if counts is not None or not (study.needs_cases or shift or len(study.names) > 1):
         columns = [column for own in values for column in own.matrix]
-        collapsed = collapse(columns, layout, counts, context, piece.stream)
+        collapsed = collapse(
+            columns, leaves[0].reads == "labels", layout, counts, context, piece.stream
+        )
     arrangement = collapsed or _arranged(study, piece, layout, x)
     sample, versions = arrangement.sample, [[own] for own in values]
     if scheme.name in ("flip", "swap"):
