@@ -12,7 +12,7 @@ from permformula.data.column import Column, labelled, logical, numbers, to_colum
 from permformula.data.functions import FUNCTIONS, Arguments
 from permformula.data.operators import operate
 from permformula.data.scope import Scope
-from permformula.data.table import vector
+from permformula.data.table import DrawnTable, vector
 from permformula.errors import suggestion
 from permformula.language.arguments import bind
 from permformula.language.mistakes import refuse_foreign_call
@@ -26,6 +26,10 @@ def evaluate(expr: Expr, scope: Scope) -> Column:
     """A value for every row of the table, or just one."""
     if scope.stand_ins and expr.key in scope.stand_ins:
         return scope.stand_ins[expr.key]
+    if isinstance(table := scope.table, DrawnTable) and not scope.reads_table(expr):
+        # Values from elsewhere are not worked out again, but each stays with its row.
+        column = evaluate(expr, replace(scope, table=table.whole))
+        return column.take(table.rows) if len(column) == table.whole.length else column
     if isinstance(expr, Name):
         return scope.lookup(expr)
     if isinstance(expr, Literal):

@@ -56,6 +56,9 @@ class Scope:
     def is_column(self, name: str) -> bool:
         return self.table is not None and name in self.table
 
+    def reads_table(self, expr: Expr) -> bool:
+        return any(map(self.is_column, expr.names))
+
     def is_constant(self, name: str) -> bool:
         if self.is_column(name):
             return False

@@ -91,6 +91,24 @@ class Table:
         )
 
 
+class DrawnTable(Table):
+    """Some rows of a table, perhaps repeated. It shares the conversion of the columns."""
+
+    def __init__(self, whole: Table, rows: Array) -> None:
+        super().__init__(whole._columns, len(rows))
+        self.whole, self.rows = whole, rows
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.whole
+
+    def column(self, name: str) -> Column:
+        return self.whole.column(name).take(self.rows)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return self.whole.frame.iloc[self.rows]
+
+
 class _Foreign(Mapping[str, Any]):
     """The columns of a polars or Arrow table, as pandas would hold them."""
 

@@ -81,6 +81,7 @@ class Part:
     exact: Exact | None = None
     resampled: Callable[[Callable[[Sampler], Draw]], pd.DataFrame] = _no_table
     inversion: Inversion | None = None
+    rows_drawn: Callable[[Draw], list[Array]] | None = None  # of the table, in each resample
     classical: Classical | None = None
     on_cases: Callable[[], Trial] | None = None  # for BCa, where the trial redraws residuals
     welch: Callable[[], Trial] | None = None

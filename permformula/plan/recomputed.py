@@ -1,7 +1,7 @@
 """A course line such as `lm(scale(y) ~ scale(x), data = resample(D))`.
 
 In R, `scale`, `rank`, `mean` and the like then see each resampled table. No sums can be prepared
-for that, so the plain line is planned again on every table: right, at a millisecond or two each.
+for that, so the plain line is planned again on every table: right, at about a millisecond each.
 """
 
 from __future__ import annotations
@@ -15,14 +15,14 @@ import pandas as pd
 
 from permformula.arrays import Array
 from permformula.data.expressions import WHOLE_COLUMN
-from permformula.data.table import as_table
+from permformula.data.table import DrawnTable
 from permformula.engine.graph import Node, as_observed
 from permformula.language.redraws import DRAWS, draws_in
 from permformula.language.spec import Inner
 from permformula.language.syntax import as_call
 from permformula.plan.context import Context, TooLittleError
 from permformula.plan.part import Evaluate, Part, trial_of
-from permformula.schemes.draws import Counts, Draw
+from permformula.schemes.draws import Draw
 
 
 def needs_recomputing(context: Context) -> bool:
@@ -36,6 +36,7 @@ def needs_recomputing(context: Context) -> bool:
         else [*filter(None, [response]), *spec.groups]
     )
     whole = [call for expr in exprs for call in expr.walk() if as_call(call, *WHOLE_COLUMN)]
+    whole = [call for call in whole if context.scope.reads_table(call) or draws_in(call)]
     draws_a_column = any(not expr.functions.isdisjoint(DRAWS) for expr in exprs)
     others = any(isinstance(part, Inner) for part in spec.statistic.walk()) or "by" in spec.steps
     if awkward := [call for call in whole if (draws_in(call) if draws_a_column else others)]:
@@ -45,19 +46,17 @@ def needs_recomputing(context: Context) -> bool:
 
 
 def recomputed(part: Part, context: Context, plan: Callable[[Context], list[Part]]) -> Part:
-    assert part.trial
+    table, rows_drawn = context.scope.table, part.rows_drawn
+    assert part.trial and table and rows_drawn
     quantity, sampler = part.trial.quantity, part.trial.sampler
     spec = replace(context.spec, scheme=None, table=None, steps={}, conditions=(), infers=False)
 
     def on_each(measure: Callable[[Part], Array], shape: tuple[int, ...], draw: Draw) -> Array:
-        counts = np.stack([draw.weights(group) for group in range(draw.groups)], axis=1)
-        found = np.full((len(counts), *shape), np.nan)
-        for b in range(len(counts)):
-            table = as_table(part.resampled(partial(_only, Counts(counts[b : b + 1]))))
+        found = np.full((len(resamples := rows_drawn(draw)), *shape), np.nan)
+        for b, rows in enumerate(resamples):
+            scope = replace(context.scope, table=DrawnTable(table, rows))
             try:
-                (plain,) = plan(
-                    replace(context, spec=spec, scope=replace(context.scope, table=table))
-                )
+                (plain,) = plan(replace(context, spec=spec, scope=scope))
             except TooLittleError:
                 continue
             if (values := measure(plain)).shape == shape:  # otherwise a level was not drawn
@@ -76,10 +75,6 @@ def recomputed(part: Part, context: Context, plan: Callable[[Context], list[Part
 
     quantity = replace(quantity, node=node(_observed), error=None, pivot=None)
     return replace(part, trial=trial_of(quantity, sampler, context), report=part.report and report)
-
-
-def _only(draw: Draw, _: object) -> Draw:
-    return draw
 
 
 def _observed(part: Part) -> Array:

@@ -1,4 +1,4 @@
-"""Helpers for showing a resample as a table."""
+"""A resample as rows of the table."""
 
 from collections.abc import Iterable
 
@@ -9,6 +9,8 @@ from permformula.arrays import Array
 from permformula.data.scope import Scope
 from permformula.language.syntax import Expr, is_dot
 from permformula.plan.context import Rows
+from permformula.schemes.draws import Draw
+from permformula.schemes.sample import Sample
 
 
 def table_of(
@@ -28,6 +30,14 @@ def table_of(
     if rows.counts is not None and by_case:
         frame[rows.context.spec.steps["counts"].args["column"].label] = 1
     return frame
+
+
+def rows_drawn(sample: Sample, used: Array | None, order: Array | None, draw: Draw) -> list[Array]:
+    """For each resample, the table's rows in it. The sample stands for `used[order]`."""
+    groups = (sample.members(draw, group) for group in range(sample.groups))
+    drawn = [np.concatenate(members) for members in zip(*groups, strict=True)]
+    drawn = drawn if order is None else [order[rows] for rows in drawn]
+    return drawn if used is None else [used[rows] for rows in drawn]
 
 
 def sources(exprs: Iterable[Expr], scope: Scope) -> list[str]:

@@ -64,7 +64,7 @@ class _Builder:
 
     def _constant(self, expr: Expr) -> Array:
         column = evaluate(expr, self.context.scope)
-        if len(column) != 1 or any(map(self.context.scope.is_column, expr.names)):
+        if len(column) != 1 or self.context.scope.reads_table(expr):
             raise expr.error(
                 f"{expr.label} is a column, and a statistic is needed here.",
                 f"Say what to measure, as in mean({expr.text}).",

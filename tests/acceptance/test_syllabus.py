@@ -256,6 +256,38 @@ def test_whole_column_functions_see_each_resampled_table():
     assert centred.bootstrap_distribution == pytest.approx([0] * 6, abs=1e-12)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cor(length ~ scale({}), data = resample(D))",
+        "cor(scale(length) ~ {}, data = resample(D))",
+        "rsquared(lm(scale(length) ~ I(2 * {}), data = resample(D)))",
+    ],
+)
+@pytest.mark.parametrize("outside", ["v", "D$width"])
+def test_values_from_outside_stay_with_their_rows(line, outside):
+    env = {"D": FEET, "v": FEET.width.to_numpy()}
+    found = pf.run(f"do(8) * {line.format(outside)} | where(length > 22)", env=env, rng=1)
+    for i, value in enumerate(found.bootstrap_distribution):
+        own = found.sample(i)
+        r = own.length.corr(own.width)
+        assert value == pytest.approx(r * r if "lm" in line else r)
+
+
+def test_the_mean_of_the_original_table_is_not_resampled():
+    shifted = pf.run("do(50) * mean(~ length - mean(D$length), data = resample(D))", FEET, rng=1)
+    plain = pf.run("do(50) * mean(~ length, data = resample(D))", FEET, rng=1)
+    expected = plain.bootstrap_distribution - FEET.length.mean()
+    assert shifted.bootstrap_distribution == pytest.approx(expected)
+
+
+def test_whole_column_functions_weigh_any_number_of_counted_cases():
+    counted = {"y": [1, 2, 3, 10], "k": [50_000, 50_000, 50_000, 1000]}
+    found = pf.run("do(3) * prop(~ y > mean(y), data = resample(D)) | counts(k)", counted, rng=1)
+    assert found.statistic == pytest.approx(51 / 151)
+    assert found.bootstrap_distribution == pytest.approx([51 / 151] * 3, abs=0.01)
+
+
 def test_anova_tests_the_sequential_f_that_it_shows():
     result = pf.run("do(300) * anova(lm(length ~ shuffle(sex) + width))", FEET, rng=1)
     assert result.statistic == pytest.approx(pf.run("anova(lm(length ~ sex + width))", FEET).F[0])

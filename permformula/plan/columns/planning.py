@@ -85,7 +85,7 @@ def _without_pairwise(context: Context) -> tuple[Context, bool]:
 def _length(column: Expr, context: Context) -> int:
     """The table's, unless the formula reads only vectors from elsewhere."""
     table = context.scope.table
-    from_table = is_dot(column) or any(map(context.scope.is_column, column.names))
+    from_table = is_dot(column) or context.scope.reads_table(column)
     if table and (from_table or not column.functions | {*column.names}):
         return table.length
     return len(evaluate(column, context.scope))

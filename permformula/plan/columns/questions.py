@@ -18,6 +18,7 @@ from permformula.plan.columns.setup import Setup, set_up
 from permformula.plan.columns.study import Piece, Study
 from permformula.plan.context import Context
 from permformula.plan.part import Inversion, Part, exact_method, trial_of, wants_exact
+from permformula.plan.redrawn import rows_drawn
 from permformula.statistics import comparisons
 from permformula.statistics.quantity import Quantity
 
@@ -90,7 +91,7 @@ def parts_of(study: Study, piece: Piece) -> list[Part]:
             f"t() compares two groups, but there are {setup.layout.groups}.", fix
         )
     trial = trial_of(quantity, setup.sample.sampler, context)
-    several = len(trial.observed) > 1 and wants_exact(trial.sampler, context)
+    several = wants_exact(trial.sampler, context) and len(trial.observed) > 1
     shown = len(quantity.items) > 1 or (quantity.per == "item" and not piece.pair)
     labels = study.labelled(piece, quantity.items if shown else ("",))
     rows = study.rows.length if piece.rows is None else len(piece.rows)
@@ -104,6 +105,7 @@ def parts_of(study: Study, piece: Piece) -> list[Part]:
             (several and listed(trial.sampler)) or exact_method(trial, context),
             partial(resampled, study, setup),
             _inversion(study, piece) if context.settings.inverts else None,
+            partial(rows_drawn, setup.sample, setup.rows, setup.arrangement.order),
             classical=classical_test(study, setup, quantity),
             welch=partial(_welch, study, setup) if _needs_welch(study, setup) else None,
             aliases={f"prop_{name}": "prop" for name in setup.values[0].successes},

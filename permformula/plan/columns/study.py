@@ -17,6 +17,7 @@ from permformula.plan.columns.leaves import Leaf
 from permformula.plan.columns.values import Values, read
 from permformula.plan.context import Context, Rows, Subset, too_little
 from permformula.plan.part import Labels
+from permformula.plan.recomputed import needs_recomputing
 from permformula.records import cached_property, record
 
 
@@ -75,7 +76,7 @@ class Study:
         scheme = self.context.scheme
         structure = self.rows.within or self.rows.cluster or scheme.block or scheme.arg("p")
         by_row = self.x is not None or self.context.draws is not None
-        by_row |= any(leaf.function for leaf in self.leaves)
+        by_row |= any(leaf.function for leaf in self.leaves) or needs_recomputing(self.context)
         return scheme.name != "simulate" and (
             bool(structure) or by_row or scheme.name in ("flip", "swap", "sample")
         )

@@ -50,10 +50,7 @@ def _is_typed(call: Call, scope: Scope) -> bool:
         return "n" in call.keywords and len(call.args) == 1
     if call.function != "chisq" or len(call.args) != 1 or "$" in call.functions:
         return False
-    return (
-        not any(map(scope.is_column, call.args[0].names))
-        and evaluate(call.args[0], scope).kind == "number"
-    )
+    return not scope.reads_table(call.args[0]) and evaluate(call.args[0], scope).kind == "number"
 
 
 def _successes(call: Call, scope: Scope) -> dict[str, list[float]]:

@@ -51,7 +51,7 @@ def _check_draw(call: Call, variable: Expr, study: ModelStudy) -> None:
         return (
             any(map(outside, expr.children))
             if expr.children
-            else any(map(study.context.scope.is_column, expr.names))
+            else study.context.scope.reads_table(expr)
         )
 
     if outside(variable):

@@ -43,7 +43,7 @@ def read_variables(context: Context) -> Variables:
     if dotted and "." in model.terms.names:
         raise model.terms.error("A dot can stand on one side of a model only.", "Name the terms.")
     terms = expand(model.terms, _other_columns(model, context) if "." in model.terms.names else ())
-    from_table = dotted or any(map(scope.is_column, model.responses[0].names))
+    from_table = dotted or scope.reads_table(model.responses[0])
     rows = Rows(
         context,
         scope.table.length

@@ -20,6 +20,7 @@ from permformula.plan.models.resampled import resampled
 from permformula.plan.models.study import ModelStudy, find_measures
 from permformula.plan.models.targets import Target
 from permformula.plan.part import Inversion, Labels, Part, exact_method, spoiled, trial_of, windows
+from permformula.plan.redrawn import rows_drawn
 from permformula.plan.settings import Scheme
 from permformula.statistics import combine
 from permformula.statistics.quantity import Quantity
@@ -110,6 +111,7 @@ def _part(study: ModelStudy) -> tuple[Part, tuple[str, ...]]:
         trial,
         exact_method(trial, context),
         partial(resampled, study, {}),
+        rows_drawn=partial(rows_drawn, study.arrangement.sample, study.frame.rows, None),
     )
     inversion = (
         _inversion(study, _coefficients(study, targets), is_centred)
