@@ -12,6 +12,7 @@ def shown(value: float, digits: int = 4, beside: float = math.inf) -> str:
     size = math.floor(math.log10(abs(value)))
     if 0 < beside < abs(value):
         digits = min(15, max(digits, size - math.floor(math.log10(beside)) + 2))
+    size = int(f"{value:.{digits - 1}e}".partition("e")[2])  # 0.000999 may round to 0.0010
     if not -5 < size < 15:
         return f"{value:.{digits}g}"
     text = f"{value:,.{max(0, digits - 1 - size)}f}"

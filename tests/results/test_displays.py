@@ -90,6 +90,7 @@ def test_digits():
         "2e-09",
     ]
     assert shown(1e9 + 0.25, beside=0.5) == "1,000,000,000.25"
+    assert shown_p(1 / 1001, 0.05) == "0.0010"
     assert shown_p(0.049996, 0.05) == "0.049996"
 
 
