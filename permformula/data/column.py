@@ -58,6 +58,12 @@ class Column:
     def take(self, rows: Array | None) -> Column:
         return self if rows is None else replace(self, values=self.values[rows])
 
+    def equals(self, other: Column) -> bool:
+        """But for rounding."""
+        if self.has_levels or other.has_levels or self.values.shape != other.values.shape:
+            return np.array_equal(self.shown(), other.shown())
+        return np.allclose(self.values, other.values, rtol=1e-12, atol=self.noise, equal_nan=True)
+
     def as_labels(self) -> Column:
         if self.has_levels:
             return self
@@ -95,12 +101,13 @@ def logical(truth: Array, missing: Array | bool = False) -> Column:
 
 
 def labelled(codes: Array, labels: Sequence[str], kind: Kind = "text") -> Column:
-    """Sort the labels as R users see them, and merge any that are equal."""
+    """Merge any labels that are equal, and sort those of text as R users see them."""
     if accented := not all(map(str.isascii, labels)):
         labels = [unicodedata.normalize("NFC", label) for label in labels]
     levels = list(dict.fromkeys(labels))
-    for key in (str.swapcase, str.casefold, _bare)[: 2 + accented]:  # the last counts most
-        levels.sort(key=key)
+    if kind == "text":
+        for key in (str.swapcase, str.casefold, _bare)[: 2 + accented]:  # the last counts most
+            levels.sort(key=key)
     place = dict(zip(levels, range(len(levels)), strict=True))
     recode = np.array([*map(place.get, labels), -1], _code_type(len(levels)))
     return Column(kind, recode.take(codes), tuple(levels))
@@ -140,8 +147,7 @@ def to_column(values: Any) -> Column:
     if isinstance(values, pd.Series | pd.Index):
         values = values.to_numpy() if isinstance(dtype, np.dtype) else values.array
     if isinstance(dtype, pd.CategoricalDtype):
-        levels = tuple(map(_label, dtype.categories.tolist()))
-        return Column("factor", values.codes, levels)
+        return labelled(values.codes, list(map(_label, dtype.categories.tolist())), "factor")
     if dtype.kind in "iub" and isinstance(dtype, np.dtype):
         # Integers stay whole, so that long identifiers stay distinct.
         return logical(values) if dtype.kind == "b" else Column("number", values)

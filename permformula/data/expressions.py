@@ -1,25 +1,23 @@
 """Evaluating column expressions. Nothing here, or anywhere, hands text to Python's `eval`."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from permformula import limits
 from permformula.data.checks import as_numbers
-from permformula.data.column import Column, labelled, logical, numbers, to_column
-from permformula.data.functions import FUNCTIONS, Arguments
+from permformula.data.column import Column, labelled, logical, numbers
+from permformula.data.functions import AGGREGATES, FUNCTIONS, Arguments
 from permformula.data.operators import operate
 from permformula.data.scope import Scope
-from permformula.data.table import DrawnTable, vector
+from permformula.data.table import DrawnTable
+from permformula.data.users import UsersCall
 from permformula.errors import suggestion
 from permformula.language.arguments import bind
 from permformula.language.mistakes import refuse_foreign_call
 from permformula.language.redraws import DRAWS, read_draw
 from permformula.language.syntax import Call, Expr, Literal, Name
-
-WHOLE_COLUMN = frozenset(name for name, function in FUNCTIONS.items() if not function.rowwise)
 
 
 def evaluate(expr: Expr, scope: Scope) -> Column:
@@ -75,51 +73,43 @@ def _call(call: Call, scope: Scope) -> Column:
     if call.function == "nrow":
         return numbers(scope.table_called(bind(call, ("table",), needs=1)["table"]).length)
     if call.function not in FUNCTIONS:
-        return _users_call(call, scope)
-    function = FUNCTIONS[call.function]
-    exprs = {str(i): arg for i, arg in enumerate(call.children)}
-    if function.parameters:
-        exprs = bind(call, function.parameters, needs=function.needs)
+        return _users_call(call, scope).value(scope.cases)
+    summarises = call.function in (*AGGREGATES, "length")
+    if summarises and "$" in call.functions and not scope.reads_table(call):
+        scope = replace(scope, cases=None)  # mean(D$y) is of all of D
+    exprs = _bound(call)
     columns = {name: evaluate(arg, scope) for name, arg in exprs.items()}
     if call.function != "I":
         for name in (name for name, column in columns.items() if column.values.ndim > 1):
             as_numbers(columns[name], exprs[name])
-    return function.apply(Arguments(call, exprs, columns, scope))
+    return FUNCTIONS[call.function].apply(Arguments(call, exprs, columns, scope))
 
 
-def _users_call(call: Call, scope: Scope) -> Column:
+def _bound(call: Call) -> dict[str, Expr]:
+    function = FUNCTIONS[call.function]
+    if not function.parameters:
+        return {str(i): arg for i, arg in enumerate(call.children)}
+    return bind(call, function.parameters, needs=function.needs)
+
+
+def _users_call(call: Call, scope: Scope) -> UsersCall:
     function = scope.function(call.function)
     if function is None:
         refuse_foreign_call(call)
         known = [name for name in (*FUNCTIONS, *scope.env) if not name.startswith(".")]
         fix = suggestion(call.function, known, "functions on columns")
         raise call.error(f"There is no function on columns called {call.function}.", fix)
-    args = [python_value(evaluate(arg, scope)) for arg in call.args]
-    keywords = {name: python_value(evaluate(arg, scope)) for name, arg in call.keywords.items()}
-    result = guarded(function, call)(*args, **keywords)
-    values = vector([result] if np.ndim(result) == 0 else result)
-    if values is None:
-        raise call.error(f"{call.function}() must return one value for each row.")
-    return to_column(values)
+    return UsersCall(call, function, [evaluate(arg, scope) for arg in call.children])
 
 
-def python_value(column: Column) -> Any:
-    """What a user's function receives: a copy of the values, or a lone value as itself."""
-    if len(column) != 1:
-        return (column.floats if column.kind == "number" else column.shown()).copy()
-    value = column.shown().tolist()[0]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+def whole_column_calls(exprs: Iterable[Expr], scope: Scope) -> list[Call]:
+    """The calls whose value in one row depends on the other rows."""
 
+    def reads_other_rows(call: Call) -> bool:
+        if call.function == "cut":  # into a number of intervals
+            return len(evaluate(_bound(call)["breaks"], scope)) == 1
+        if call.function in FUNCTIONS:
+            return not FUNCTIONS[call.function].rowwise
+        return bool(scope.function(call.function)) and _users_call(call, scope).reads_other_rows()
 
-def guarded(function: Callable[..., Any], call: Expr) -> Callable[..., Any]:
-    """A user's function, whose failures point at its place in the formula."""
-
-    def run(*args: Any, **keywords: Any) -> Any:
-        try:
-            return function(*args, **keywords)
-        except ZeroDivisionError:
-            return np.nan
-        except Exception as error:
-            raise call.error(f"Your function raised {type(error).__name__}: {error}") from error
-
-    return run
+    return [e for expr in exprs for e in expr.walk() if isinstance(e, Call) and reads_other_rows(e)]

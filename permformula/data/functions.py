@@ -13,10 +13,10 @@ import pandas as pd
 from permformula.arrays import EPS, Array
 from permformula.data.checks import as_groups, as_numbers
 from permformula.data.column import Column, labelled, logical, numbers
-from permformula.data.scope import Scope
+from permformula.data.scope import Cases, Scope
 from permformula.errors import listing, suggestion
 from permformula.language.syntax import Call, Expr
-from permformula.records import record
+from permformula.records import cached_property, record
 from permformula.rounding import midranks, tie_codes
 
 
@@ -46,18 +46,21 @@ class Arguments:
     def labels(self, name: str) -> list[str]:
         return [str(label) for label in self.columns[name].as_labels().shown()]
 
-    def cases(self) -> tuple[Array, Array | None]:
-        """The rows that a whole-column function looks at, and the cases that each stands for."""
-        rows, counts = np.flatnonzero(~self.x.missing), self.scope.counts
-        if self.scope.rows is not None and len(self.x) > self.scope.rows.max(initial=0):
-            rows = self.scope.rows[~self.x.missing[self.scope.rows]]
-        return rows, None if counts is None or len(counts) != len(self.x) else counts[rows]
+    @cached_property
+    def cases(self) -> Cases:
+        """Those that a whole-column function looks at."""
+        cases, length = self.scope.cases, len(self.x)
+        return cases if cases and cases.length == length else Cases(length, np.arange(length))
+
+    @cached_property
+    def known(self) -> Cases:
+        """The same, but for missing values."""
+        cases, there = self.cases, ~self.x.missing[self.cases.rows]
+        counts = None if cases.counts is None else cases.counts[there]
+        return Cases(cases.length, cases.rows[there], counts)
 
     def sample(self) -> Array:
-        rows, counts = self.cases()
-        if counts is not None and counts.sum() > 1e7:
-            raise self.call.error(f"{self.call.function}() cannot be taken of so many counts here.")
-        return np.repeat(self.numbers()[rows], 1 if counts is None else counts)
+        return self.numbers()[self.known.one_by_one(self.call)]
 
 
 @record
@@ -108,9 +111,9 @@ def _aggregate(args: Arguments) -> Column:
     return numbers(AGGREGATES[args.call.function](values) if len(values) else np.nan)
 
 
-@_function("length", "x")
+@_function("length", "x", rowwise=False)
 def _length(args: Arguments) -> Column:
-    return numbers(len(args.x))
+    return numbers(len(args.cases.rows) if args.cases.counts is None else args.cases.counts.sum())
 
 
 @_function("sign", "x")
@@ -135,7 +138,7 @@ def _is_missing(args: Arguments) -> Column:
 
 @_function("rank", "x", rowwise=False)
 def _rank(args: Arguments) -> Column:
-    rows, counts = args.cases()
+    rows, counts = args.known.rows, args.known.counts
     values = args.x.values if args.x.kind in ("factor", "date") else args.numbers()
     ranks = np.full(len(values), np.nan)
     ranks[rows] = midranks(tie_codes(values[rows].astype(float), args.x.noise), counts)
@@ -158,7 +161,7 @@ def _scale(args: Arguments) -> Column:
 @_function("poly", "x", "degree", "raw", rowwise=False)
 def _poly(args: Arguments) -> Column:
     """Orthogonal polynomials, by the three-term recurrence on the rows in use."""
-    degree, x, rows = args.number("degree", 1), args.numbers(), args.cases()[0]
+    degree, x, rows = args.number("degree", 1), args.numbers(), args.known.one_by_one(args.call)
     if degree != int(degree) or not 1 <= degree < min(len(np.unique(x[rows])), 51):
         cause = (
             "The degree must be a whole number from 1 to 50, below the number of distinct values."
@@ -261,8 +264,8 @@ def _relevel(args: Arguments) -> Column:
 def _cut(args: Arguments) -> Column:
     args.numbers()
     x, breaks, right = args.x.exact, np.unique(args.numbers("breaks")), args.number("right", 1)
-    known = x[np.isfinite(x)]
-    if len(args.columns["breaks"]) == 1 and 2 <= breaks[0] <= 1000 and len(known):
+    known = args.sample() if len(args.columns["breaks"]) == 1 else x[:0]
+    if len(known := known[np.isfinite(known)]) and 2 <= breaks[0] <= 1000:
         margin = (np.ptp(known) or abs(known[0]) or 1) / 1000
         breaks = np.linspace(known.min(), known.max(), int(breaks[0]) + 1)
         breaks[[0, -1]] += -margin, margin

@@ -12,10 +12,24 @@ from permformula.arrays import Array
 from permformula.data.column import Column, logical, numbers, to_column
 from permformula.data.table import Table, as_table, dataset, dataset_names, vector
 from permformula.errors import FormulaError, listing, suggestion
-from permformula.language.syntax import Expr, Name, quoted
+from permformula.language.syntax import Call, Expr, Name, quoted
 from permformula.records import record
 
 _BUILT_IN = {"T": logical(np.ones(1)), "F": logical(np.zeros(1)), "pi": numbers(np.pi)}
+
+
+@record
+class Cases:
+    """What rank(), mean() and the like look at, in a column of this length."""
+
+    length: int
+    rows: Array
+    counts: Array | None = None  # how many cases each of those rows stands for
+
+    def one_by_one(self, call: Call) -> Array:
+        if self.counts is not None and self.counts.sum() > 1e7:
+            raise call.error(f"{call.function}() cannot be taken of so many counts here.")
+        return self.rows if self.counts is None else self.rows.repeat(self.counts)
 
 
 @record
@@ -26,8 +40,7 @@ class Scope:
     env: Mapping[str, Any]
     argument: Table | None  # the table that was passed as `data`
     named: dict[str, Table] = field(default_factory=dict)
-    rows: Array | None = None  # the rows that rank(), mean() and the like look at
-    counts: Array | None = None  # how many cases each row stands for
+    cases: Cases | None = None  # None for every row, once
     stand_ins: Mapping[str, Column] = field(default_factory=dict)  # for expressions, by key
 
     def using(self, table: Expr | None) -> Scope:

@@ -121,7 +121,8 @@ class _Foreign(Mapping[str, Any]):
         series = self.frame.get_column(name)
         if series.dtype == nw.Categorical and series.implementation.is_polars():
             series = series.cast(nw.String)  # only an Enum's order is the user's own
-        return series.to_pandas()
+        # narwhals would turn an Arrow dictionary into text, and give its nulls a label.
+        return (series.to_native() if series.implementation.is_pyarrow() else series).to_pandas()
 
     def __contains__(self, name: object) -> bool:
         return name in self.frame.columns

@@ -1,6 +1,5 @@
 """A formula to its Spec: tells the two forms apart, and reads the short one."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 from permformula.errors import FormulaError
@@ -33,10 +32,7 @@ def _compared(tilde: Call) -> Spec:
     if not (call := as_call(right, *MODELS)):
         return with_steps(Spec(statistic, groups=operands(right, "+")), steps)
     model, args = read_model(call)
-    spec = Spec(statistic, model=model, table=args.get("data"))
-    if "subset" in args:
-        spec = replace(spec, conditions=(args["subset"],))
-    return with_steps(spec, steps)
+    return with_steps(Spec(statistic, model=model, table=args.get("data")), steps)
 
 
 def _check_order(statistic: Expr, right: Expr) -> None:

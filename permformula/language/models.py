@@ -27,7 +27,7 @@ def read_model(call: Call) -> tuple[Model, dict[str, Expr]]:
     several = as_call(response, "cbind")
     responses = several.children if several and several.children else (response,)
     family = _family(args["family"]) if "family" in args else "gaussian"
-    return Model(call, responses, terms, family, args.get("weights")), args
+    return Model(call, responses, terms, family, args.get("weights"), args.get("subset")), args
 
 
 def _family(expr: Expr) -> str:

@@ -34,7 +34,7 @@ def with_data(spec: Spec, data: Expr | None) -> Spec:
     if data is None or isinstance(data, Name):
         return replace(spec, table=data)
     if (kept := as_call(data, "filter", "subset")) and kept.args and not data.functions & RANDOM:
-        spec = replace(spec, conditions=(*spec.conditions, *kept.children[1:]))
+        spec = replace(spec, filters=(kept.children[1:], *spec.filters))
         return with_data(spec, kept.args[0])
     if call := as_call(data, *DRAWS):
         table, again, args = read_draw(call)

@@ -24,6 +24,11 @@ class Model:
     terms: Expr
     family: str = "gaussian"
     weights: Expr | None = None
+    subset: Expr | None = None  # as in R, it applies once the terms are worked out
+
+    @property
+    def parts(self) -> list[Expr]:
+        return [*self.responses, self.terms, *filter(None, [self.weights])]
 
 
 @record
@@ -42,10 +47,15 @@ class Spec:
     model: Model | None = None
     scheme: Step | None = None
     steps: dict[str, Step] = field(default_factory=dict)  # test, confint, adjust, by, counts
-    conditions: tuple[Expr, ...] = ()
+    filters: tuple[tuple[Expr, ...], ...] = ()  # in turn; the conditions of one see the same rows
     table: Expr | None = None  # `data =`
     presentation: Presentation | None = None
     infers: bool = True  # otherwise the answer is a plain value
+
+    @property
+    def conditions(self) -> list[Expr]:
+        subset = [self.model.subset] if self.model and self.model.subset else []
+        return [condition for conditions in self.filters for condition in conditions] + subset
 
     @cached_property
     def mentioned(self) -> frozenset[str]:

@@ -50,9 +50,10 @@ def read_step(expr: Expr) -> Step:
 
 
 def with_steps(spec: Spec, written: Sequence[Expr]) -> Spec:
+    conditions = []
     for step in map(read_step, written):
         if step.name == "where":
-            spec = replace(spec, conditions=(*spec.conditions, step.args["condition"]))
+            conditions.append(step.args["condition"])
         elif step.name in SCHEMES and spec.scheme:
             raise step.call.error(
                 f"The data is already redrawn by {spec.scheme.name}(), "
@@ -65,4 +66,4 @@ def with_steps(spec: Spec, written: Sequence[Expr]) -> Spec:
             raise step.call.error(f"{step.name}() is given twice.", "Join the two into one.")
         else:
             spec = replace(spec, steps=spec.steps | {step.name: step})
-    return spec
+    return replace(spec, filters=(*spec.filters, tuple(conditions))) if conditions else spec

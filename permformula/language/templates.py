@@ -244,17 +244,16 @@ def _model(call: Call) -> Spec:
     if data and as_call(data, "relm"):  # lm(y ~ x, data = relm(lm(y ~ x, data = D)))
         source, refit = _refitted(data)
         source_model, args = read_model(source)
-        if source_model.terms.key != model.terms.key:
+        subsets = {own.subset and own.subset.key for own in (source_model, model)}
+        if source_model.terms.key != model.terms.key or (model.subset and len(subsets) > 1):
             raise data.error("relm() must refit the same model.", "Write relm(lm(y ~ x)).")
+        model = replace(model, subset=source_model.subset)
     kind = {"coefficients": "coef", "msummary": "summary"}.get(call.function, call.function)
     statistic = call.call("rsquared" if kind == "rsquared" else "coef", dot)
     if kind == "anova":
         statistic = call.call("anova", dot, type=Literal(call.span, 1.0))
-    conditions = tuple(filter(None, [args.get("subset")]))
     presentation = Presentation("lm" if kind in (*MODELS, "relm") else kind, keeps_quiet=True)
-    spec = Spec(
-        statistic, model=model, scheme=refit, conditions=conditions, presentation=presentation
-    )
+    spec = Spec(statistic, model=model, scheme=refit, presentation=presentation)
     return with_terms_drawn(with_data(spec, args.get("data")))
 
 

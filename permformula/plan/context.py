@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +13,8 @@ from permformula import limits
 from permformula.arrays import Array
 from permformula.data.checks import as_groups, as_numbers, refuse_stray_words
 from permformula.data.column import Column
-from permformula.data.expressions import evaluate
-from permformula.data.scope import Scope
+from permformula.data.expressions import evaluate, whole_column_calls
+from permformula.data.scope import Cases, Scope
 from permformula.errors import FormulaError, counted, listing
 from permformula.language.spec import Spec
 from permformula.language.syntax import Expr, Name
@@ -20,6 +22,7 @@ from permformula.plan.settings import Scheme, Settings
 from permformula.records import record
 from permformula.statistics.quantity import Quantity
 
+T = TypeVar("T")
 SPELLED_OUT = 100_000  # up to this many cases, counts() simply repeats the rows
 
 
@@ -53,19 +56,33 @@ class Rows:
         self.context, self.length = context, length
         self._missing: Array | None = None
         steps, scheme = context.spec.steps, context.scheme
-        self.kept = self._kept()
+        self.scope = context.scope
+        self.kept: Array | None = None
+        self.counts = self._counts(steps["counts"].args["column"]) if "counts" in steps else None
+        self._keep(None)
+        for conditions in context.spec.filters:
+            self._keep(self._meeting(conditions))
+        if (model := context.spec.model) and model.subset:
+            self.kept = self._meeting([model.subset])
         self.within, self.cluster = (
             self._labels(scheme.arg(name)) for name in ("within", "cluster")
         )
         self.by = self._labels(steps["by"].args["column"] if "by" in steps else None)
-        self.counts = self._counts(steps["counts"].args["column"]) if "counts" in steps else None
+        self._unplaced = self._missing
+
+    def _keep(self, rows: Array | None) -> None:
+        self.kept = rows
+        if rows is not None or self.counts is not None:
+            rows = self.spelled(rows)
+            self.scope = self.scope_on(rows, None if self.counts is None else self.counts[rows])
+
+    def scope_on(self, rows: Array, counts: Array | None = None) -> Scope:
+        """In which functions of a whole column look at these cases alone."""
+        return replace(self.scope, cases=Cases(self.length, rows, counts))
 
     def column(self, expr: Expr, scope: Scope | None = None) -> Column:
         """With a value for each row."""
-        scope = scope or (
-            self.context.scope if self.kept is None else replace(self.context.scope, rows=self.kept)
-        )
-        column = evaluate(expr, scope)
+        column = evaluate(expr, scope or self.scope)
         if len(column) != self.length:
             raise expr.error(
                 f"{expr.label} has {counted(len(column), 'value')}, "
@@ -84,20 +101,16 @@ class Rows:
             )
         return column
 
-    def _kept(self) -> Array | None:
-        self.kept = None
-        for condition in self.context.spec.conditions:
+    def _meeting(self, conditions: Iterable[Expr]) -> Array:
+        kept = self.spelled(self.kept)
+        for condition in conditions:
             column = self.column(condition)
             if column.kind != "logical":
                 fix = f"Compare it with something, as in where({condition.text} == 1)."
                 raise condition.error("where() needs a condition that is TRUE or FALSE.", fix)
-            rows = np.flatnonzero(column.values == 1)
-            self.kept = (
-                rows if self.kept is None else np.intersect1d(self.kept, rows, assume_unique=True)
-            )
-            if not len(self.kept):
+            if not len(kept := kept[column.values[kept] == 1]):
                 raise condition.error("No row meets this condition.", self._labels_in(condition))
-        return self.kept
+        return kept
 
     def _labels_in(self, condition: Expr) -> str:
         table = self.context.scope.table
@@ -159,6 +172,24 @@ class Rows:
         if found:  # rows with no level belong to none, but are left out all the same
             found[0] = replace(found[0], wanted=found[0].wanted + int((codes < 0).sum()))
         return found or [Subset("", len(wanted), wanted[:0])]
+
+    def levels(
+        self, exprs: Iterable[Expr], whole: T, read: Callable[[Rows], T]
+    ) -> list[tuple[T, Subset]]:
+        """Each subset with what was read for the `whole`; or read again, if its values differ."""
+        subsets = self.subsets()
+        if not (
+            self.by and subsets[0].label in self.by.levels and whole_column_calls(exprs, self.scope)
+        ):
+            return [(whole, subset) for subset in subsets]
+        found, kept = [], self.spelled(self.kept)
+        seen = self.scope.cases.rows if self.scope.cases else self.spelled(None)
+        for subset in subsets:
+            own, inside = copy(self), self.by.values == self.by.levels.index(subset.label)
+            own._keep(seen[inside[seen]])
+            own.kept, own._missing = kept[inside[kept]], self._unplaced
+            found.append((read(own), replace(own.subsets()[0], wanted=subset.wanted)))
+        return found
 
     def _complete(self, label: str, rows: Array | None) -> Subset:
         wanted = self.length if rows is None else len(rows)

@@ -66,7 +66,6 @@ def _inner(spec: Spec, outer: Context) -> Quantity:
     spec = replace(
         spec,
         infers=False,
-        conditions=spec.conditions,
         presentation=spec.presentation and replace(spec.presentation, kind="result"),
     )
     context, (part, *_) = _planned(spec, scope, None, outer.streams)

@@ -14,12 +14,11 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.data.expressions import WHOLE_COLUMN
+from permformula.data.expressions import whole_column_calls
 from permformula.data.table import DrawnTable
 from permformula.engine.graph import Node, as_observed
 from permformula.language.redraws import DRAWS, draws_in
 from permformula.language.spec import Inner
-from permformula.language.syntax import as_call
 from permformula.plan.context import Context, TooLittleError
 from permformula.plan.part import Evaluate, Part, trial_of
 from permformula.schemes.draws import Draw
@@ -30,17 +29,16 @@ def needs_recomputing(context: Context) -> bool:
     if not spec.presentation or not context.scheme.marked("rows"):
         return False
     response = spec.presentation.options.get("of")
-    exprs = (
-        [*spec.model.responses, spec.model.terms]
-        if spec.model
-        else [*filter(None, [response]), *spec.groups]
-    )
-    whole = [call for expr in exprs for call in expr.walk() if as_call(call, *WHOLE_COLUMN)]
+    exprs = spec.model.parts if spec.model else [*filter(None, [response]), *spec.groups]
+    subset = [spec.model.subset] if spec.model and spec.model.subset else []
+    whole = whole_column_calls([*exprs, *subset], context.scope)
     whole = [call for call in whole if context.scope.reads_table(call) or draws_in(call)]
     draws_a_column = any(not expr.functions.isdisjoint(DRAWS) for expr in exprs)
     others = any(isinstance(part, Inner) for part in spec.statistic.walk()) or "by" in spec.steps
+    fix = "Redraw the table, in a line with one call: mean(~ rank(y), data = resample(D))."
+    if subset:
+        others, fix = True, "Keep the rows first: data = resample(filter(D, ...))."
     if awkward := [call for call in whole if (draws_in(call) if draws_a_column else others)]:
-        fix = "Redraw the table, in a line with one call: mean(~ rank(y), data = resample(D))."
         raise awkward[0].error("This cannot be worked out again in each resample.", fix)
     return bool(whole) and not draws_a_column
 
@@ -49,7 +47,7 @@ def recomputed(part: Part, context: Context, plan: Callable[[Context], list[Part
     table, rows_drawn = context.scope.table, part.rows_drawn
     assert part.trial and table and rows_drawn
     quantity, sampler = part.trial.quantity, part.trial.sampler
-    spec = replace(context.spec, scheme=None, table=None, steps={}, conditions=(), infers=False)
+    spec = replace(context.spec, scheme=None, table=None, steps={}, filters=(), infers=False)
 
     def on_each(measure: Callable[[Part], Array], shape: tuple[int, ...], draw: Draw) -> Array:
         found = np.full((len(resamples := rows_drawn(draw)), *shape), np.nan)

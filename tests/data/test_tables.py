@@ -39,6 +39,7 @@ FORMS = {
     "polars categorical": lambda d: pl.from_pandas(d[::-1]).cast({"g": pl.Categorical}),
     "polars enum": lambda d: pl.from_pandas(d).cast({"g": pl.Enum(["control", "Treated"])}),
     "arrow": lambda d: pa.Table.from_pandas(d),
+    "arrow dictionary": lambda d: pa.Table.from_pandas(FORMS["categorical"](d)),
 }
 
 
@@ -49,6 +50,17 @@ def test_the_form_of_a_table_changes_nothing(form, formula):
     columns = ["term", "statistic", "n", "pvalue"]
     pd.testing.assert_frame_equal(found.tidy()[columns], wanted.tidy()[columns], rtol=1e-12)
     assert found.sample(0).shape == wanted.sample(0).shape
+
+
+def test_an_arrow_dictionary_keeps_its_order():
+    levels = pd.Categorical(["low", "high"] * 2, ["low", "high"])
+    assert pf.run("diffmean(y ~ g)", pa.table({"y": [1, 10, 3, 20], "g": levels})) == 13
+
+
+def test_categories_that_read_the_same_are_one():
+    levels = pd.Categorical([1, "1", "\u00e9", "e\u0301"], ["\u00e9", 1, "1", "e\u0301"])
+    means = pf.run("mean(y ~ g)", {"y": [1, 3, 10, 20], "g": levels})
+    assert list(means.items()) == [("\u00e9", 15), ("1", 2)]
 
 
 @pytest.mark.parametrize("formula", [*FORMULAS, "clobber(y) ~ g", "mean(clobber_all(y))"])

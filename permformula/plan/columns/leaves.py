@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.expressions import evaluate, guarded, python_value
+from permformula.data.expressions import evaluate
 from permformula.data.scope import Scope
+from permformula.data.users import guarded, python_value
 from permformula.errors import FormulaError
 from permformula.language.arguments import bind
 from permformula.language.models import MODELS

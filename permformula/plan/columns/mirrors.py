@@ -6,7 +6,8 @@ from itertools import permutations
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.expressions import evaluate
+from permformula.data.expressions import evaluate, whole_column_calls
+from permformula.data.scope import Scope
 from permformula.language.syntax import Expr, Name, as_call, unbracketed
 from permformula.plan.arrangement import Arrangement
 from permformula.plan.columns.leaves import Leaf
@@ -33,9 +34,9 @@ def versions(
     study: Study, piece: Piece, used: Array | None, values: list[Values], about: float
 ) -> list[list[Values]]:
     """For each leaf, its values and then their other versions."""
-    found = []
+    found, scope = [], study.rows.scope if used is None else study.rows.scope_on(used)
     for leaf, own in zip(study.leaves, values, strict=True):
-        reread = _other_versions(leaf, study.rows)
+        reread = _other_versions(leaf, study.rows, scope)
         mirrored = replace(own, matrix=(1 if leaf.reads == "successes" else 2 * about) - own.matrix)
         found.append(
             [own, *([study.chosen(leaf, other, piece, used) for other in reread] or [mirrored])]
@@ -47,17 +48,18 @@ def versions(
     return found
 
 
-def _other_versions(leaf: Leaf, rows: Rows) -> list[Values]:
+def _other_versions(leaf: Leaf, rows: Rows, scope: Scope) -> list[Values]:
     """Those that have to be read from the table; none where the values can just be mirrored."""
     context = rows.context
     if context.scheme.name == "swap":
         names = [Name(leaf.call.span, name) for name in swapped_names(context)]
         orders = list(permutations(map(context.scope.lookup, names)))[1:]
-        scopes = (
-            replace(context.scope, stand_ins={n.key: c for n, c in zip(names, o, strict=True)})
+        scopes = [
+            replace(scope, stand_ins={n.key: c for n, c in zip(names, o, strict=True)})
             for o in orders
-        )
-        return [read(leaf, rows, scope) for scope in scopes]
+        ]
+        _refuse_changing_wholes(leaf, scope, scopes)
+        return [read(leaf, rows, swapped) for swapped in scopes]
     if leaf.reads in ("labels", "pairs"):
         raise leaf.call.error(
             "flip() changes the signs of one column of differences.",
@@ -67,7 +69,18 @@ def _other_versions(leaf: Leaf, rows: Rows) -> list[Values]:
     turned = tuple(filter(None, map(_turned, leaf.columns)))
     if leaf.reads != "successes" or len(turned) < len(leaf.columns):
         return []
-    return [read(replace(leaf, columns=turned), rows)]
+    return [read(replace(leaf, columns=turned), rows, scope)]
+
+
+def _refuse_changing_wholes(leaf: Leaf, scope: Scope, swapped: list[Scope]) -> None:
+    """A row's versions cannot be listed if they depend on which other rows are swapped."""
+    for call in whole_column_calls(leaf.columns, scope):
+        for arg in call.children:
+            if not all(evaluate(arg, own).equals(evaluate(arg, scope)) for own in swapped):
+                raise call.error(
+                    "This depends on how all the other rows are swapped.",
+                    "Take it of something that a swap leaves as it is, as in rank(abs(b - a)).",
+                )
 
 
 def _turned(expr: Expr) -> Expr | None:

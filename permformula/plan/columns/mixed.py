@@ -11,13 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.expressions import WHOLE_COLUMN, evaluate
+from permformula.data.expressions import evaluate, whole_column_calls
 from permformula.engine.graph import Node, as_observed
 from permformula.language.redraws import DRAWS, draws_in, read_draw
 from permformula.language.syntax import Call, Expr, Name, as_call
 from permformula.plan.columns.setup import set_up
 from permformula.plan.columns.study import Piece, Study
-from permformula.plan.context import Context
 from permformula.plan.part import Part, trial_of
 from permformula.plan.settings import Scheme
 from permformula.plan.story import Story
@@ -26,26 +25,27 @@ from permformula.schemes.samplers import Permute, Replace, Units
 from permformula.statistics.quantity import Quantity
 
 
-def _fixed_columns(expr: Expr, context: Context) -> list[Expr]:
-    """The largest parts that are not drawn and have a value for each row."""
+def _fixed_parts(expr: Expr) -> list[Expr]:
+    """The largest parts that are not drawn."""
     if as_call(expr, *DRAWS):
         return []
     if not draws_in(expr):
-        return [expr] if len(evaluate(expr, context.scope)) > 1 else []
-    return [part for child in expr.children for part in _fixed_columns(child, context)]
+        return [expr]
+    return [part for child in expr.children for part in _fixed_parts(child)]
 
 
 def is_mixed(study: Study) -> bool:
     expr = study.leaves[0].columns[0]
     if not study.context.spec.presentation or expr.functions.isdisjoint(DRAWS):
         return False
-    return len(draws_in(expr)) > 1 or bool(_fixed_columns(expr, study.context))
+    lengths = (len(evaluate(part, study.context.scope)) for part in _fixed_parts(expr))
+    return len(draws_in(expr)) > 1 or study.rows.length in lengths
 
 
 def mixed_part(study: Study) -> Part:
     context, expr = study.context, study.leaves[0].columns[0]
-    calls, fixed = draws_in(expr), _fixed_columns(expr, context)
-    whole = [e for e in expr.walk() if as_call(e, *WHOLE_COLUMN) and draws_in(e)]
+    calls = draws_in(expr)
+    whole = any(map(draws_in, whole_column_calls([expr], context.scope)))
     if (
         whole
         or context.settings.inverts
@@ -72,7 +72,8 @@ def mixed_part(study: Study) -> Part:
     keyed = {
         call: Name(call.span, f" draw {i}") for i, call in enumerate(calls)
     }  # no column's name
-    columns = {e: study.rows.column(e).take(rows) for e in (*calls, *fixed)}
+    columns = {call: study.rows.column(call).take(rows) for call in calls}
+    fixed = {e.key: evaluate(e, study.rows.scope_on(rows)) for e in _fixed_parts(expr)}
 
     def renamed(part: Expr) -> Expr:
         if not isinstance(part, Call) or not draws_in(part):
@@ -84,7 +85,11 @@ def mixed_part(study: Study) -> Part:
         stand_ins = {
             keyed[call].key: columns[call].take(own) for call, own in zip(calls, taken, strict=True)
         }
-        stand_ins |= {e.key: columns[e].take(np.arange(len(taken[0])) % len(rows)) for e in fixed}
+        tiled = np.resize(rows, len(taken[0]))
+        stand_ins |= {
+            key: own.take(tiled) if len(own) == study.rows.length else own
+            for key, own in fixed.items()
+        }
         values = evaluate(renamed(expr), replace(context.scope, stand_ins=stand_ins)).floats
         matrix = setup.arrangement.ordered(values.reshape(-1, len(rows)))
         batch = replace(setup, values=[replace(own, matrix=matrix) for own in setup.values])

@@ -35,26 +35,25 @@ def plan_columns(context: Context) -> tuple[Context, list[Part]]:
             "There is no statistic here.", "Write, for example, mean(y) ~ g."
         )
     rows = Rows(context, _length(leaves[0].columns[0], context))
-    x, groups = _right_side(leaves, rows)
-    study = Study(context, rows, leaves, [read(leaf, rows) for leaf in leaves], groups, x)
-    if is_mixed(study):
-        return context, [mixed_part(study)]
-    check_scheme(study)
-    subsets, parts = rows.subsets(), list[Part]()
-    pairs = list(combinations(range(len(groups.levels)), 2)) if is_pairwise and groups else [None]
-    if len(pairs) * len(subsets) > limits.ANALYSES:
-        raise spec.statistic.error(
-            f"This makes over {limits.ANALYSES:,} analyses, which is the limit."
-        )
-    for b, subset in enumerate(subsets):
-        for p, pair in enumerate(pairs or [None]):
-            parts += _parts(
-                study,
-                _on_pair(subset, pair, study),
-                pair,
-                (b, p),
-                alone=len(subsets) * len(pairs) <= 1,
+
+    def studied(rows: Rows) -> Study:
+        x, groups = _right_side(leaves, rows)
+        return Study(context, rows, leaves, [read(leaf, rows) for leaf in leaves], groups, x)
+
+    if is_mixed(whole := studied(rows)):
+        return context, [mixed_part(whole)]
+    check_scheme(whole)
+    levels, parts = rows.levels(spec.groups, whole, studied), list[Part]()
+    for b, (study, subset) in enumerate(levels):
+        groups = len(study.groups.levels) if is_pairwise and study.groups else 0
+        pairs: list[tuple[int, int] | None] = [*combinations(range(groups), 2)] or [None]
+        if len(pairs) * len(levels) > limits.ANALYSES:
+            raise spec.statistic.error(
+                f"This makes over {limits.ANALYSES:,} analyses, which is the limit."
             )
+        for p, pair in enumerate(pairs):
+            own, alone = _on_pair(subset, pair, study), len(levels) * len(pairs) == 1
+            parts += _parts(study, own, pair, (b, p), alone)
     return context, parts
 
 

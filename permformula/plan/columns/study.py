@@ -9,7 +9,7 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.data.checks import refuse_infinite
 from permformula.data.column import Column
-from permformula.data.expressions import WHOLE_COLUMN
+from permformula.data.expressions import whole_column_calls
 from permformula.errors import listing
 from permformula.language.syntax import Name, as_call, is_dot, unbracketed
 from permformula.plan.arrangement import Arrangement, Layout
@@ -93,7 +93,10 @@ class Study:
     def x_of(self, rows: Array | None) -> Array | None:
         if self.x is None:
             return None
-        refuse_infinite(x := _taken(self.x, rows), self.context.spec.groups[0], rows)
+        x, exprs = self.x, self.context.spec.groups
+        if rows is not None and whole_column_calls(exprs, self.rows.scope):
+            x = self.rows.column(exprs[0], self.rows.scope_on(rows)).floats
+        refuse_infinite(x := _taken(x, rows), exprs[0], rows)
         return x
 
     def values_of(self, piece: Piece, rows: Array | None, counts: Array | None) -> list[Values]:
@@ -136,10 +139,9 @@ class Study:
         self, leaf: Leaf, values: Values, rows: Array | None, counts: Array | None
     ) -> Values:
         """Ranks and the like are taken among the rows in use."""
-        if rows is None or not any(expr.functions & WHOLE_COLUMN for expr in leaf.columns):
+        if rows is None or not whole_column_calls(leaf.columns, self.rows.scope):
             return values
-        weights = None if counts is None else self.rows.counts
-        return read(leaf, self.rows, replace(self.context.scope, rows=rows, counts=weights))
+        return read(leaf, self.rows, self.rows.scope_on(rows, counts))
 
     def chosen(self, leaf: Leaf, values: Values, piece: Piece, rows: Array | None) -> Values:
         matrix, columns = values.matrix, np.arange(len(values.matrix))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import field, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from permformula.errors import counted
 from permformula.language.models import Terms, expand
 from permformula.language.spec import Model
 from permformula.language.syntax import Expr, Name, is_dot
-from permformula.plan.context import Context, Rows, every_number, too_little
+from permformula.plan.context import Context, Rows, Subset, every_number, too_little
 from permformula.records import cached_property, record
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.model import Regression
@@ -36,7 +37,8 @@ class Variables:
     success: str = ""
 
 
-def read_variables(context: Context) -> Variables:
+def read_variables(context: Context) -> list[tuple[Variables, Subset]]:
+    """For each level of by()."""
     model, scope = context.spec.model, context.scope
     assert model
     dotted = is_dot(model.responses[0])
@@ -50,6 +52,11 @@ def read_variables(context: Context) -> Variables:
         if scope.table and from_table
         else len(evaluate(model.responses[0], scope)),
     )
+    read = partial(_variables, model, terms)
+    return rows.levels(model.parts, read(rows), read)
+
+
+def _variables(model: Model, terms: Terms, rows: Rows) -> Variables:
     used = {key for term in terms.terms for key in term}
     if twice := [terms.variables[r.key] for r in model.responses if r.key in used]:
         raise twice[0].error("The response cannot also be a term of its own model.", "Remove it.")
@@ -64,8 +71,8 @@ def read_variables(context: Context) -> Variables:
     weights = _numbers(model.weights, rows, "weights=") if model.weights else None
     if model.weights and weights is not None and (weights < 0).any():
         raise model.weights.error("Weights cannot be negative.")
-    if dotted:
-        names, responses = every_number(model.responses[0], context)
+    if is_dot(model.responses[0]):
+        names, responses = every_number(model.responses[0], rows.context)
         return Variables(
             model, terms, rows, columns, responses, names, offset, _nonzero(weights, rows)
         )

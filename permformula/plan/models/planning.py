@@ -34,10 +34,9 @@ def plan_model(context: Context) -> list[Part]:
         raise context.spec.statistic.error(
             "There is no statistic of the model here.", "Write, for example, t(x) ~ lm(y ~ x)."
         )
-    variables = read_variables(context)
-    redrawing.check_scheme(variables, context)
-    subsets, parts = variables.rows.subsets(), list[Part]()
-    for b, subset in enumerate(subsets):
+    levels, parts = read_variables(context), list[Part]()
+    redrawing.check_scheme(levels[0][0], context)
+    for b, (variables, subset) in enumerate(levels):
         rows = variables.rows.spelled(subset.rows)
         alike = patterns(
             ~np.isnan(variables.responses if subset.rows is None else variables.responses[:, rows])
@@ -47,7 +46,7 @@ def plan_model(context: Context) -> list[Part]:
             try:
                 parts += _parts(variables, subset, used, responses, b, context)
             except TooLittleError as error:
-                if len(subsets) == len(alike) == 1:
+                if len(levels) == len(alike) == 1:
                     raise
                 labels = _labelled(variables, subset, responses, ("",), b)
                 parts.append(spoiled(labels, len(variables.rows.spelled(used)), subset, error))

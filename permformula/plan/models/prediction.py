@@ -9,6 +9,7 @@ from permformula.data.column import Column
 from permformula.data.design import design
 from permformula.data.expressions import evaluate
 from permformula.data.functions import concatenated
+from permformula.data.scope import Cases
 from permformula.errors import listing, suggestion
 from permformula.language.syntax import Call, Expr, Name
 from permformula.plan.models.frame import Frame
@@ -32,7 +33,8 @@ def points(call: Call, frame: Frame) -> tuple[Array, Array, list[str]]:
         Name(call.span, n).key: _appended(scope.lookup(Name(call.span, n)), c, call)
         for n, c in given.items()
     }
-    scope = replace(scope, stand_ins=longer, rows=variables.rows.spelled(variables.rows.kept))
+    cases = variables.rows.scope.cases or Cases(known, np.arange(known))
+    scope = replace(scope, stand_ins=longer, cases=replace(cases, length=known + count))
 
     def at_points(expr: Expr) -> Column:
         column = evaluate(expr, scope)
