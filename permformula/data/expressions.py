@@ -8,7 +8,7 @@ import numpy as np
 from permformula import limits
 from permformula.data.checks import as_numbers
 from permformula.data.column import Column, labelled, logical, numbers
-from permformula.data.functions import AGGREGATES, FUNCTIONS, Arguments
+from permformula.data.functions import FUNCTIONS, Arguments
 from permformula.data.operators import operate
 from permformula.data.scope import Scope
 from permformula.data.table import DrawnTable
@@ -72,11 +72,10 @@ def _call(call: Call, scope: Scope) -> Column:
         return evaluate(read_draw(call)[0], scope)
     if call.function == "nrow":
         return numbers(scope.table_called(bind(call, ("table",), needs=1)["table"]).length)
+    if scope.cases and call.function != "rank" and not scope.reads_table(call):
+        scope = replace(scope, cases=None)  # mean(D$y) is of all of D
     if call.function not in FUNCTIONS:
         return _users_call(call, scope).value(scope.cases)
-    summarises = call.function in (*AGGREGATES, "length")
-    if summarises and "$" in call.functions and not scope.reads_table(call):
-        scope = replace(scope, cases=None)  # mean(D$y) is of all of D
     exprs = _bound(call)
     columns = {name: evaluate(arg, scope) for name, arg in exprs.items()}
     if call.function != "I":

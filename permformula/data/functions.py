@@ -337,15 +337,17 @@ def _as_tallied(args: Arguments) -> Column:
         column = Column(
             "factor", np.where(args.x.missing, -1, args.x.values == 0), ("TRUE", "FALSE")
         )
-    if column.missing.any() and "complete" not in args.columns:
+    if column.missing[args.cases.rows].any() and "complete" not in args.columns:
         codes = np.where(column.missing, len(column.levels), column.values.astype(int))
         return replace(column, values=codes, levels=(*column.levels, "<NA>"))
     return column
 
 
-@_function(".success .first", "x")
+@_function(".success .first", "x", "level")
 def _chosen_level(args: Arguments) -> Column:
     """Whether each row has the level that mosaic counts. The result names that level."""
+    if "level" in args.columns:
+        return logical(args.x.as_labels().shown() == args.labels("level")[0], args.x.missing)
     binary = not args.x.has_levels and np.isin(args.x.values[~args.x.missing], (0, 1)).all()
     if args.x.kind == "logical" or (binary and args.call.function == ".success"):
         return args.x

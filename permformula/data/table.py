@@ -116,13 +116,9 @@ class _Foreign(Mapping[str, Any]):
         self.frame = frame
 
     def __getitem__(self, name: str) -> Any:
-        import narwhals as nw
-
         series = self.frame.get_column(name)
-        if series.dtype == nw.Categorical and series.implementation.is_polars():
-            series = series.cast(nw.String)  # only an Enum's order is the user's own
-        # narwhals would turn an Arrow dictionary into text, and give its nulls a label.
-        return (series.to_native() if series.implementation.is_pyarrow() else series).to_pandas()
+        values = vector(series.to_native())
+        return series.to_pandas() if values is None else values
 
     def __contains__(self, name: object) -> bool:
         return name in self.frame.columns
@@ -166,8 +162,19 @@ def vector(values: Any) -> Any:
     if isinstance(values, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return values if values.ndim == 1 else None
     if hasattr(values, "to_pandas"):
-        return vector(values.to_pandas())
+        return vector(_decoded(values).to_pandas())
     return list(values) if isinstance(values, Sequence) and not isinstance(values, str) else None
+
+
+def _decoded(values: Any) -> Any:
+    """In polars and Arrow, only the order of an Enum or an ordered dictionary is the user's own."""
+    if getattr(getattr(values, "type", None), "ordered", True) is False:
+        return values.cast(values.type.value_type)
+    return (
+        values.cast(str)
+        if type(getattr(values, "dtype", None)).__name__ == "Categorical"
+        else values
+    )
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:

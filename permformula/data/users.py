@@ -15,10 +15,14 @@ from permformula.language.syntax import Call, Expr
 from permformula.records import cached_property, record
 
 
+def _array(column: Column) -> Array:
+    return (column.floats if column.kind == "number" else column.shown()).copy()
+
+
 def python_value(column: Column) -> Any:
     """What a user's function receives: a copy of the values, or a lone value as itself."""
     if len(column) != 1:
-        return (column.floats if column.kind == "number" else column.shown()).copy()
+        return _array(column)
     value = column.shown().tolist()[0]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
@@ -50,7 +54,10 @@ class UsersCall:
         return max(map(len, self.columns), default=0)
 
     def _on(self, rows: Array | None) -> Column:
-        values = [python_value(c.take(rows) if len(c) == self.length else c) for c in self.columns]
+        values = [
+            _array(c.take(rows)) if len(c) == self.length > 1 else python_value(c)
+            for c in self.columns
+        ]
         unnamed = len(self.call.args)
         keywords = dict(zip(self.call.keywords, values[unnamed:], strict=True))
         result = guarded(self.function, self.call)(*values[:unnamed], **keywords)
@@ -64,14 +71,16 @@ class UsersCall:
 
     def reads_other_rows(self) -> bool:
         """Only trying it on some of the rows tells `log(y)` from `y - y.mean()`."""
-        if len(self._on_all) != self.length:
+        if self.length < 2 or len(self._on_all) != self.length:
             return self.length > 1
-        every = np.arange(self.length)
+        trials = []
+        for column in (column for column in self.columns if len(column) == self.length):
+            order = np.argsort(column.values)
+            order = order[~column.missing[order]]
+            for rows in (order, order[::-1]):  # each end alone, and many of it beside the other end
+                trials += [rows[: len(rows) // 2], np.append(rows[:1].repeat(99), rows[-1:])]
         try:
-            return self.length > 1 and not all(
-                self._on(rows).equals(self._on_all.take(rows))
-                for rows in (every[:2], every[-2:], every[::-1][: self.length // 2 + 1])
-            )
+            return not all(self._on(rows).equals(self._on_all.take(rows)) for rows in trials)
         except FormulaError:  # it needs more rows
             return True
 

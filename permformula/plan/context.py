@@ -62,6 +62,10 @@ class Rows:
         self._keep(None)
         for conditions in context.spec.filters:
             self._keep(self._meeting(conditions))
+        if self.counts is not None and self.kept is not None:  # as in counts(k / min(k))
+            self.scope = self.scope_on(self.kept)
+            self.counts = self._counts(steps["counts"].args["column"])
+            self._keep(self.kept)
         if (model := context.spec.model) and model.subset:
             self.kept = self._meeting([model.subset])
         self.within, self.cluster = (
@@ -188,7 +192,10 @@ class Rows:
             own, inside = copy(self), self.by.values == self.by.levels.index(subset.label)
             own._keep(seen[inside[seen]])
             own.kept, own._missing = kept[inside[kept]], self._unplaced
-            found.append((read(own), replace(own.subsets()[0], wanted=subset.wanted)))
+            try:
+                found.append((read(own), replace(own.subsets()[0], wanted=subset.wanted)))
+            except FormulaError:  # the whole passed, so this level has too few rows to give values
+                found.append((whole, replace(subset, rows=kept[:0])))
         return found
 
     def _complete(self, label: str, rows: Array | None) -> Subset:

@@ -14,12 +14,14 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.data.expressions import whole_column_calls
+from permformula.data.expressions import evaluate, whole_column_calls
 from permformula.data.table import DrawnTable
 from permformula.engine.graph import Node, as_observed
+from permformula.errors import FormulaError
 from permformula.language.redraws import DRAWS, draws_in
-from permformula.language.spec import Inner
-from permformula.plan.context import Context, TooLittleError
+from permformula.language.spec import Inner, Spec
+from permformula.language.syntax import Call, Expr, Literal, as_call
+from permformula.plan.context import Context
 from permformula.plan.part import Evaluate, Part, trial_of
 from permformula.schemes.draws import Draw
 
@@ -47,7 +49,7 @@ def recomputed(part: Part, context: Context, plan: Callable[[Context], list[Part
     table, rows_drawn = context.scope.table, part.rows_drawn
     assert part.trial and table and rows_drawn
     quantity, sampler = part.trial.quantity, part.trial.sampler
-    spec = replace(context.spec, scheme=None, table=None, steps={}, filters=(), infers=False)
+    spec = _plain_line(context)
 
     def on_each(measure: Callable[[Part], Array], shape: tuple[int, ...], draw: Draw) -> Array:
         found = np.full((len(resamples := rows_drawn(draw)), *shape), np.nan)
@@ -55,7 +57,7 @@ def recomputed(part: Part, context: Context, plan: Callable[[Context], list[Part
             scope = replace(context.scope, table=DrawnTable(table, rows))
             try:
                 (plain,) = plan(replace(context, spec=spec, scope=scope))
-            except TooLittleError:
+            except FormulaError:  # the data itself passed, so this resample has too little
                 continue
             if (values := measure(plain)).shape == shape:  # otherwise a level was not drawn
                 found[b] = values
@@ -65,14 +67,26 @@ def recomputed(part: Part, context: Context, plan: Callable[[Context], list[Part
         read = partial(on_each, measure, measure(part).shape)
         return Node(read, sampler, roundings=64, width=part.cases, cost=2e6, serial=True)
 
-    def report(evaluate: Evaluate) -> pd.DataFrame:
-        values, shown = evaluate(node(_reported)), _report(part)
+    def report(found: Evaluate) -> pd.DataFrame:
+        values, shown = found(node(_reported)), _report(part)
         table = pd.concat([shown] * len(values), ignore_index=True)
         table[shown.select_dtypes("number").columns] = values.reshape(len(table), -1)
         return table
 
     quantity = replace(quantity, node=node(_observed), error=None, pivot=None)
     return replace(part, trial=trial_of(quantity, sampler, context), report=part.report and report)
+
+
+def _plain_line(context: Context) -> Spec:
+    def settled(expr: Expr) -> Expr:
+        """The level that counts as a success is the data's, whichever ones a resample has."""
+        call = as_call(expr, ".success", ".first")
+        if call and (level := evaluate(call, context.scope).names):
+            return replace(call, args=(*call.args, Literal(call.span, level[0])))
+        return expr.mapped(settled) if isinstance(expr, Call) else expr
+
+    spec = replace(context.spec, scheme=None, table=None, steps={}, filters=(), infers=False)
+    return replace(spec, statistic=settled(spec.statistic), groups=tuple(map(settled, spec.groups)))
 
 
 def _observed(part: Part) -> Array:

@@ -306,3 +306,26 @@ def test_one_draw_with_no_summary():
     assert sorted(pf.run("shuffle(length)", FEET)) == sorted(FEET.length)
     assert pf.run("sample(KidsFeet, 5)", FEET).name.isin(FEET.name).sum() == 5
     assert pf.run("rflip(10)")[["heads", "tails"]].sum() == 10
+
+
+def test_a_category_with_no_cases_counts_in_a_test_of_fit():
+    wanted = stats.chisquare([10, 0, 12]).statistic
+    counted = pf.run("chisq(h) | counts(n)", {"h": list("abc"), "n": [10, 0, 12]})
+    assert counted.statistic == pytest.approx(wanted)
+    rows = {"k": ["P"] * 22 + ["Q"] * 21, "h": list("a" * 10 + "c" * 12 + "abc" * 7)}
+    assert pf.run("chisq(h) | by(k)", rows).statistic.tolist() == pytest.approx([wanted, 0])
+    kept = pf.run('chisq(h) | where(k == "P")', rows)
+    assert kept.statistic == pytest.approx(stats.chisquare([10, 12]).statistic)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "sum(gap) / sum(width) | flip(9)",
+        't(width) ~ lm(length ~ width, weights = width) | shuffle(9, method="manly")',
+        't(width) ~ lm(length ~ width + offset(width^2)) | shuffle(9, method="manly")',
+    ],
+)
+def test_a_resampled_table_moves_all_that_the_statistic_reads(formula):
+    found = pf.run(formula, FEET.assign(gap=FEET.length - 24), rng=1)
+    assert pf.run(formula, found.sample(3)).statistic == pytest.approx(found.null_distribution[3])

@@ -40,6 +40,10 @@ FORMS = {
     "polars enum": lambda d: pl.from_pandas(d).cast({"g": pl.Enum(["control", "Treated"])}),
     "arrow": lambda d: pa.Table.from_pandas(d),
     "arrow dictionary": lambda d: pa.Table.from_pandas(FORMS["categorical"](d)),
+    "arrow, all encoded": lambda d: pa.table(
+        {n: pa.array(c).dictionary_encode("encode") for n, c in d[::-1].items()}
+    ),
+    "polars columns": lambda d: FORMS["polars categorical"](d).to_dict(),
 }
 
 
@@ -52,8 +56,8 @@ def test_the_form_of_a_table_changes_nothing(form, formula):
     assert found.sample(0).shape == wanted.sample(0).shape
 
 
-def test_an_arrow_dictionary_keeps_its_order():
-    levels = pd.Categorical(["low", "high"] * 2, ["low", "high"])
+def test_an_ordered_arrow_dictionary_keeps_its_order():
+    levels = pd.Categorical(["low", "high"] * 2, ["low", "high"], ordered=True)
     assert pf.run("diffmean(y ~ g)", pa.table({"y": [1, 10, 3, 20], "g": levels})) == 13
 
 

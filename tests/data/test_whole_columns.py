@@ -18,6 +18,8 @@ FORMULAS = [
     "mean(mpg) ~ halves(wt)",
     "sum(mpg / length(mpg))",
     "mean(abs(centred(mpg)))",
+    "prop(halves(disp) == 'b')",
+    "mean(ifelse(wt > median(wt), mpg, NA))",
     "mean(sign(wt - 3) * rank(abs(wt - 3))) | flip(9)",
     "coef(.) ~ lm(rank(mpg) ~ poly(wt, 2) + centred(hp))",
     "coef(.) ~ lm(mpg ~ wt, weights = rank(hp))",
@@ -29,7 +31,7 @@ def observed(formula, data):
     return pf.run(formula, data, rng=1, env=ENV).tidy().statistic.tolist()
 
 
-@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("formula", [*FORMULAS, "mean(mpg) | counts(round(wt / max(wt) * 3))"])
 def test_where_is_a_smaller_table(formula):
     assert observed(f"{formula} | where(am == 1)", CARS) == pytest.approx(observed(formula, MANUAL))
 
@@ -59,10 +61,52 @@ def test_both_sides_of_a_pair_are_ranked_on_the_complete_rows():
     assert observed("cor(rank(mpg)) ~ rank(wt)", gappy) == pytest.approx([wanted])
 
 
+def test_gaps_that_an_expression_makes_do_not_change_it():
+    env = {"lag": lambda v: np.append(np.nan, v[:-1])}
+    found = pf.run("cor(mpg) ~ lag(mpg)", CARS, env=env).statistic
+    assert found == pytest.approx(CARS.mpg.autocorr())
+    wanted = CARS.mpg[CARS.wt.rank() > 16].mean()
+    assert observed("mean(ifelse(rank(wt) > 16, mpg, NA))", CARS) == pytest.approx([wanted])
+
+
+def test_a_filtered_tally_has_no_level_for_the_rows_left_out():
+    found = pf.run("tally(~ cut(wt, 2), data = filter(D, am == 1))", CARS)
+    assert found.tolist() == pd.cut(MANUAL.wt, 2).value_counts(sort=False).tolist()
+
+
+def test_a_tiny_level_spoils_only_itself():
+    found = pf.run("rsquared(.) ~ lm(mpg ~ poly(wt, 2)) | resample(9) | by(carb)", CARS).statistic
+    assert found.notna().tolist() == [True, True, False, True, False, False]
+    assert observed("mean(centred(mpg) + 1) | by(carb)", CARS)[:4] == pytest.approx([1] * 4)
+
+
+def test_a_level_that_lacks_a_group_is_not_compared_with_the_others():
+    found = observed("mean(scale(mpg)) ~ cyl | by(gear)", CARS)
+    assert np.isnan(found).tolist() == [False, True, False]
+
+
+def test_the_success_is_the_same_in_every_resample():
+    line = "do(12) * prop(~ ifelse(hp > mean(hp) + 2 * sd(hp), 'far', 'near'), data = resample(D))"
+    found = pf.run(line, CARS, rng=1)
+    each = [
+        (hp > hp.mean() + 2 * hp.std()).mean() for hp in (found.sample(i).hp for i in range(12))
+    ]
+    assert 0 in each
+    assert found.bootstrap_distribution == pytest.approx(each)
+
+
+def test_a_resample_with_too_little_is_undefined():
+    found = pf.run("do(99) * diffmean(rank(mpg) ~ (gear > 4), data = sample(D, 10))", CARS, rng=1)
+    lacking = [found.sample(i).gear.max() < 5 for i in range(99)]
+    assert any(lacking)
+    assert np.isnan(found.bootstrap_distribution).tolist() == lacking
+
+
 def test_values_from_elsewhere_are_summarised_whole():
-    env = {"Cars": CARS, "longer": np.arange(101.0)}
-    found = pf.run("mean(~ mpg - mean(Cars$mpg), data = filter(Cars, am == 1))", env=env)
-    assert found == pytest.approx(MANUAL.mpg.mean() - CARS.mpg.mean())
+    env = {"Cars": CARS, "longer": np.arange(101.0), "average": np.mean, "v": CARS.mpg}
+    for outside in ("mean(Cars$mpg)", "average(Cars$mpg)", "mean(v)"):
+        found = pf.run(f"mean(~ mpg - {outside}, data = filter(Cars, am == 1))", env=env)
+        assert found == pytest.approx(MANUAL.mpg.mean() - CARS.mpg.mean())
     found = pf.run("mean(~ mpg - mean(longer), data = filter(Cars, am == 1))", env=env)
     assert found == pytest.approx(MANUAL.mpg.mean() - 50)
 
@@ -92,6 +136,7 @@ def test_a_models_subset_applies_after_its_terms_as_in_r():
     "line",
     [
         "diffmean(mpg ~ cut(wt, 2), data = {})",
+        "diffmean(mpg ~ halves(disp), data = {})",
         "mean(~ abs(centred(mpg)), data = {})",
         "sum(~ mpg / length(mpg), data = {})",
         "rsquared(lm(mpg ~ wt, weights = rank(hp), data = {}))",

@@ -34,8 +34,9 @@ def versions(
     study: Study, piece: Piece, used: Array | None, values: list[Values], about: float
 ) -> list[list[Values]]:
     """For each leaf, its values and then their other versions."""
-    found, scope = [], study.rows.scope if used is None else study.rows.scope_on(used)
+    found = []
     for leaf, own in zip(study.leaves, values, strict=True):
+        scope = study.scope_for(leaf.columns, used) or study.rows.scope
         reread = _other_versions(leaf, study.rows, scope)
         mirrored = replace(own, matrix=(1 if leaf.reads == "successes" else 2 * about) - own.matrix)
         found.append(
@@ -75,7 +76,7 @@ def _other_versions(leaf: Leaf, rows: Rows, scope: Scope) -> list[Values]:
 def _refuse_changing_wholes(leaf: Leaf, scope: Scope, swapped: list[Scope]) -> None:
     """A row's versions cannot be listed if they depend on which other rows are swapped."""
     for call in whole_column_calls(leaf.columns, scope):
-        for arg in call.children:
+        for arg in call.children if call.function != "length" else ():
             if not all(evaluate(arg, own).equals(evaluate(arg, scope)) for own in swapped):
                 raise call.error(
                     "This depends on how all the other rows are swapped.",

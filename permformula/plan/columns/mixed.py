@@ -73,7 +73,10 @@ def mixed_part(study: Study) -> Part:
         call: Name(call.span, f" draw {i}") for i, call in enumerate(calls)
     }  # no column's name
     columns = {call: study.rows.column(call).take(rows) for call in calls}
-    fixed = {e.key: evaluate(e, study.rows.scope_on(rows)) for e in _fixed_parts(expr)}
+    fixed = {
+        e.key: evaluate(e, study.scope_for([e], rows) or study.rows.scope)
+        for e in _fixed_parts(expr)
+    }
 
     def renamed(part: Expr) -> Expr:
         if not isinstance(part, Call) or not draws_in(part):

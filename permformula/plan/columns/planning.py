@@ -36,14 +36,15 @@ def plan_columns(context: Context) -> tuple[Context, list[Part]]:
         )
     rows = Rows(context, _length(leaves[0].columns[0], context))
 
-    def studied(rows: Rows) -> Study:
-        x, groups = _right_side(leaves, rows)
-        return Study(context, rows, leaves, [read(leaf, rows) for leaf in leaves], groups, x)
+    def studied(rows: Rows, whole: Study | None = None) -> Study:
+        x, groups = _right_side(leaves, rows, checked=whole is not None)
+        return Study(context, rows, leaves, [read(leaf, rows) for leaf in leaves], groups, x, whole)
 
     if is_mixed(whole := studied(rows)):
         return context, [mixed_part(whole)]
     check_scheme(whole)
-    levels, parts = rows.levels(spec.groups, whole, studied), list[Part]()
+    exprs = [*spec.groups, *(column for leaf in leaves for column in leaf.columns)]
+    levels, parts = rows.levels(exprs, whole, lambda own: studied(own, whole)), list[Part]()
     for b, (study, subset) in enumerate(levels):
         groups = len(study.groups.levels) if is_pairwise and study.groups else 0
         pairs: list[tuple[int, int] | None] = [*combinations(range(groups), 2)] or [None]
@@ -90,8 +91,10 @@ def _length(column: Expr, context: Context) -> int:
     return len(evaluate(column, context.scope))
 
 
-def _right_side(leaves: list[Leaf], rows: Rows) -> tuple[Array | None, Column | None]:
-    """The second column of a pair, or the groups."""
+def _right_side(
+    leaves: list[Leaf], rows: Rows, checked: bool
+) -> tuple[Array | None, Column | None]:
+    """The second column of a pair, or the groups; `checked` if a larger table has passed."""
     spec, paired = rows.context.spec, [leaf for leaf in leaves if leaf.reads == "pairs"]
     if paired:
         call = paired[0].call
@@ -103,7 +106,7 @@ def _right_side(leaves: list[Leaf], rows: Rows) -> tuple[Array | None, Column | 
             raise call.error(f"{call.function}() relates a column to one other, after the ~.", fix)
         column = rows.require(rows.column(spec.groups[0]))
         return as_numbers(column, spec.groups[0], f"{call.function}()"), None
-    factors = [_groups(expr, rows) for expr in spec.groups]
+    factors = [_groups(expr, rows, checked) for expr in spec.groups]
     groups = rows.require(crossed(factors)) if factors else None
     if groups and len(groups.levels) > limits.GROUPS and spec.infers:
         raise spec.groups[0].error(
@@ -112,15 +115,16 @@ def _right_side(leaves: list[Leaf], rows: Rows) -> tuple[Array | None, Column | 
     return None, groups
 
 
-def _groups(expr: Expr, rows: Rows) -> Column:
+def _groups(expr: Expr, rows: Rows, checked: bool) -> Column:
     if as_call(expr, "*", ":"):
         raise expr.error(
             "Outside a model, groups are crossed with +.", "Write ~ a + b, or use lm(y ~ a * b)."
         )
     column = rows.column(expr)
     groups = as_groups(column, expr, rows.kept)
-    count = len(groups.levels)
-    if column.kind == "number" and rows.context.spec.infers and count > 2:
+    if checked or (count := len(groups.levels)) <= 2:
+        return groups
+    if column.kind == "number" and rows.context.spec.infers:
         counts = None if rows.counts is None else rows.counts[rows.spelled(rows.kept)]
         sizes = np.bincount(groups.take(rows.kept).values.astype(int) + 1, counts)[1:]
         if sizes.mean() < 2 or (count > 20 and sizes.min() < 2):
@@ -130,7 +134,7 @@ def _groups(expr: Expr, rows: Rows) -> Column:
                 f"To relate the two, write cor(y) ~ {expr.text} or slope(y) ~ {expr.text}. "
                 f"If these are groups, write factor({expr.text}).",
             )
-    elif column.kind == "text" and count > 2:
+    elif column.kind == "text":
         refuse_stray_words(column, expr)
     return groups
 

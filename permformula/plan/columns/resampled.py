@@ -118,11 +118,7 @@ def _mirrored(
     study: Study, setup: Setup, frame: pd.DataFrame, order: Array, draw: Draw
 ) -> pd.DataFrame:
     picked, count = np.sort(setup.sample.members(draw, 0)[0]), len(frame)
-    version, values = np.empty(count, np.int64), np.empty((len(setup.values[0].matrix), count))
-    version[order[picked % count]], values[:, order[picked % count]] = (
-        picked // count,
-        setup.values[0].matrix[:, picked],
-    )
+    picked = picked[order[picked % count].argsort()]  # in the table's order
     expr = study.leaves[0].columns[0]
     pair = as_call(unbracketed(expr), "-", "<", ">", "<=", ">=")
     names = (
@@ -133,8 +129,13 @@ def _mirrored(
     if study.context.scheme.name == "swap":
         names = swapped_names(study.context)
     elif len(names) != 2 or study.has_several or getattr(study.context.settings.test, "null", None):
-        return frame.assign(**dict(zip(setup.values[0].names, values, strict=False)))
+        for leaf, own in zip(setup.leaves, setup.values, strict=True):
+            if leaf.reads != "presence":
+                frame = frame.assign(**dict(zip(own.names, own.matrix[:, picked], strict=True)))
+        return frame
     orders, cells = np.array(list(permutations(range(len(names))))), frame[names].to_numpy()
     return frame.assign(
-        **dict(zip(names, np.take_along_axis(cells, orders[version], axis=1).T, strict=True))
+        **dict(
+            zip(names, np.take_along_axis(cells, orders[picked // count], axis=1).T, strict=True)
+        )
     )

@@ -81,7 +81,7 @@ def set_up(study: Study, piece: Piece, shift: float = 0.0) -> Setup:
     layout, names = study.layout(piece, rows)
     values, x = study.values_of(piece, rows, counts), study.x_of(rows)
     if scheme.name == "simulate":
-        sample, one, shares = simulated(leaves[0], values[0], counts, context, piece.stream)
+        sample, one, shares = simulated(study, values[0], counts, piece.stream)
         values = [one] * len(values)
         return Setup(
             rows, counts, layout, names, Arrangement(sample), sample, leaves, values, None, shares

@@ -7,7 +7,7 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.errors import counted, listing
 from permformula.language.syntax import Expr, as_call
-from permformula.plan.columns.leaves import Leaf
+from permformula.plan.columns.study import Study
 from permformula.plan.columns.values import Values
 from permformula.plan.context import Context
 from permformula.plan.settings import numbers
@@ -17,21 +17,21 @@ from permformula.schemes.tables import Multinomial
 
 
 def simulated(
-    leaf: Leaf, values: Values, counts: Array | None, context: Context, stream: int
+    study: Study, values: Values, counts: Array | None, stream: int
 ) -> tuple[Sample, Values, Array]:
     """A sample with one row for each level, the values of those rows, and their shares."""
+    context, leaf = study.context, study.leaves[0]
     stated = context.scheme.arg("p") or leaf.call.keywords.get("p")
     codes, labels = values.matrix[0].astype(np.int64), values.labels
     if labels is None:
         shares, levels = _chance(stated, context), 2
     else:
-        tallies = np.bincount(codes, counts, len(labels.levels))
         given = numbers(stated, context.scope, "p") if stated else ()
-        if "typed" not in getattr(context.spec.steps.get("counts"), "args", ()) and len(
-            given
-        ) != len(tallies):
-            labels = labels.with_levels(np.flatnonzero(tallies))
-            codes = (tallies > 0).cumsum()[codes] - 1
+        if len(given) != len(labels.levels):
+            # A category stays if any row names it: with a count of 0, or in another level of by().
+            named = study.values[0].matrix[0][study.rows.spelled(study.rows.kept)]
+            used = np.isin(np.arange(len(labels.levels)), np.append(named, codes))
+            labels, codes = labels.with_levels(np.flatnonzero(used)), used.cumsum()[codes] - 1
         shares, levels = _shares(stated, given, labels.levels), len(labels.levels)
     tallies = np.bincount(codes, counts, levels).astype(np.int64)
     units = Units(np.zeros(levels, np.int8), counts=tallies)

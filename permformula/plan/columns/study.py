@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import field, replace
 
 import numpy as np
@@ -10,8 +11,9 @@ from permformula.arrays import Array
 from permformula.data.checks import refuse_infinite
 from permformula.data.column import Column
 from permformula.data.expressions import whole_column_calls
+from permformula.data.scope import Scope
 from permformula.errors import listing
-from permformula.language.syntax import Name, as_call, is_dot, unbracketed
+from permformula.language.syntax import Expr, Name, as_call, is_dot, unbracketed
 from permformula.plan.arrangement import Arrangement, Layout
 from permformula.plan.columns.leaves import Leaf
 from permformula.plan.columns.values import Values, read
@@ -42,6 +44,7 @@ class Study:
     values: list[Values]
     groups: Column | None
     x: Array | None
+    whole: Study | None = None  # where this is of one level of by()
     arrangements: dict[tuple[int, bytes], Arrangement] = field(default_factory=dict)
 
     @cached_property
@@ -94,8 +97,9 @@ class Study:
         if self.x is None:
             return None
         x, exprs = self.x, self.context.spec.groups
-        if rows is not None and whole_column_calls(exprs, self.rows.scope):
-            x = self.rows.column(exprs[0], self.rows.scope_on(rows)).floats
+        if scope := self.scope_for(exprs, rows):
+            again = self.rows.column(exprs[0], scope).floats
+            x = x if np.isnan(_taken(again, rows)).any() else again
         refuse_infinite(x := _taken(x, rows), exprs[0], rows)
         return x
 
@@ -131,17 +135,27 @@ class Study:
     @cached_property
     def _levels(self) -> tuple[str, ...]:
         """Those that have any data at all."""
+        if self.whole and not whole_column_calls(self.context.spec.groups, self.rows.scope):
+            return self.whole._levels
         assert self.groups
         rows = np.concatenate([self.rows.spelled(subset.rows) for subset in self.rows.subsets()])
         return self.groups.without_unused(rows[self.present(rows).any(axis=0)]).levels
 
+    def scope_for(
+        self, exprs: Iterable[Expr], rows: Array | None, counts: Array | None = None
+    ) -> Scope | None:
+        """Where these have to be read again: ranks are taken among the rows in use."""
+        ranks = any("rank" in expr.functions for expr in exprs)
+        return self.rows.scope_on(rows, counts) if ranks and rows is not None else None
+
     def _reread(
         self, leaf: Leaf, values: Values, rows: Array | None, counts: Array | None
     ) -> Values:
-        """Ranks and the like are taken among the rows in use."""
-        if rows is None or not whole_column_calls(leaf.columns, self.rows.scope):
+        if not (scope := self.scope_for(leaf.columns, rows, counts)):
             return values
-        return read(leaf, self.rows, self.rows.scope_on(rows, counts))
+        again = read(leaf, self.rows, scope)
+        # Where the ranks themselves chose the rows, they stand.
+        return values if np.isnan(_taken(again.matrix, rows)).any() else again
 
     def chosen(self, leaf: Leaf, values: Values, piece: Piece, rows: Array | None) -> Values:
         matrix, columns = values.matrix, np.arange(len(values.matrix))

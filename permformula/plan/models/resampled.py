@@ -36,7 +36,9 @@ def resampled(
     for sampler, keys in columns.values():
         table = with_moved(table, sources(draws_in(exprs[keys[0]]), scope), taken(sampler))
     design, model = frame.fit()
-    if not columns and study.method in ("manly", "draper_stoneman"):
+    bare = len(frame.responses) == 1 and variables.weights is None and not variables.terms.offsets
+    moves_response = study.method == "manly" and (bare or not model.is_linear)
+    if not columns and (moves_response or study.method == "draper_stoneman"):
         keys = (
             [""]
             if study.method == "manly"
