@@ -16,7 +16,8 @@ from permformula.errors import FormulaError, listing
 from permformula.inference import exact as exacts
 from permformula.inference.exact import Exact
 from permformula.inference.trial import Trial
-from permformula.plan.context import Context, Subset, TooLittleError
+from permformula.plan.context import Context, TooLittleError
+from permformula.plan.rows import Subset
 from permformula.plan.story import Story, big
 from permformula.records import cached_property, record
 from permformula.schemes.draws import Draw

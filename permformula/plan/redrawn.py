@@ -8,7 +8,7 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.data.scope import Scope
 from permformula.language.syntax import Expr, is_dot
-from permformula.plan.context import Rows
+from permformula.plan.rows import Rows
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample
 
@@ -26,7 +26,13 @@ def table_of(
     frame = frame.rename(columns=str).reset_index(drop=True)
     for expr in exprs:
         if not is_dot(expr) and not sources([expr], rows.context.scope):
-            frame[expr.label] = rows.column(expr).take(used).shown()
+            column = rows.column(expr).take(used)
+            names = (
+                [expr.label + part for part in column.names]
+                if column.values.ndim > 1
+                else expr.label
+            )
+            frame[names] = column.shown()
     if rows.counts is not None and by_case:
         frame[rows.context.spec.steps["counts"].args["column"].label] = 1
     return frame

@@ -308,6 +308,13 @@ def test_one_draw_with_no_summary():
     assert pf.run("rflip(10)")[["heads", "tails"]].sum() == 10
 
 
+def test_a_flipped_table_names_the_column_that_was_flipped():
+    data = {"a": [1.0, 2, 3, 4], "b": [10, None, 30, 40], "c": [5.0, 6, 7, 8]}
+    found = pf.run("mean(.) | flip(9)", data, rng=1)
+    flipped = found.sample(2)
+    assert [flipped.a.mean(), flipped.c.mean()] == found.replicates.loc[2, ["a", "c"]].tolist()
+
+
 def test_a_category_with_no_cases_counts_in_a_test_of_fit():
     wanted = stats.chisquare([10, 0, 12]).statistic
     counted = pf.run("chisq(h) | counts(n)", {"h": list("abc"), "n": [10, 0, 12]})

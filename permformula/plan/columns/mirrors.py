@@ -13,7 +13,8 @@ from permformula.plan.arrangement import Arrangement
 from permformula.plan.columns.leaves import Leaf
 from permformula.plan.columns.study import Piece, Study
 from permformula.plan.columns.values import Values, read
-from permformula.plan.context import Context, Rows
+from permformula.plan.context import Context
+from permformula.plan.rows import Rows
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Choose, Flip, Given
 
@@ -54,7 +55,7 @@ def _other_versions(leaf: Leaf, rows: Rows, scope: Scope) -> list[Values]:
     context = rows.context
     if context.scheme.name == "swap":
         names = [Name(leaf.call.span, name) for name in swapped_names(context)]
-        orders = list(permutations(map(context.scope.lookup, names)))[1:]
+        orders = list(permutations(map(rows.column, names)))[1:]
         scopes = [
             replace(scope, stand_ins={n.key: c for n, c in zip(names, o, strict=True)})
             for o in orders

@@ -19,8 +19,9 @@ from permformula.plan.columns.mixed import is_mixed, mixed_part
 from permformula.plan.columns.questions import check_scheme, parts_of
 from permformula.plan.columns.study import Piece, Study
 from permformula.plan.columns.values import read
-from permformula.plan.context import Context, Rows, Subset, TooLittleError, patterns
+from permformula.plan.context import Context, TooLittleError
 from permformula.plan.part import Part, spoiled, windows
+from permformula.plan.rows import Rows, Subset, patterns
 from permformula.plan.statistic import build
 
 

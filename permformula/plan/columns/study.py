@@ -17,9 +17,10 @@ from permformula.language.syntax import Expr, Name, as_call, is_dot, unbracketed
 from permformula.plan.arrangement import Arrangement, Layout
 from permformula.plan.columns.leaves import Leaf
 from permformula.plan.columns.values import Values, read
-from permformula.plan.context import Context, Rows, Subset, too_little
+from permformula.plan.context import Context, too_little
 from permformula.plan.part import Labels
 from permformula.plan.recomputed import needs_recomputing
+from permformula.plan.rows import Rows, Subset
 from permformula.records import cached_property, record
 
 
@@ -99,7 +100,7 @@ class Study:
         x, exprs = self.x, self.context.spec.groups
         if scope := self.scope_for(exprs, rows):
             again = self.rows.column(exprs[0], scope).floats
-            x = x if np.isnan(_taken(again, rows)).any() else again
+            x = again if _is_complete(again, rows) else x
         refuse_infinite(x := _taken(x, rows), exprs[0], rows)
         return x
 
@@ -154,8 +155,7 @@ class Study:
         if not (scope := self.scope_for(leaf.columns, rows, counts)):
             return values
         again = read(leaf, self.rows, scope)
-        # Where the ranks themselves chose the rows, they stand.
-        return values if np.isnan(_taken(again.matrix, rows)).any() else again
+        return again if _is_complete(again.matrix, rows) else values
 
     def chosen(self, leaf: Leaf, values: Values, piece: Piece, rows: Array | None) -> Values:
         matrix, columns = values.matrix, np.arange(len(values.matrix))
@@ -170,7 +170,9 @@ class Study:
                 else values.exprs[at]
             )
             refuse_infinite(matrix[first], expr, rows)
-        return values if matrix is values.matrix else replace(values, matrix=matrix)
+        if matrix is values.matrix:
+            return values
+        return replace(values, matrix=matrix, names=[values.names[c] for c in columns.tolist()])
 
     def labelled(self, piece: Piece, items: tuple[str, ...]) -> Labels:
         names = [self.names[c] * self.has_several for c in piece.columns.tolist()]
@@ -179,6 +181,11 @@ class Study:
             pair = joint.join(self.groups.levels[i] for i in piece.pair[::-1])
             items = tuple(f"{pair}: {item}" if item else pair for item in items)
         return Labels(piece.subset.label, names, items, piece.columns, *piece.place)
+
+
+def _is_complete(values: Array, rows: Array | None) -> bool:
+    """If not, the ranks themselves chose the rows, and must stand as they were."""
+    return not np.isnan(_taken(values, rows)).any()
 
 
 def _taken(values: Array, rows: Array | None) -> Array:

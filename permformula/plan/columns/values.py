@@ -14,7 +14,8 @@ from permformula.data.scope import Scope
 from permformula.errors import listing, suggestion
 from permformula.language.syntax import Expr, is_dot
 from permformula.plan.columns.leaves import Leaf
-from permformula.plan.context import Rows, every_number
+from permformula.plan.context import every_number
+from permformula.plan.rows import Rows
 from permformula.records import record
 from permformula.rounding import tie_codes
 

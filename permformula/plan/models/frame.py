@@ -16,7 +16,8 @@ from permformula.errors import counted
 from permformula.language.models import Terms, expand
 from permformula.language.spec import Model
 from permformula.language.syntax import Expr, Name, is_dot
-from permformula.plan.context import Context, Rows, Subset, every_number, too_little
+from permformula.plan.context import Context, every_number, too_little
+from permformula.plan.rows import Rows, Subset
 from permformula.records import cached_property, record
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.model import Regression

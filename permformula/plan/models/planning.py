@@ -12,7 +12,7 @@ from permformula.engine.graph import as_observed
 from permformula.inference.exact import Exact
 from permformula.inference.trial import Trial
 from permformula.language.syntax import as_call, is_dot, unbracketed
-from permformula.plan.context import Context, Subset, TooLittleError, patterns, too_little
+from permformula.plan.context import Context, TooLittleError, too_little
 from permformula.plan.models import course, redrawing
 from permformula.plan.models.frame import Frame, Variables, read_variables
 from permformula.plan.models.narration import tell
@@ -21,6 +21,7 @@ from permformula.plan.models.study import ModelStudy, find_measures
 from permformula.plan.models.targets import Target
 from permformula.plan.part import Inversion, Labels, Part, exact_method, spoiled, trial_of, windows
 from permformula.plan.redrawn import rows_drawn
+from permformula.plan.rows import Subset, patterns
 from permformula.plan.settings import Scheme
 from permformula.statistics import combine
 from permformula.statistics.quantity import Quantity
