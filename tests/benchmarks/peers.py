@@ -234,6 +234,16 @@ def further_jobs():
     mixed = d.assign(four=np.random.default_rng(0).permutation(d.four))
     yield Job("3 by 4 table, 1,130 rows", "chisq(three) ~ four", mixed, r={"R": simulated})
 
+    yield two_means(120)
+    yield Job("four groups, 120 rows", "F(y) ~ g", groups(120, 4), r=coin(B))
+    refit = "function(d, i) coef(lm(y ~ scale(x), d[i, ]))"
+    yield Job(
+        "lm with scale() in each of 1,000 resamples, 120 rows",
+        "do(1000) * lm(y ~ scale(x), data = resample(D))",
+        table(120)[["y", "x"]],
+        r={"boot": f"quantile(boot(d, {refit}, 1000)$t[, 1], 0.025)"},
+    )
+
     def paired(statistic, kind):
         options = {"n_resamples": B, "batch": batches(1130, B)[0], "alternative": "greater"}
         return {
@@ -274,7 +284,9 @@ def agree(result, answer):
     """Within five standard errors of the two simulations."""
     table = result.tidy()
     if "low" in table:
-        return abs(answer - table.low[0]) <= 0.25 * table.standard_error[0]
+        return (
+            abs(answer - table.low[0]) <= 25 * table.standard_error[0] / table.resamples[0] ** 0.5
+        )
     ours = table.get("pvalue_adjusted", table.pvalue).min()
     return (
         abs(answer - ours) <= 1e-6 + 5 * (2 * ours * (1 - ours) / float(table.resamples[0])) ** 0.5
