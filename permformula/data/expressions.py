@@ -72,7 +72,7 @@ def _call(call: Call, scope: Scope) -> Column:
         return evaluate(read_draw(call)[0], scope)
     if call.function == "nrow":
         return numbers(scope.table_called(bind(call, ("table",), needs=1)["table"]).length)
-    if scope.cases and call.function != "rank" and not scope.reads_table(call):
+    if scope.cases and "rank" not in call.functions and not scope.reads_table(call):
         scope = replace(scope, cases=None)  # mean(D$y) is of all of D
     if call.function not in FUNCTIONS:
         return _users_call(call, scope).value(scope.cases)

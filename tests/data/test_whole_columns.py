@@ -61,6 +61,16 @@ def test_both_sides_of_a_pair_are_ranked_on_the_complete_rows():
     assert observed("cor(rank(mpg)) ~ rank(wt)", gappy) == pytest.approx([wanted])
 
 
+def test_ranks_of_a_vector_are_among_the_rows_in_use():
+    found = pf.run("sum(sqrt(rank(v))) | where(am == 1)", CARS, env={"v": CARS.mpg})
+    assert found.statistic == pytest.approx(np.sqrt(MANUAL.mpg.rank()).sum())
+
+
+def test_one_levels_intervals_do_not_name_those_of_all():
+    shown = str(pf.run("mean(mpg) ~ cut(wt, 2) | by(am)", CARS))
+    assert "the later group minus the earlier group" in shown
+
+
 def test_gaps_that_an_expression_makes_do_not_change_it():
     env = {"lag": lambda v: np.append(np.nan, v[:-1])}
     found = pf.run("cor(mpg) ~ lag(mpg)", CARS, env=env).statistic

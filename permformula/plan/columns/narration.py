@@ -21,7 +21,8 @@ def tell(study: Study, piece: Piece, setup: Setup, quantity: Quantity) -> Story:
     columns = list(dict.fromkeys(name for values in study.values for name in values.names))
     y = "each column" if study.has_several else listing(columns)
     g = " and ".join(group.label for group in spec.groups)
-    names = ("the earlier group", "the later group") if piece.pair else setup.group_names
+    varying = piece.pair or (setup.layout.groups == 2 and study.has_own_groups)
+    names = ("the earlier group", "the later group") if varying else setup.group_names
     spoken = tuple(
         name if name[:1].isalpha() and name not in ("TRUE", "FALSE") else f"{g} = {name}"
         for name in names

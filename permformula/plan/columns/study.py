@@ -133,10 +133,15 @@ class Study:
             raise too_little(spec.groups[0], f"There are no rows for {listing(absent)}.")
         return Layout(groups.values, len(groups.levels), within, cluster), groups.levels
 
+    @property
+    def has_own_groups(self) -> bool:
+        """Whether other levels of by() may have other ones, as with `cut(x, 2)`."""
+        return bool(self.whole and whole_column_calls(self.context.spec.groups, self.rows.scope))
+
     @cached_property
     def _levels(self) -> tuple[str, ...]:
         """Those that have any data at all."""
-        if self.whole and not whole_column_calls(self.context.spec.groups, self.rows.scope):
+        if self.whole and not self.has_own_groups:
             return self.whole._levels
         assert self.groups
         rows = np.concatenate([self.rows.spelled(subset.rows) for subset in self.rows.subsets()])
