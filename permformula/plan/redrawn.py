@@ -25,7 +25,7 @@ def table_of(
     )
     frame = frame.rename(columns=str).reset_index(drop=True)
     for expr in exprs:
-        if not is_dot(expr) and not sources([expr], rows.context.scope):
+        if not is_dot(expr) and not rows.context.scope.reads_table(expr):
             column = rows.column(expr).take(used)
             names = (
                 [expr.label + part for part in column.names]

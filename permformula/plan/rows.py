@@ -149,14 +149,9 @@ class Rows:
         wanted = self.spelled(wanted)
         codes = self.by.values[wanted]
         order = np.argsort(codes, kind="stable")
-        each = np.split(wanted[order], np.searchsorted(codes[order], range(len(self.by.levels))))[
-            1:
-        ]
-        found = [
-            self._complete(label, rows)
-            for label, rows in zip(self.by.levels, each, strict=True)
-            if len(rows)
-        ]
+        firsts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+        each = zip(codes[order[firsts]].tolist(), np.split(wanted[order], firsts)[1:], strict=True)
+        found = [self._complete(self.by.levels[code], rows) for code, rows in each]
         if found:  # rows with no level belong to none, but are left out all the same
             found[0] = replace(found[0], wanted=found[0].wanted + int((codes < 0).sum()))
         return found or [Subset("", len(wanted), wanted[:0])]

@@ -9,9 +9,9 @@ def shown(value: float, digits: int = 4, beside: float = math.inf) -> str:
         return "undefined" if math.isnan(value) else "-infinity" if value < 0 else "infinity"
     if value == 0:
         return "0"
-    size = math.floor(math.log10(abs(value)))
     if 0 < beside < abs(value):
-        digits = min(15, max(digits, size - math.floor(math.log10(beside)) + 2))
+        places_apart = math.floor(math.log10(abs(value))) - math.floor(math.log10(beside))
+        digits = min(15, max(digits, places_apart + 2))
     size = int(f"{value:.{digits - 1}e}".partition("e")[2])  # 0.000999 may round to 0.0010
     if not -5 < size < 15:
         return f"{value:.{digits}g}"

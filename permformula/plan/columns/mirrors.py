@@ -77,12 +77,14 @@ def _other_versions(leaf: Leaf, rows: Rows, scope: Scope) -> list[Values]:
 def _refuse_changing_wholes(leaf: Leaf, scope: Scope, swapped: list[Scope]) -> None:
     """A row's versions cannot be listed if they depend on which other rows are swapped."""
     for call in whole_column_calls(leaf.columns, scope):
-        for arg in call.children if call.function != "length" else ():
-            if not all(evaluate(arg, own).equals(evaluate(arg, scope)) for own in swapped):
-                raise call.error(
-                    "This depends on how all the other rows are swapped.",
-                    "Take it of something that a swap leaves as it is, as in rank(abs(b - a)).",
-                )
+        if call.function == "length":  # no swap changes it
+            continue
+        given = {arg: evaluate(arg, scope) for arg in call.children}
+        if not all(evaluate(arg, own).equals(given[arg]) for own in swapped for arg in given):
+            raise call.error(
+                "This depends on how all the other rows are swapped.",
+                "Take it of something that a swap leaves as it is, as in rank(abs(b - a)).",
+            )
 
 
 def _turned(expr: Expr) -> Expr | None:

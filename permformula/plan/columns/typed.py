@@ -37,9 +37,7 @@ def with_typed_counts(spec: Spec, scope: Scope) -> tuple[Spec, Scope]:
             )
         return expr.mapped(rewritten) if isinstance(expr, Call) else expr
 
-    steps = spec.steps | {
-        "counts": Step("counts", call, {"column": Name(call.span, "count"), "typed": call})
-    }
+    steps = spec.steps | {"counts": Step("counts", call, {"column": Name(call.span, "count")})}
     return replace(spec, statistic=rewritten(spec.statistic), steps=steps), replace(
         scope, table=as_table(table)
     )
