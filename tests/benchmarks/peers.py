@@ -238,10 +238,10 @@ def further_jobs():
     yield Job("four groups, 120 rows", "F(y) ~ g", groups(120, 4), r=coin(B))
     refit = "function(d, i) coef(lm(y ~ scale(x), d[i, ]))"
     yield Job(
-        "lm with scale() in each of 1,000 resamples, 120 rows",
-        "do(1000) * lm(y ~ scale(x), data = resample(D))",
+        "lm with scale() in each resample, 120 rows",
+        f"do({B}) * lm(y ~ scale(x), data = resample(D))",
         table(120)[["y", "x"]],
-        r={"boot": f"quantile(boot(d, {refit}, 1000)$t[, 1], 0.025)"},
+        r={"boot": f"quantile(boot(d, {refit}, {B})$t[, 1], 0.025)"},
     )
 
     def paired(statistic, kind):
@@ -284,9 +284,7 @@ def agree(result, answer):
     """Within five standard errors of the two simulations."""
     table = result.tidy()
     if "low" in table:
-        return (
-            abs(answer - table.low[0]) <= 25 * table.standard_error[0] / table.resamples[0] ** 0.5
-        )
+        return abs(answer - table.low[0]) <= 0.25 * table.standard_error[0]
     ours = table.get("pvalue_adjusted", table.pvalue).min()
     return (
         abs(answer - ours) <= 1e-6 + 5 * (2 * ours * (1 - ours) / float(table.resamples[0])) ** 0.5
