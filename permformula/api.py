@@ -75,9 +75,9 @@ def compile(formula: str, data: Any = None, *, env: Mapping[str, Any] | None = N
 
 def dataset(name: str) -> pd.DataFrame:
     """A bundled table: PlantGrowth, ToothGrowth, sleep, mtcars, cars or chickwts."""
-    from permformula.data import table
+    from permformula.data import sources
 
-    return table.dataset(name)
+    return sources.dataset(name)
 
 
 def _read(formula: str) -> Spec | FollowUp:

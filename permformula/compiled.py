@@ -14,7 +14,7 @@ import pandas as pd
 
 from permformula.arrays import Array
 from permformula.data.scope import Scope
-from permformula.data.table import as_table
+from permformula.data.sources import as_table
 from permformula.engine.runner import Engine
 from permformula.engine.threads import one_blas_thread
 from permformula.errors import FormulaError

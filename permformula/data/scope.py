@@ -10,7 +10,8 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.data.column import Column, logical, numbers, to_column
-from permformula.data.table import Table, as_table, dataset, dataset_names, vector
+from permformula.data.sources import as_table, dataset, dataset_names, vector
+from permformula.data.table import Table
 from permformula.errors import FormulaError, listing, suggestion
 from permformula.language.syntax import Call, Expr, Name, quoted
 from permformula.records import record

@@ -9,7 +9,7 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.data.column import Column, to_column
 from permformula.data.scope import Cases
-from permformula.data.table import vector
+from permformula.data.sources import vector
 from permformula.errors import FormulaError
 from permformula.language.syntax import Call, Expr
 from permformula.records import cached_property, record

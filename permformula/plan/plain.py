@@ -11,7 +11,7 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.data.expressions import evaluate as evaluate_column
 from permformula.data.scope import Scope
-from permformula.data.table import vector
+from permformula.data.sources import vector
 from permformula.engine.graph import evaluate
 from permformula.errors import counted
 from permformula.language.spec import Presentation, Spec

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from permformula.data.column import Column
 from permformula.data.expressions import evaluate
 from permformula.data.scope import Scope
-from permformula.data.table import as_table
+from permformula.data.sources import as_table
 from permformula.language.syntax import Expr, Name
 from permformula.plan.outcome import Outcome
 from permformula.results.explanation import noun

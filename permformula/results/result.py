@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.data.table import Table, as_table
+from permformula.data.sources import as_table
+from permformula.data.table import Table
 from permformula.plan import naming
 from permformula.plan.outcome import Outcome
 from permformula.records import cached_property

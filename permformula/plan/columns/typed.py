@@ -7,7 +7,7 @@ import pandas as pd
 
 from permformula.data.expressions import evaluate
 from permformula.data.scope import Scope
-from permformula.data.table import as_table
+from permformula.data.sources import as_table
 from permformula.language.spec import Spec, Step
 from permformula.language.syntax import Call, Expr, Name, as_call
 from permformula.plan.settings import number, numbers, whole
