@@ -18,6 +18,8 @@ from permformula.errors import FormulaError
 from permformula.language.models import Term, Terms
 from permformula.records import record
 
+Coded = tuple[str, bool]  # a variable's key, and whether it gets a column for every level
+
 
 @record
 class Design:
@@ -36,18 +38,21 @@ def design(
     """With `only`, the other variables count as 1, leaving what these contribute."""
     codings = _codings(terms, variables)
     _check_size(codings, variables, cases)
-    blocks, names = [np.ones((int(terms.intercept), cases))], ["(Intercept)"] * terms.intercept
+    products: list[list[Coded]] = [list(coding.items()) for coding in codings.values()]
+    blocks: dict[Coded, Array] = {}
+    labels: dict[Coded, list[str]] = {}
+    for key, full in {coded for factors in products for coded in factors}:
+        values, suffixes = _coded(variables[key], full, sum_to_zero)
+        blocks[key, full] = values if only is None or key in only else np.ones_like(values)
+        labels[key, full] = [terms.variables[key].text + suffix for suffix in suffixes]
+    names = ["(Intercept)"] if terms.intercept else []
     spans = {Term(): range(1)} if terms.intercept else {}
-    for term, coding in codings.items():
-        parts, labels = [], []
-        for key, full in coding.items():
-            values, suffixes = _coded(variables[key], full, sum_to_zero)
-            parts.append(values if only is None or key in only else np.ones_like(values))
-            labels.append([terms.variables[key].text + suffix for suffix in suffixes])
-        blocks.append(_multiplied(parts).T)
-        spans[term] = range(len(names), len(names) + len(blocks[-1]))
-        names += [":".join(reversed(name)) for name in product(*reversed(labels))]
-    return Design(np.concatenate(blocks), names, spans)
+    for term, factors in zip(codings, products, strict=True):
+        first = len(names)
+        backwards = product(*(labels[coded] for coded in reversed(factors)))
+        names += [":".join(reversed(name)) for name in backwards]
+        spans[term] = range(first, len(names))
+    return Design(_materialised(products, blocks, terms.intercept, cases), names, spans)
 
 
 def _codings(terms: Terms, variables: dict[str, Column]) -> dict[Term, dict[str, bool]]:
@@ -85,39 +90,45 @@ def _check_size(
 
 
 def _coded(column: Column, full: bool, sum_to_zero: bool) -> tuple[Array, tuple[str, ...]]:
+    """Columns by cases, and what each adds to the variable's name."""
     if not column.has_levels:
-        return column.floats.reshape(len(column), -1), column.names if column.values.ndim > 1 else (
-            "",
-        )
-    values = _contrasts(len(column.levels), full, sum_to_zero)[column.values]
+        suffixes = column.names if column.values.ndim > 1 else ("",)
+        return column.floats.reshape(len(column), -1).T, suffixes
+    values = _contrasts(len(column.levels), full, sum_to_zero).take(column.values, axis=1)
     if sum_to_zero and not full:
         return values, tuple(map(str, range(1, len(column.levels))))
     return values, column.levels[int(not full) :]
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def _contrasts(levels: int, full: bool, sum_to_zero: bool) -> Array:
     from formulaic.transforms.contrasts import SumContrasts, TreatmentContrasts
 
     contrasts = SumContrasts() if sum_to_zero else TreatmentContrasts()
-    return np.asarray(contrasts.get_coding_matrix(range(levels), reduced_rank=not full), float)
+    coding = contrasts.get_coding_matrix(range(levels), reduced_rank=not full)
+    return np.ascontiguousarray(coding.T, float)
 
 
-def _multiplied(parts: list[Array]) -> Array:
-    """Every product of one column from each part, the first part varying fastest."""
-    if len(parts) == 1:
-        return parts[0]
+def _materialised(
+    products: list[list[Coded]], blocks: dict[Coded, Array], intercept: bool, cases: int
+) -> Array:
+    """Every product of one column from each block of a term, the first varying fastest."""
+    if all(len(factors) == 1 for factors in products):  # spares a small call a third of its time
+        constant = np.ones((int(intercept), cases))
+        return np.concatenate([constant, *(blocks[coded] for (coded,) in products)])
     from formulaic import SimpleFormula
     from formulaic.parser.types import Factor
     from formulaic.parser.types import Term as Product
 
-    keys = [f"v{i}" for i in range(len(parts))]
-    term = Product([Factor(key, eval_method="lookup") for key in keys])
-    matrix = SimpleFormula([term]).get_model_matrix(
-        pd.DataFrame(index=range(len(parts[0]))),
-        context=dict(zip(keys, parts, strict=True)),
+    keys = {coded: f"v{i}" for i, coded in enumerate(blocks)}
+    terms = [Product([Factor("1", eval_method="literal")])] if intercept else []
+    for factors in products:
+        terms.append(Product([Factor(keys[coded], eval_method="lookup") for coded in factors]))
+    matrix = SimpleFormula(terms, _ordering="none").get_model_matrix(
+        pd.DataFrame(index=range(cases)),
+        context={keys[coded]: block.T for coded, block in blocks.items()},
         output="numpy",
         ensure_full_rank=False,
         na_action="ignore",
     )
-    return np.asarray(matrix, float)
+    return np.ascontiguousarray(np.asarray(matrix).T, float)
