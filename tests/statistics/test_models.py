@@ -146,17 +146,6 @@ def test_glm(response, family, scheme):
         check(f"coef(x) ~ {model}", lambda d: glm(d, response, "z", "x")[0][-1])
 
 
-def test_separation_and_lost_rank_are_undefined():
-    data = {"x": np.arange(10.0), "won": [0, 0, 0, 1, 0, 1, 0, 1, 1, 1], "rare": [1] + [0] * 9}
-    draws = [range(10), [0, 1, 2, 2, 1, 7, 8, 9, 9, 9], [1, 2, 3, 4, 5, 6, 7, 8, 9, 9]]
-    logistic = pf.run("coef(x) ~ glm(won ~ x, family=binomial) | resample()", data, draws=draws)
-    assert np.isnan(logistic.bootstrap_distribution).tolist() == [False, True, False]
-    linear = pf.run("coef(x) ~ lm(won ~ x + rare) | resample()", data, draws=draws)
-    assert np.isnan(linear.bootstrap_distribution).tolist() == [False, False, True]
-    assert linear.tidy().undefined[0] == 1
-    assert "undefined" in str(linear)
-
-
 def test_redundant_columns():
     data = DATA.assign(twice=2 * DATA.z + 1)
     with_it, without = (

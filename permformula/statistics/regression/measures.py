@@ -74,7 +74,7 @@ class Measures:
         if not self.shuffled:
             node, error = self._estimate(self.refits.fit(robust=robust), hypothesis)
             return Quantity(
-                Node(np.divide, node, error),
+                Node(_studentised, node, error),
                 neutral=0.0,
                 spread=1.0,
                 classical=classical,
@@ -90,7 +90,7 @@ class Measures:
                 shuffled.refit(hypothesis.nuisance, robust),
                 np.eye(self.model.basis.rank)[-1:],
             )
-            node = Node(np.divide, fit.along(last), fit.errors(last))
+            node = Node(_studentised, fit.along(last), fit.errors(last))
         value, size = self.observed(hypothesis, robust)
         strata = shuffled.sampler.units.strata
         return Quantity(
@@ -104,19 +104,30 @@ class Measures:
             effect=Quantity(node, value=value, is_location=True),
         )
 
-    def _gain(self, refits: Refits, hypothesis: Hypothesis) -> Node:
-        """The deviance that the tested columns remove."""
+    def _nested(self, refits: Refits, hypothesis: Hypothesis) -> tuple[Fit, Fit]:
+        """The fits without and with the tested columns."""
         both = np.vstack([hypothesis.given, hypothesis.tested])
         after = refits.fit(None if len(both) == self.model.basis.rank else both)
-        return _drop(refits.fit(hypothesis.given), after)
+        return refits.fit(hypothesis.given), after
+
+    def _gain(self, refits: Refits, hypothesis: Hypothesis) -> Node:
+        """The deviance that the tested columns remove."""
+        return _drop(*self._nested(refits, hypothesis))
+
+    def _tested_rank(self, refits: Refits, hypothesis: Hypothesis) -> Node:
+        """The degrees of freedom that they have in each resample; undefined if none."""
+        before, after = self._nested(refits, hypothesis)
+        return Node(
+            lambda a, b: np.where(a > b, a - b, np.nan), before.freedom, after.freedom, roundings=0
+        )
 
     def _refitted_f(self, refits: Refits, hypothesis: Hypothesis, robust: bool) -> Node:
         if robust:
             return refits.fit(robust=True).wald(hypothesis.tested)
-        q, gain = len(hypothesis.tested), self._gain(refits, hypothesis)
         return Node(
-            lambda gain, left, df: gain / q / (left / df),
-            gain,
+            lambda gain, q, left, df: gain / q / (left / df),
+            self._gain(refits, hypothesis),
+            self._tested_rank(refits, hypothesis),
             refits.fit().deviance,
             refits.freedom,
         )
@@ -140,7 +151,7 @@ class Measures:
             is_size=True,
             value=value,
             classical=lambda: ("F test", f_tails(value, len(tested), model.freedom)),
-            pivot=lambda: self.refits.fit(robust=robust).wald(tested, tested @ model.coordinates.T),
+            pivot=lambda: self.refits.fit(robust=robust).wald(tested, model.coordinates.T),
         )
 
     def _observed_gain(self, hypothesis: Hypothesis) -> Array:
@@ -152,11 +163,15 @@ class Measures:
         f, q = self.f(hypothesis, robust=False), len(hypothesis.tested)
         assert f.value is not None
 
-        def share(f: Array, freedom: Array | int) -> Array:
-            return 1 / (1 + freedom / (q * f))
+        def share(f: Array) -> Array:
+            return 1 / (1 + self.model.freedom / (q * f))
 
-        node = Node(share, f.node, self.refits.freedom)
-        return replace(f, node=node, value=share(f.value, self.model.freedom), pivot=None)
+        if self.shuffled:
+            node = Node(share, f.node)
+        else:
+            gain, left = self._gain(self.refits, hypothesis), self.refits.fit().deviance
+            node = Node(lambda gain, left: gain / (gain + left), gain, left)
+        return replace(f, node=node, value=share(f.value), pivot=None)
 
     def deviance(self, hypothesis: Hypothesis) -> Quantity:
         value = as_observed(self._gain(Refits(self.model), hypothesis))[0]
@@ -210,5 +225,13 @@ class Measures:
         return Quantity(Node(np.divide, node, self.model.units**2))
 
 
+def _studentised(value: Array, error: Array) -> Array:
+    """A diverging coefficient's error outruns it, so its t tends to 0 (Hauck and Donner, 1977)."""
+    return np.where(error == np.inf, 0.0, value / error)
+
+
 def _drop(before: Fit, after: Fit) -> Node:
-    return Node(lambda a, b: np.maximum(a - b, 0), before.deviance, after.deviance)
+    def drop(a: Array, b: Array, freedom_a: Array, freedom_b: Array) -> Array:
+        return np.maximum(a - b, 0) * (freedom_a > freedom_b)
+
+    return Node(drop, before.deviance, after.deviance, before.freedom, after.freedom)

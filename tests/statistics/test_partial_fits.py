@@ -1,0 +1,135 @@
+"""Resamples that lack a level, or whose outcomes are separated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize
+
+import permformula as pf
+from permformula.engine.graph import Node, as_observed
+from permformula.statistics.regression.basis import Basis
+from permformula.statistics.regression.model import Refits, Regression
+
+RNG = np.random.default_rng(3)
+DATA = pd.DataFrame(RNG.normal(size=(20, 2)), columns=["x", "y"]).assign(
+    site=[*"a" * 8, *"b" * 9, "c", "c", "d"]
+)
+DRAWS = RNG.integers(20, size=(60, 20))
+
+
+def fit(d, *terms):
+    """The coefficients, the residuals and the design, with only the levels that are there."""
+    parts = [np.ones(len(d)), *(pd.get_dummies(d[[term]], drop_first=True) for term in terms)]
+    x = np.column_stack(parts).astype(float)
+    coef = np.linalg.lstsq(x, d.y, rcond=None)[0]
+    return coef, d.y.to_numpy() - x @ coef, x
+
+
+def squares(d, *terms):
+    return (fit(d, *terms)[1] ** 2).sum()
+
+
+def t(d, robust=False):
+    coef, left, x = fit(d, "x", "site")
+    pulls, leverage = np.linalg.pinv(x)[1], np.diag(x @ np.linalg.pinv(x))
+    if robust:
+        return coef[1] / np.linalg.norm(
+            (pulls * left)[leverage < 0.999] / (1 - leverage[leverage < 0.999])
+        )
+    return coef[1] / (pulls @ pulls * (left @ left) / (len(d) - x.shape[1])) ** 0.5
+
+
+def f(d):
+    full, levels = squares(d, "x", "site"), d.site.nunique()
+    return (squares(d, "x") - full) / (levels - 1) / (full / (len(d) - levels - 1))
+
+
+def of_site_d(d):
+    return fit(d, "x", "site")[0][-1] if "d" in set(d.site) else np.nan
+
+
+@pytest.mark.parametrize(
+    ("statistic", "expected"),
+    [
+        ("coef(x)", lambda d: fit(d, "x", "site")[0][1]),
+        ("coef(sited)", of_site_d),
+        ("t(x)", t),
+        ("t(x, robust=TRUE)", lambda d: t(d, robust=True)),
+        ("F(site)", f),
+        ("rsquared(.)", lambda d: 1 - squares(d, "x", "site") / squares(d)),
+        ('predict(x=0, site="a")', lambda d: fit(d, "x", "site")[0][0]),
+    ],
+)
+def test_a_lacking_level_spoils_only_what_needs_it(statistic, expected):
+    formula = f'{statistic} ~ lm(y ~ x + site) | resample() | confint(method="percentile")'
+    result = pf.run(formula, DATA, draws=DRAWS)
+    wanted = [expected(DATA.iloc[rows]) for rows in DRAWS]
+    assert result.bootstrap_distribution == pytest.approx(wanted, nan_ok=True)
+
+
+def regression(x, y, family):
+    basis = Basis(np.array(x, float), intercept=True)
+    return Regression(basis, np.array([y], float), family, np.zeros(len(y)), np.ones(len(y)))
+
+
+def given(values):
+    return Node(lambda: np.array(values, float), roundings=0)
+
+
+def test_a_wald_test_is_of_the_levels_that_are_there():
+    model = regression([np.ones(20), DATA.x, *(DATA.site == s for s in "bcd")], DATA.y, "gaussian")
+    refitted = Refits(
+        model, counts=given([np.bincount(rows, minlength=20) for rows in DRAWS])
+    ).fit()
+    wald = as_observed(refitted.wald(model.basis.hypothesis([2, 3, 4], [0, 1]).tested))
+    assert wald.ravel() == pytest.approx([f(DATA.iloc[rows]) for rows in DRAWS])
+
+
+def test_tables_of_another_length():
+    model, rows = regression([np.ones(20), DATA.x], DATA.y, "gaussian"), DRAWS[:, :9]
+    refits = Refits(
+        model,
+        y=given(model.y[:, rows].swapaxes(0, 1)),
+        counts=given([[1] * 7 + [0, 0]]),
+        basis=given(model.basis.rows[:, rows].swapaxes(0, 1)),
+    )
+    slopes = as_observed(refits.fit().along(model.basis.coefficients[1:])) / model.units
+    assert slopes.ravel() == pytest.approx([fit(DATA.iloc[own[:7]], "x")[0][1] for own in rows])
+    assert (as_observed(refits.freedom) == 5).all()
+
+
+def test_separated_groups_have_their_limits():
+    g, won = np.repeat([0, 1], [8, 4]), np.array([1, 1, 0, 0, 0, 0, 0, 0, 1, 0, 0, 1])
+    counts = np.array(
+        [np.bincount(rows, minlength=12) for rows in RNG.integers(12, size=(500, 12))]
+    )
+    model = regression([np.ones(12), g], won, "binomial")
+    refitted = Refits(model, counts=given(counts)).fit()
+    with np.errstate(all="ignore"):
+        a, b = (
+            np.log(counts @ (won * (g == k)) / (counts @ ((1 - won) * (g == k)))) for k in (0, 1)
+        )
+        wanted = np.column_stack([a, b - a])
+    assert np.isinf(wanted).sum() > 100
+    found = as_observed(refitted.along(model.basis.coefficients))[:, :, 0]
+    assert found == pytest.approx(wanted, nan_ok=True, abs=1e-7)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_fit_diverges_just_where_a_linear_program_finds_a_direction(family):
+    x = np.column_stack([np.ones(14), RNG.normal(size=14), RNG.integers(2, size=14)])
+    y, draws = np.arange(14) % 3 == 0, RNG.integers(14, size=(150, 14))
+    model = regression(x.T, y, family)
+    refitted = Refits(
+        model, counts=given([np.bincount(rows, minlength=14) for rows in draws])
+    ).fit()
+    found = as_observed(refitted.along(model.basis.coefficients))[:, :, 0]
+    assert np.isfinite(as_observed(refitted.deviance)).all()
+    assert np.isinf(found).any(axis=1).sum() > 10
+    for rows, coefficients in zip(draws, found, strict=True):
+        signed = x[rows] * (2 * y[rows, None] - 1)
+        held = signed[y[rows]] if family == "poisson" else signed[:0]
+        best = optimize.linprog(
+            -signed.sum(axis=0), -signed, np.zeros(14), held, np.zeros(len(held)), (-1, 1)
+        )
+        assert np.isinf(coefficients).any() == (best.fun < -1e-7)
