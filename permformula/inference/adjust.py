@@ -116,8 +116,11 @@ def max_t(trials: Sequence[Trial], tails: Tails, null: Callable[[], Array]) -> S
     return replace(found, on_log=tails.on_log)
 
 
-def tail_counts(values: Array, trial: Trial, tails: Tails) -> Array:
-    """For minP: how many resamples are at least as extreme as each one; the observed comes last."""
+def tail_counts(values: Array, trial: Trial, tails: Tails, listed: bool) -> Array:
+    """For minP: how many resamples are at least as extreme as each one; the observed comes last.
+
+    The observed counts as one of them, unless they are `listed` in full and so have it already.
+    """
     values = np.vstack([values, trial.observed]).T
     counts = np.empty(values.shape, np.min_scalar_type(2 * values.shape[1] + 1))
     for j, (row, room) in enumerate(zip(values, trial.tolerance, strict=True)):
@@ -127,9 +130,12 @@ def tail_counts(values: Array, trial: Trial, tails: Tails) -> Array:
             room = room / abs(trial.observed[j]) if tails.on_log and room else room
         order = np.argsort(row)[: np.count_nonzero(row == row)]
         ordered, counts[j] = row[order], np.iinfo(counts.dtype).max
+        if not len(order):
+            continue
         starts = np.flatnonzero(np.append(True, np.diff(ordered) > room))  # of runs of ties
         lengths = np.diff(starts, append=len(order))
-        above, below = len(order) - starts, starts + lengths
+        weights = np.add.reduceat((order < len(row) - listed).astype(np.int64), starts)
+        above, below = weights[::-1].cumsum()[::-1], weights.cumsum()
         own = 2 * np.minimum(above, below) if doubled else below if tails.side == "less" else above
         counts[j, order] = own.repeat(lengths)
     return counts.T

@@ -113,7 +113,9 @@ def _min_p(
 ) -> tuple[adjust.StepDown, Array]:
     """Needs every row's whole distribution, so it holds them as small whole numbers."""
     ranks = [
-        adjust.tail_counts(engine.collect(trial.null_node, count, listing), trial, own)
+        adjust.tail_counts(
+            engine.collect(trial.null_node, count, listing), trial, own, bool(listing)
+        )
         for trial, own in zip(trials, cuts, strict=True)
     ]
 

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,3 +84,17 @@ def test_by_repeats_the_analysis_for_each_level():
         zip(["0.5", "1", "2"], [r.pvalue for r in each], strict=True)
     )
     assert together.statistic.tolist() == [r.statistic for r in each]
+
+
+@pytest.mark.parametrize(
+    ("side", "turn"), [("two-sided", np.abs), ("greater", np.positive), ("less", np.negative)]
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_exact_min_p_counts_the_observed_arrangement_once(side, turn, seed):
+    y = np.random.default_rng(seed).integers(0, 30, (8, 7)) + 12 * (np.arange(8) > 3)[:, None]
+    second = [np.isin(range(8), chosen) for chosen in combinations(range(8), 4)]  # observed last
+    gaps = (2 * np.array(second) - 1) @ y
+    data = pd.DataFrame(y).add_prefix("v").assign(g=second[-1])
+    result = pf.run(f'mean(.) ~ g | shuffle(all) | test("{side}") | adjust("minP")', data)
+    wanted = step_down(stats.rankdata(turn(gaps), "min", axis=0))
+    assert result.pvalue_adjusted.tolist() == pytest.approx(wanted)
