@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
@@ -18,7 +19,11 @@ class _QuickCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+            try:
+                return self._load_overload(sig, target_context)
+            except (EOFError, UnpicklingError):  # a file was cut short: forget it, and compile
+                self.flush()
+        return None
 
 
 def _compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

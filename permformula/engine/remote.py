@@ -26,7 +26,9 @@ def spread(job: Job, executor: Executor, take: Callable[[range, Array], None]) -
     shipped: Any = cloudpickle.dumps(job)  # plain pickle cannot carry a user's lambda
     if client := getattr(executor, "_client", None):
         # As a Dask future, the job travels once to each worker, and is rebuilt if workers die.
-        shipped = client.submit(pickle.loads, shipped, pure=False)
+        # The executor's options say which workers may hold it.
+        options = getattr(executor, "_kwargs", {}) | {"pure": False}
+        shipped = client.submit(pickle.loads, shipped, **options)
         tasks = 8 * max(1, sum(client.nthreads().values()))
     else:  # here it travels with every task, so each worker gets one
         tasks = getattr(executor, "_max_workers", None) or usable_cores()

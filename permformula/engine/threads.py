@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
@@ -33,45 +34,81 @@ def share(task: Callable[[int], None], count: int, threads: int, tick: Callable[
             stopped = True
             raise
 
-    helpers = [_pool().submit(work, lambda: None) for _ in range(min(threads, count) - 1)]
+    limit = one_blas_thread if one_blas_thread.own.users else nullcontext()
+
+    def assist() -> None:
+        with limit:  # as the caller has it
+            work(lambda: None)
+
+    helpers = [_pool().submit(assist) for _ in range(min(threads, count) - 1)]
     work(tick)
     for helper in helpers:
         if not helper.cancel():
             helper.result()
 
 
-class _OneBlasThread:
-    """Our threads already fill the cores, and BLAS's own would change the order of sums.
+class _Limit:
+    """Holds some BLAS libraries to one thread, for as long as anyone needs that."""
 
-    Its thread count is one setting for the whole process, so this counts who needs it low.
-    """
+    def __init__(self, per_thread: bool) -> None:
+        self.per_thread, self.lock = per_thread, threading.Lock()
+        self.users, self.before = 0, list[int]()
 
-    def __init__(self) -> None:
-        self.lock, self.users, self.before = threading.Lock(), 0, list[int]()
-
-    def __enter__(self) -> None:
+    def hold(self) -> None:
         with self.lock:
             if not self.users:
-                self.before = [library.get_num_threads() for library in _blas_libraries()]
-                _set_blas_threads([1] * len(self.before))
+                libraries = _blas_libraries(self.per_thread)
+                self.before = [library.get_num_threads() for library in libraries]
+                self._set([1] * len(libraries))
             self.users += 1
 
-    def __exit__(self, *_: object) -> None:
+    def release(self) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                _set_blas_threads(self.before)
+                self._set(self.before)
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(_blas_libraries(self.per_thread), counts, strict=True):
+            # threadpoolctl heeds only the thread that last set OpenBLAS, until it is let go.
+            let_go = getattr(library, "clear_controlling_thread", lambda force: None)
+            let_go(force=True)
+            library.set_num_threads(count)
+            let_go(force=True)
 
 
-def _set_blas_threads(counts: list[int]) -> None:
-    for library, count in zip(_blas_libraries(), counts, strict=True):
-        library.set_num_threads(count)
-        if hasattr(library, "clear_controlling_thread"):  # or no other thread could set it again
-            library.clear_controlling_thread()
+class _OwnLimit(_Limit, threading.local):
+    """Each thread has its own."""
+
+
+class _OneBlasThread:
+    """Our threads already fill the cores, and BLAS's own would change the order of sums."""
+
+    def __init__(self) -> None:
+        self.shared, self.own = _Limit(per_thread=False), _OwnLimit(per_thread=True)
+
+    def __enter__(self) -> None:
+        self.shared.hold()
+        self.own.hold()
+
+    def __exit__(self, *_: object) -> None:
+        self.own.release()
+        self.shared.release()
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas_libraries(per_thread: bool) -> list[Any]:
+    """MKL, and OpenBLAS on OpenMP, have a limit for each thread; the rest, one for the process."""
+
+    def is_per_thread(library: Any) -> bool:
+        kind = library.internal_api
+        return kind == "mkl" or (kind == "openblas" and library.threading_layer == "openmp")
+
+    return [library for library in _loaded_blas() if is_per_thread(library) == per_thread]
+
+
+@cache
+def _loaded_blas() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
@@ -82,7 +119,7 @@ one_blas_thread = _OneBlasThread()
 
 def _start_afresh() -> None:
     """A forked child has its parent's pool and locks, but none of its threads."""
-    one_blas_thread.lock, one_blas_thread.users = threading.Lock(), 0
+    one_blas_thread.shared.lock, one_blas_thread.shared.users = threading.Lock(), 0
     _pool.cache_clear()
 
 

@@ -24,6 +24,11 @@ FORMULAS = [
     "prop(v0 > 0) | resample(30000)",
     "coef(v1) ~ lm(v0 ~ v1 + v2) | resample(1000)",
 ]
+LOCAL = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
 
 
 def answer(formula, **options):
@@ -91,13 +96,8 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
             return arrive, (type(self),)
 
     formula, env = "f(v0) ~ g | shuffle(20000)", {"f": Tracked()}
-    options = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as cluster,
         distributed.Client(cluster) as client,
     ):
         assert answer(formula, env=env, workers=client.get_executor()) == answer(
@@ -108,6 +108,20 @@ def test_a_dask_cluster_that_loses_a_worker(tmp_path):
     received = arrivals.read_text().split()
     # Once for each worker, and once more to make up for the loss; not for each of the 16 tasks.
     assert 2 <= len(received) <= len(set(received)) + 2
+
+
+def test_dask_sends_the_data_only_to_the_workers_named():
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(n_workers=3, processes=False, protocol="tcp", **LOCAL) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        workers = list(cluster.workers.values())
+        for chosen in workers:
+            before = [worker.state.executed_count for worker in workers]
+            pf.run(FORMULAS[0], DATA, workers=client.get_executor(workers=[chosen.address]))
+            used = [w for w, n in zip(workers, before, strict=True) if w.state.executed_count > n]
+            assert used == [chosen]
 
 
 def test_seeds():
