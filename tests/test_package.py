@@ -12,7 +12,17 @@ import permformula
 from permformula.language.parser import grammar
 
 ROOT = Path(permformula.__file__).parent
-LAYERS = ["engine", "schemes", "statistics", "inference", "language", "data", "plan", "results"]
+LAYERS = [
+    "engine",
+    "schemes",
+    "confidence",
+    "statistics",
+    "inference",
+    "language",
+    "data",
+    "plan",
+    "results",
+]
 
 
 def imports(layer):
@@ -26,7 +36,7 @@ def imports(layer):
                 )
 
 
-@pytest.mark.parametrize("layer", LAYERS[:4])
+@pytest.mark.parametrize("layer", LAYERS[:5])
 def test_the_array_layers_see_arrays_only(layer):
     assert not {"lark", "formulaic", "pandas", "narwhals", "matplotlib"} & set(imports(layer))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -37,6 +38,8 @@ class Source(Vertex):
 class Node(Vertex):
     """`function(*inputs)`. An input is a node, a source, or a constant."""
 
+    without_one: Callable[[], Node] | None = None  # a quicker twin, for the plain jackknife
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -63,6 +66,24 @@ def parts(root: Node) -> list[Vertex]:
                 seen.add(child)
                 found.append(child)
     return found
+
+
+def rebuilt(root: Node, twin: Callable[[Node], Callable[[], Node] | None]) -> Node:
+    """The same graph, with each node that has a twin giving way to it."""
+    known: dict[Node, Node] = {}
+
+    def visit(part: Any) -> Any:
+        if not isinstance(part, Node):
+            return part
+        if part not in known:
+            if make := twin(part):
+                known[part] = make()
+            else:
+                known[part] = copy(part)
+                known[part].inputs = tuple(map(visit, part.inputs))
+        return known[part]
+
+    return visit(root)
 
 
 class Block:

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.confidence.influence import Influence, acceleration, left_out
+from permformula.confidence.method import Limits
+from permformula.confidence.resampling import BUNDLES, Resampling, deviation
 from permformula.engine.graph import Node, as_observed
 from permformula.engine.runner import Engine
 from permformula.inference.options import IntervalOptions
@@ -15,7 +20,7 @@ from permformula.schemes.nested import nested_error
 from permformula.statistics.combine import side_by_side
 
 MOST_LEFT_OUT = 5000
-BUNDLES = 500  # their skew moves a limit by about 0.003 standard errors
+AT_ONCE = 500_000  # values: the work on them takes several copies
 
 
 @record
@@ -27,6 +32,7 @@ class Estimated:
     resamples: Array
     undefined: Array
     values: Array | None = None
+    limits: Limits | None = None  # of a default interval, at any level
 
 
 def _normal_quantile(share: Array | float) -> Array:
@@ -48,42 +54,84 @@ def bootstrap(
     trial: Trial, options: IntervalOptions, engine: Engine, cases: Trial | None = None
 ) -> Estimated:
     """`cases` is the same quantity on resampled rows, for BCa where the trial redraws residuals."""
-    observed, tail = trial.observed, (1 - options.level) / 2
-    shares, rows = np.array([[tail], [1 - tail]]), len(observed)
+    if options.method == "auto":
+        return _default(trial, options.level, engine)
     error = _standard_error(trial) if options.method == "studentized" else None
     both = engine.collect(side_by_side([trial.node, *filter(None, [error])]), trial.resamples)
-    values = both[:, :rows]
+    rows, tail = len(trial.observed), (1 - options.level) / 2
     with np.errstate(all="ignore"):
-        gaps = np.ascontiguousarray(values.T) - observed[:, None]
-        gaps[np.abs(gaps) <= trial.tolerance[:, None]] = 0
-        if error:
-            pivots = np.where(gaps == 0, 0, gaps / both[:, rows:].T)
-            gaps[np.isnan(pivots)] = np.nan
-        known = gaps == gaps
-        defined = np.count_nonzero(known, axis=1)
-        bias = np.where(known, gaps, 0).sum(axis=1) / defined
-        spread = np.sqrt(
-            (np.where(known, gaps - bias[:, None], 0) ** 2).sum(axis=1) / (defined - 1)
-        )
-        spread[np.isinf(gaps).any(axis=1)] = np.inf
-        if options.method == "se":
-            limits = observed + _normal_quantile(shares) * spread
-        elif error:
-            # With no formula, all the resamples tell the error better than a few inner ones.
-            own = as_observed(error)[0] if trial.quantity.error else spread
-            limits = observed - np.where(
-                own == 0, 0, own * _quantiles(np.sort(pivots), defined, shares[::-1])
+        skew = _acceleration(cases or trial, engine) if options.method == "bca" else np.zeros(rows)
+        # With no formula, all the resamples tell the error better than a few inner ones.
+        own = as_observed(error)[0] if error and trial.quantity.error else np.full(rows, np.nan)
+        size = max(1, AT_ONCE // trial.resamples)
+        found = [
+            _named(
+                options.method,
+                np.array([[tail], [1 - tail]]),
+                _Rows(
+                    *(
+                        v[..., at : at + size]
+                        for v in (
+                            trial.observed,
+                            trial.tolerance,
+                            skew,
+                            own,
+                            both[:, :rows],
+                            both[:, rows:],
+                        )
+                    )
+                ),
             )
-        elif options.method == "basic":
-            limits = observed - _quantiles(np.sort(gaps), defined, shares[::-1])
-        else:
-            if options.method == "bca":
-                shares = _corrected(shares, gaps, defined, _acceleration(cases or trial, engine))
-            limits = _quantiles(
-                np.sort(np.where(gaps == 0, observed[:, None], values.T)), defined, shares
-            )
+            for at in range(0, rows, size)
+        ]
+    low, high, spread, bias, defined = map(np.concatenate, zip(*found, strict=True))
+    return Estimated(low, high, spread, bias, defined, trial.resamples - defined, both[:, :rows])
+
+
+class _Rows(NamedTuple):
+    """Some rows of a result, on the last axis."""
+
+    observed: Array
+    tolerance: Array
+    acceleration: Array
+    error: Array  # NaN where there is no formula for it
+    values: Array
+    errors: Array
+
+
+def _moments(gaps: Array) -> tuple[Array, Array, Array]:
+    """The standard error, the bias, and the count of the defined, from rows by resamples."""
+    if np.isfinite(total := gaps.sum(axis=1)).all():
+        defined = np.full(len(gaps), gaps.shape[1])
+    else:
+        defined, total = np.count_nonzero(gaps == gaps, axis=1), np.nansum(gaps, axis=1)
+    spread = np.where(np.isinf(gaps).any(axis=1), np.inf, deviation(gaps.T))
+    return spread, total / defined, defined
+
+
+def _named(method: str, shares: Array, rows: _Rows) -> tuple[Array, ...]:
+    observed = rows.observed
+    gaps = np.ascontiguousarray(rows.values.T) - observed[:, None]
+    gaps[np.abs(gaps) <= rows.tolerance[:, None]] = 0
+    if method == "studentized":
+        pivots = np.where(gaps == 0, 0, gaps / rows.errors.T)
+        gaps[np.isnan(pivots)] = np.nan
+    spread, bias, defined = _moments(gaps)
+    if method == "se":
+        limits = observed + _normal_quantile(shares) * spread
+    elif method == "studentized":
+        own = np.where(np.isnan(rows.error), spread, rows.error)
+        reach = own * _quantiles(np.sort(pivots), defined, shares[::-1])
+        limits = observed - np.where(own == 0, 0, reach)
+    elif method == "basic":
+        limits = observed - _quantiles(np.sort(gaps), defined, shares[::-1])
+    else:
+        if method == "bca":
+            shares = _corrected(shares, gaps, defined, rows.acceleration)
+        tied = np.where(gaps == 0, observed[:, None], rows.values.T)
+        limits = _quantiles(np.sort(tied), defined, shares)
     limits[:, np.isnan(observed)] = np.nan
-    return Estimated(limits[0], limits[1], spread, bias, defined, trial.resamples - defined, values)
+    return limits[0], limits[1], spread, bias, defined
 
 
 def _standard_error(trial: Trial) -> Node:
@@ -101,43 +149,64 @@ def _corrected(shares: Array, gaps: Array, defined: Array, acceleration: Array) 
     return ndtr(bias + z / np.maximum(1 - acceleration * z, 1e-12))
 
 
-def _left_out(
-    trial: Trial, source: LeaveOneOut, engine: Engine
-) -> tuple[Array, Array, Array, Array, Array]:
-    """Values, weights, gaps from the cell's mean, and the sizes and means of the cells."""
-    values, cells = engine.collect(trial.node, source.count, source), source.cells
-    gaps = values - trial.observed
-    weights = np.isfinite(gaps) * source.cases[:, None].astype(float)
-    gaps = np.where((weights > 0) & (np.abs(gaps) > trial.tolerance), gaps, 0)
-    sizes, sums = (
-        np.array([np.bincount(cells, c) for c in m.T]).T[cells] for m in (weights, weights * gaps)
-    )
-    sizes = np.maximum(sizes, 1)
-    return values, weights, gaps - sums / sizes, sizes, sums / sizes
-
-
 def _acceleration(trial: Trial, engine: Engine) -> Array:
     # Leaving out each row is quadratic for some statistics; bundles give nearly the same skew.
-    source = LeaveOneOut(
-        trial.sampler, BUNDLES if len(trial.sampler.units) > MOST_LEFT_OUT else np.inf
-    )
-    _, weights, gaps, sizes, _ = _left_out(trial, source, engine)
-    influence = -gaps * (sizes - 1) / sizes
-    influence /= np.abs(influence).max(axis=0)
-    skew = (weights * influence**3).sum(axis=0) / (6 * (weights * influence**2).sum(axis=0) ** 1.5)
-    return np.nan_to_num(skew)  # a flat jackknife shows no skew
+    units, quantity = trial.sampler.units, trial.quantity
+    most = BUNDLES if len(units) > MOST_LEFT_OUT else np.inf
+    found = _influence(trial, LeaveOneOut(trial.sampler, most, quantity.separate), engine)
+    scores = (found.means - found.moves) * (1 - 1 / found.sizes)
+    return acceleration(scores, found.weights).T.ravel()
+
+
+def _influence(trial: Trial, source: LeaveOneOut, engine: Engine) -> Influence:
+    return Influence(source, left_out(trial.quantity.node, source, engine), *trial.observation)
 
 
 def jackknife(trial: Trial, options: IntervalOptions, engine: Engine) -> Estimated:
     """Groups are independent samples, so each adds its own variance."""
     with np.errstate(all="ignore"):
-        values, weights, gaps, sizes, means = _left_out(trial, LeaveOneOut(trial.sampler), engine)
-        defined, spoiled = weights.sum(axis=0).astype(np.int64), 0 * trial.observed
-        weights = weights * (sizes - 1) / sizes
-        spread = np.sqrt((weights * gaps**2).sum(axis=0)) + spoiled
-        reach = _normal_quantile((1 + options.level) / 2) * spread
-        bias = (weights * means).sum(axis=0) + spoiled
+        found = _influence(trial, LeaveOneOut(trial.sampler), engine)
+        defined, spoiled = found.weights.sum(axis=0).T.ravel(), 0 * trial.observed
+        weights = found.weights * (1 - 1 / found.sizes)
+        squares = (weights * (found.moves - found.means) ** 2).sum(axis=0)
+        spread = np.sqrt(squares).T.ravel() + spoiled
+        bias = (weights * found.means).sum(axis=0).T.ravel() + spoiled
+        if options.method == "auto":
+            run = _resampling(trial, 0, engine)
+            if not (trial.quantity.separate and trial.sampler.units.groups > 1):
+                run.influences[trial.quantity.node] = found
+            low, high, limits = _default_limits(trial, run, options.level)
+        else:
+            reach = _normal_quantile((1 + options.level) / 2) * spread
+            low, high, limits = trial.observed - reach, trial.observed + reach, None
     undefined = trial.sampler.units.cases.sum() - defined
-    return Estimated(
-        trial.observed - reach, trial.observed + reach, spread, bias, defined, undefined, values
+    return Estimated(low, high, spread, bias, defined, undefined, _by_rows(found.values), limits)
+
+
+def _by_rows(values: Array) -> Array:
+    return values.T.reshape(-1, len(values)).T
+
+
+def _resampling(trial: Trial, count: int, engine: Engine) -> Resampling:
+    return Resampling(trial.sampler, count, engine, {trial.quantity.node: trial.observation})
+
+
+def _default_limits(trial: Trial, run: Resampling, level: float) -> tuple[Array, Array, Limits]:
+    estimate = trial.quantity.estimate()
+    run.collect([trial.quantity.node] * bool(run.count) + estimate.needs(run))
+    limits = estimate.limits(run)
+    z = np.reshape(_normal_quantile((1 + level) / 2), (1, 1, 1))
+    low, high = (
+        np.where(np.isnan(trial.observed), np.nan, trial.per_row(end[0])) for end in limits.at(z)
     )
+    return low, high, limits
+
+
+def _default(trial: Trial, level: float, engine: Engine) -> Estimated:
+    """By the method that the statistic declares."""
+    run, node = _resampling(trial, trial.resamples, engine), trial.quantity.node
+    with np.errstate(all="ignore"):
+        low, high, limits = _default_limits(trial, run, level)
+        spread, bias, defined = _moments(_by_rows(run.gaps(node)).T)
+    values = _by_rows(run.values(node))
+    return Estimated(low, high, spread, bias, defined, trial.resamples - defined, values, limits)

@@ -3,7 +3,7 @@
 from permformula.records import record
 
 ADJUSTMENTS = ("maxT", "minP", "holm", "bonferroni", "fdr")
-INTERVALS = ("percentile", "basic", "se", "bca", "studentized")
+INTERVALS = ("auto", "percentile", "basic", "se", "bca", "studentized")
 
 
 @record

@@ -24,22 +24,22 @@ class Trial:
     null: Node | None = None  # the statistic under the null, if that is not the quantity's node
 
     @cached_property
-    def _observation(self) -> tuple[Array, Array]:
+    def observation(self) -> tuple[Array, Array]:
         value, tolerance = observe(self.quantity.node)
         return value if self.quantity.value is None else self.quantity.value, tolerance
 
     def per_row(self, values: Array | float) -> Array:
-        rows = np.empty(self._observation[0].shape)
+        rows = np.empty(self.observation[0].shape)
         rows[:] = values
         return rows.T.ravel()
 
     @cached_property
     def observed(self) -> Array:
-        return self._observation[0].T.ravel()
+        return self.observation[0].T.ravel()
 
     @cached_property
     def tolerance(self) -> Array:
-        return self.per_row(self._observation[1])
+        return self.per_row(self.observation[1])
 
     @cached_property
     def node(self) -> Node:

@@ -25,6 +25,10 @@ class Draw:
         """How often each unit is in this group: resamples by units."""
         raise NotImplementedError
 
+    def taken(self) -> Array:
+        """The same, in any group."""
+        return sum(map(self.weights, range(1, self.groups)), self.weights(0))
+
     def sums(self, features: Array) -> Array:
         """From features by units, to resamples by groups by features."""
         return self._few_sums(features) if len(features) <= FEW else self._many_sums(features)
@@ -73,6 +77,11 @@ class Observed(Draw):
         inside = (self.labels == group)[None].view(np.uint8)
         return inside if self.counts is None else inside * self.counts
 
+    def taken(self) -> Array:
+        return (
+            np.ones((1, len(self.labels)), np.uint8) if self.counts is None else self.counts[None]
+        )
+
     def _few_sums(self, features: Array) -> Array:
         counted = features if self.counts is None else features * self.counts
         return np.array([np.bincount(self.labels, f, self.groups) for f in counted]).T[None]
@@ -118,6 +127,11 @@ class LeftOut(Draw):
     def weights(self, group: int) -> Array:
         weights = np.repeat(self.whole.weights(group), self.size, axis=0)
         weights[self.at, self.units] -= self.whole.labels[self.units] == group
+        return weights
+
+    def taken(self) -> Array:
+        weights = np.repeat(self.whole.taken(), self.size, axis=0)
+        weights[self.at, self.units] -= 1
         return weights
 
     def _gone(self, features: Array) -> Array:
@@ -250,10 +264,16 @@ class Indices(Draw):
         self.indices = np.ascontiguousarray(self.indices, np.uint32)
         self.groups = self.slots.groups
 
-    def weights(self, group: int) -> Array:
+    def _counted(self, positions: Array) -> Array:
         counts = np.zeros((len(self.indices), self.slots.units), np.int32)
-        reading.add_counts(self.indices, self.slots.positions[group], counts)
+        reading.add_counts(self.indices, positions, counts)
         return counts
+
+    def weights(self, group: int) -> Array:
+        return self._counted(self.slots.positions[group])
+
+    def taken(self) -> Array:
+        return self._counted(np.arange(self.indices.shape[1], dtype=np.uint32))
 
     def _few_sums(self, features: Array) -> Array:
         sums = np.zeros((self.groups, len(features), len(self.indices))).transpose(2, 0, 1)

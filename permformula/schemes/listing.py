@@ -12,11 +12,12 @@ from permformula.engine.graph import Source
 from permformula.engine.jit import kernel
 from permformula.records import cached_property
 from permformula.schemes.draws import Draw, LeftOut, Permutation, Signs, Whole
-from permformula.schemes.samplers import Flip, RowsOf, Sampler
+from permformula.schemes.samplers import Flip, RowsOf, Sampler, Units
 
 Count = int | Decimal  # a Decimal stands for a whole number too long to write out
 LONG = Context(prec=6, Emax=MAX_EMAX)
 _MOST_DIGITS = 4000
+FEWEST_BUNDLES, FEWEST_RUNS = 20, 8  # that a cell is cut into, if it is long enough
 
 
 def log_arrangements(sampler: Sampler) -> float:
@@ -127,21 +128,66 @@ def _unranked(strata: list[list[int]], rank: int) -> Array:
 
 
 class LeaveOneOut(Source):
-    """Each unit in turn; or, to make about `most` resamples, random bundles from one cell each."""
+    """Each unit in turn; or, to make about `most` resamples, random bundles from one cell each.
 
-    def __init__(self, sampler: Sampler, most: float = math.inf) -> None:
+    `together`, each resample leaves a unit out of every group: enough where each group has a value
+    of its own. Where `run` neighbours may be dependent, bundles are longer runs of neighbours.
+    `cells`, `cases` and `in_group` are resamples by groups (or by 1, unless `together`) by 1.
+    """
+
+    def __init__(
+        self, sampler: Sampler, most: float = math.inf, together: bool = False, run: int = 1
+    ) -> None:
         units = sampler.units
         self.whole = Whole(units.labels, units.groups, units.counts)
+        self.together = together and units.groups > 1
         cells = units.stratum * units.groups + units.labels
-        self.order = self.bundles = np.arange(len(units))
-        if len(units) > most and units.counts is None:
-            self.order = np.lexsort((np.random.default_rng(0).random(len(units)), cells))
-            place = np.arange(len(units)) - np.searchsorted(cells[self.order], cells[self.order])
-            self.bundles = np.cumsum(place % math.ceil(len(units) / most) == 0) - 1
-        self.count = int(self.bundles[-1]) + 1
-        firsts = self.order[np.searchsorted(self.bundles, np.arange(self.count))]
-        self.cells, self.cases = cells[firsts], units.cases[firsts]
+        order, bundles = _bundled(units, cells, most * (units.groups if self.together else 1), run)
+        firsts = order[np.flatnonzero(np.diff(bundles, prepend=-1))]
+        groups, cases = units.labels[firsts].astype(np.int64), units.cases[firsts]
+        turns, lanes = np.arange(len(firsts)), np.zeros(len(firsts), np.int64)
+        if self.together:
+            by_group, lanes = np.argsort(groups, kind="stable"), groups
+            turns[by_group] = _places(groups[by_group])
+        self.count, self.is_bundled = int(turns.max()) + 1, len(firsts) < len(units)
+        self.is_one_by_one = not (self.is_bundled or self.together)
+        by_turn = np.argsort(turns[bundles], kind="stable")
+        self.order, self.turns = order[by_turn], turns[bundles][by_turn]
+
+        def laid_out(values: Array, absent: int) -> Array:
+            table = np.full((self.count, lanes.max() + 1, 1), absent, values.dtype)
+            table[turns, lanes, 0] = values
+            return table
+
+        self.cells = laid_out((units.stratum if self.together else cells)[firsts], 0)
+        self.cases = laid_out(cases, 0)
+        self.in_group = laid_out(np.bincount(groups, cases)[groups], 1)
+        self.width = len(units) / self.count
 
     def draw(self, key: int, start: int, size: int) -> Draw:
-        own = slice(*np.searchsorted(self.bundles, [start, start + size]))
-        return LeftOut(self.whole, self.order[own], self.bundles[own] - start)
+        own = slice(*np.searchsorted(self.turns, [start, start + size]))
+        return LeftOut(self.whole, self.order[own], self.turns[own] - start)
+
+    def by_unit(self, values: Array) -> Array:
+        """From resamples by items by columns, to the values that belong to each unit."""
+        turns = np.empty(len(self.order), np.int64)
+        turns[self.order] = self.turns
+        return values[turns, self.whole.labels, None] if self.together else values[turns]
+
+
+def _places(ordered: Array) -> Array:
+    """Of each value among its equals."""
+    return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
+
+
+def _bundled(units: Units, cells: Array, most: float, run: int) -> tuple[Array, Array]:
+    """An order of the units, and the bundle of each in that order."""
+    if run == 1 and (len(units) <= most or units.counts is not None):
+        return np.arange(len(units)), np.arange(len(units))
+    inside = np.arange(len(units)) if run > 1 else np.random.default_rng(0).random(len(units))
+    order = np.lexsort((inside, cells))
+    sizes = np.bincount(cells)[cells[order]]
+    lengths = np.minimum(math.ceil(len(units) / most), sizes // FEWEST_BUNDLES)
+    if run > 1:
+        lengths = np.maximum(lengths, np.minimum(3 * run, sizes // FEWEST_RUNS))
+    return order, np.cumsum(_places(cells[order]) % np.maximum(lengths, run) == 0) - 1

@@ -75,6 +75,19 @@ def fill_shuffled(steps: Array, values: Array, out: Array) -> None:
 
 
 @kernel
+def fill_skipping(throws: Array, ends: Array, out: Array) -> None:
+    """Each stratum's draws pass over the unit that it sets aside. Those units come last."""
+    for b in range(out.shape[0]):
+        first = U(0)
+        for s in range(len(ends)):
+            aside, end = throws[b, out.shape[1] + s], U(ends[s])
+            aside += np.uint32(end - first == U(1))  # a lone unit stays
+            for i in range(first, end):
+                out[b, i] = throws[b, i] + np.uint32(throws[b, i] >= aside)
+            first = end
+
+
+@kernel
 def fill_labels(indices: Array, labels: Array, out: Array) -> None:
     for b in range(indices.shape[0]):
         for i in range(indices.shape[1]):

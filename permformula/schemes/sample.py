@@ -70,6 +70,12 @@ class Sample:
             lambda draw: (draw.sizes(usual) * length)[:, :, None], self.sampler, roundings=0
         )
 
+    @property
+    def has_even_units(self) -> bool:
+        """Whether every resample has as many rows in each group as the data has."""
+        even = self.unit_of_row is None or not np.ptp(np.bincount(self.unit_of_row))
+        return even and not self.riding
+
     @cached_property
     def cases(self) -> float:
         """The most that one sum adds up."""
@@ -82,9 +88,11 @@ class Sample:
     def weights(self, group: int, rows: Array) -> Node:
         """How often each of these rows is in the group: resamples by rows."""
         drawn, count = group * (not self.riding), len(self.labels)
-        if drawn not in self._weights:
-            self._weights[drawn] = Node(
-                lambda draw: draw.weights(drawn),
+        # Rows that keep their groups need just one count each, however many groups there are.
+        shared = not self.mixes and self.sampler.units.groups > 2
+        if (key := -1 if shared else drawn) not in self._weights:
+            self._weights[key] = Node(
+                lambda draw: draw.taken() if shared else draw.weights(drawn),
                 self.sampler,
                 roundings=0,
                 width=max(self.sampler.width, count / 8),
@@ -93,11 +101,9 @@ class Sample:
         units = rows if self.unit_of_row is None else self.unit_of_row[rows]
         if (np.diff(units) == 1).all():
             run = slice(units[0], units[-1] + 1)
-            return Node(
-                lambda w: np.ascontiguousarray(w[:, run]), self._weights[drawn], roundings=0
-            )
+            return Node(lambda w: np.ascontiguousarray(w[:, run]), self._weights[key], roundings=0)
         return Node(
-            lambda w: w.take(units, axis=1), self._weights[drawn], roundings=0, cost=len(rows)
+            lambda w: w.take(units, axis=1), self._weights[key], roundings=0, cost=len(rows)
         )
 
     def members(self, draw: Draw, group: int) -> Sequence[Array] | Array:

@@ -10,7 +10,7 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.engine.graph import Source
 from permformula.records import cached_property, record
-from permformula.schemes import randomness
+from permformula.schemes import randomness, reading
 from permformula.schemes.draws import (
     Averaged,
     Counts,
@@ -93,6 +93,9 @@ class Units:
 
 class Sampler(Source):
     permutes = False  # every unit is used exactly once
+    draws_alone = True  # a bootstrap draws each unit on its own, as the sample was drawn
+    is_unbiased = False  # a mean varies as much as it would in new samples, not (n - 1) / n of that
+    run = 1  # neighbours that stay together
     batch_for_sums = 1
 
     def __init__(self, units: Units, stream: int = 0) -> None:
@@ -200,6 +203,29 @@ class ReplaceInTiles(Replace):
         return Tiled(indices, self.slots, partial(self._inside_runs.draw, key, start, size))
 
 
+class Bootknife(Sampler):
+    """Each stratum of m units sets one aside, and draws m from the rest (Hesterberg, 2004).
+
+    A mean then has the survey variance, as under Rao and Wu's (1988) bootstrap, which this is where
+    m is 2. But no row needs a weight, so a resample is still a table.
+    """
+
+    is_unbiased = True
+
+    def __init__(self, units: Units, stream: int = 0) -> None:
+        super().__init__(units, stream)
+        low, span = units.pools
+        firsts = np.flatnonzero(low == np.arange(len(units)))
+        others = np.maximum(span - 1, 1)
+        self.dice = Dice(np.append(low, low[firsts]), np.append(others, span[firsts]))
+        self.ends = low[firsts] + span[firsts]
+
+    def random(self, key: int, start: int, size: int) -> Indices:
+        indices = np.empty((size, len(self.units)), np.uint32)
+        reading.fill_skipping(self.dice.thrown(key, start, size), self.ends, indices)
+        return Indices(indices, self.units.slots)
+
+
 class Subsample(Permute):
     """Some of the units, without replacement."""
 
@@ -220,8 +246,11 @@ class Subsample(Permute):
 class Blocks(Sampler):
     """Runs of neighbours, from each stratum joined into a circle."""
 
+    draws_alone = False
+
     def __init__(self, units: Units, stream: int, length: int) -> None:
         super().__init__(units, stream)
+        self.run = length
         low, span = units.pools
         step = np.arange(len(units)) - low
         firsts = step % length == 0

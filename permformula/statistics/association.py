@@ -5,11 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import EPS, Array
+from permformula.confidence.bootstrap import BootstrapT, Widened
+from permformula.confidence.derived import Transformed
+from permformula.confidence.method import Estimate, Method
 from permformula.engine.graph import Node, as_observed
 from permformula.rounding import midranks, tie_codes
 from permformula.schemes.products import products
 from permformula.schemes.sample import moved
-from permformula.statistics import combine
+from permformula.statistics import combine, sampling
 from permformula.statistics.centring import centred
 from permformula.statistics.classical import t_tails, z_tails
 from permformula.statistics.moments import settled, sum_noise
@@ -71,13 +74,18 @@ def _cases(inputs: Inputs) -> float:
     return float(as_observed(Node(np.sum, inputs.sample.sizes)))
 
 
+def _fisher(correlation: Node) -> Method:
+    """On Fisher's scale, which has no ends to pass."""
+    return Transformed(Estimate(Node(np.arctanh, correlation), Widened()), np.tanh)
+
+
 def _pearson(inputs: Inputs) -> Quantity:
     def ratio(sxx: Array, sxy: Array, syy: Array) -> Array:
         return (sxy / np.sqrt(np.where(sxx * syy > 0, sxx * syy, np.nan))).clip(-1, 1)
 
     linear = bool(inputs.sample.moves) and inputs.sample.sampler.permutes
     node = Node(ratio, *_cross_products(inputs)[:3], roundings=2)
-    return Quantity(node, neutral=0.0, is_linear=linear, spread=1.0)
+    return Quantity(node, neutral=0.0, is_linear=linear, spread=1.0, interval=lambda: _fisher(node))
 
 
 @statistic("slope", "slope of {y} on {x}", "pairs")
@@ -95,6 +103,7 @@ def slope(inputs: Inputs) -> Quantity:
         spread=inputs.y.std(axis=1),
         error=lambda: Node(error, sxx, sxy, syy, inputs.sample.sizes),
         classical=_correlation_test("t test of the slope", inputs),
+        interval=lambda: BootstrapT(freedom=np.maximum(sampling.freedom(inputs) - 1, 1)),
     )
 
 
@@ -124,7 +133,9 @@ def correlation(inputs: Inputs, method: str) -> Quantity:
         return "z test of Kendall's tau", z_tails(np.array([z]))
 
     classical = classical if method == "spearman" else kendall_test
-    return Quantity(node, neutral=0.0, spread=1.0, classical=classical)
+    return Quantity(
+        node, neutral=0.0, spread=1.0, classical=classical, interval=lambda: _fisher(node)
+    )
 
 
 def _reranked(inputs: Inputs, x: Array, y: Array, method: str) -> Node:

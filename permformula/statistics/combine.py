@@ -12,6 +12,7 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.engine.graph import Node, as_observed
+from permformula.statistics import carried
 from permformula.statistics.moments import settled
 from permformula.statistics.quantity import Quantity, UnfitError
 
@@ -62,12 +63,19 @@ def gaps(values: Quantity, neighbours: bool = False) -> Quantity:
         is_location=values.is_location,
         spread=values.spread if len(items) == 1 else None,
         error=error if values.error else None,
+        interval=lambda: carried.gaps(values, earlier, later),
     )
 
 
 def ratio(values: Quantity) -> Quantity:
     node = Node(lambda v: v[:, 1:] / v[:, :1], values.node)
-    return Quantity(node, items=values.items[1:], neutral=1.0, is_ratio=True)
+    return Quantity(
+        node,
+        items=values.items[1:],
+        neutral=1.0,
+        is_ratio=True,
+        interval=lambda: carried.ratio(values),
+    )
 
 
 def _sum_of_gaps(values: Array, axis: int, keepdims: bool) -> Array:
@@ -111,6 +119,9 @@ def reduced(name: str, values: Quantity) -> Quantity:
         is_size=values.is_size or name in _SPREADS,
         is_linear=values.is_linear and additive,
         value=None if values.value is None else REDUCERS[name](values.value, axis=0, keepdims=True),
+        interval=None
+        if name in _SPREADS
+        else lambda: carried.reduced(name, REDUCERS[name], values),
     )
 
 
@@ -125,6 +136,7 @@ def picked(values: Quantity, at: int) -> Quantity:
         is_size=values.is_size,
         is_linear=values.is_linear,
         value=None if values.value is None else values.value[one],
+        interval=lambda: carried.picked(values.estimate(), one),
     )
 
 
@@ -165,6 +177,7 @@ def joined(parts: Sequence[Quantity], items: Sequence[str]) -> Quantity:
         classical=classical if all(part.classical for part in parts) else None,
         effect=joined(effects, items) if len(effects) == len(parts) else None,
         stands_alone=any(part.stands_alone for part in parts),
+        interval=lambda: carried.joined(parts),
         **flags,
     )
 
@@ -203,7 +216,13 @@ def applied(name: str, function: Callable[..., Array], *operands: Operand) -> Qu
     inputs = [o.node if isinstance(o, Quantity) else o for o in operands]
     if name == "-" and len(operands) == 2:
         function = lambda a, b: settled(a - b, np.minimum(np.abs(a), 1e300) / 8)  # noqa: E731
-    result = Quantity(Node(function, *inputs), widest.per, widest.items)
+    result = Quantity(
+        Node(function, *inputs),
+        widest.per,
+        widest.items,
+        interval=lambda: carried.applied(name, function, operands),
+        separate=all(quantity.separate for quantity in quantities),
+    )
     if any(quantity.value is not None for quantity in quantities):
         with np.errstate(all="ignore"):
             result = replace(result, value=function(*map(_observed, operands)))

@@ -6,13 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import EPS, Array
-from permformula.engine.graph import Node
+from permformula.confidence.exact import OrderStatistics
+from permformula.confidence.method import Method, Refused
+from permformula.engine.graph import Node, as_observed
 from permformula.engine.jit import helper, summing_kernel
+from permformula.schemes.draws import LeftOut
+from permformula.statistics import carried, sampling, weighted
 from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
 
 Window = Callable[[Array], tuple[Array, Array]]  # from a group's size to a start and a length
 U = np.uint64
+_OF_AN_EXTREME = Refused(
+    "No resample goes past the data, so the resamples give no interval for a minimum or a maximum.",
+    "Ask for a quantile, as in quantile(y, 0.95). "
+    'For the middle of the resamples, add confint(method="percentile").',
+)
 
 
 @helper
@@ -55,13 +64,14 @@ def _windowed(inputs: Inputs, window: Window) -> Quantity:
     # Off the grid, centring would round away small values, and there are no sums to protect.
     values = np.where(data.on_grid[:, None], data.values, inputs.y * data.scale[:, None])
     centre = data.centre * data.on_grid
-    weights, ordered = [], []
+    weights, ordered, orders = [], [], []
     for group in range(sample.groups):
         rows = sample.rows_for(group)
         for column in values:
             order = rows[np.argsort(column[rows], kind="stable")]
             weights.append(sample.weights(group, order))
             ordered.append(column[order])
+            orders.append(order)
 
     def read(sizes: Array, *weights: Array) -> Array:
         out = np.empty((sample.groups, len(values), len(weights[0])))
@@ -76,6 +86,8 @@ def _windowed(inputs: Inputs, window: Window) -> Quantity:
     node = Node(
         read, sample.sizes, *weights, noise=noise, roundings=4, cost=sum(map(len, ordered)) / 4
     )
+    if sample.unit_of_row is None:
+        node.without_one = lambda: _without_one(inputs, window, orders, ordered)
     return Quantity(
         Node(lambda v: (v + centre) / data.scale, node),
         "group",
@@ -85,16 +97,76 @@ def _windowed(inputs: Inputs, window: Window) -> Quantity:
     )
 
 
+def _without_one(inputs: Inputs, window: Window, orders: list[Array], ordered: list[Array]) -> Node:
+    """Without one case the window moves up by one, stays, or loses that case."""
+    sample, columns, counts = inputs.sample, len(inputs.y), sampling.row_counts(inputs)
+    whole, table = np.empty((sample.groups, columns)), np.empty((len(counts), columns))
+    for (g, c), order, values in zip(np.ndindex(whole.shape), orders, ordered, strict=True):
+        cases = counts[order].astype(np.int64)
+        (usual, start), (full, length) = window(cases.sum() - np.array([0.0, 1.0]))
+        starts, lengths = np.array([usual, start + 1, start, start]), [full, length, length, 1.0]
+        found = np.empty(4)
+        _fill_window_means(np.tile(cases, (4, 1)), values, starts, np.array(lengths), found)
+        whole[g, c], moved_up, stays, first = found
+        place = cases.cumsum() - cases
+        table[order, c] = np.select(
+            [place <= start, place >= start + length],
+            [moved_up, stays],
+            moved_up + (first - values) / length,
+        )
+        if cases.sum() == 1:
+            table[order, c] = np.nan
+
+    def read(draw: LeftOut) -> Array:
+        out = np.repeat(whole[None], draw.size, axis=0)
+        out[draw.at, sample.labels[draw.units]] = table[draw.units]
+        return out
+
+    return Node(read, sample.sampler, width=whole.size)
+
+
+def _order_statistics(inputs: Inputs, share: float, node: Node) -> Method:
+    if share in (0, 1):
+        return _OF_AN_EXTREME
+    sample, counts = inputs.sample, sampling.row_counts(inputs)
+    weights = counts if inputs.weights is None else counts * inputs.weights
+
+    def run(rows: Array, column: Array) -> tuple[Array, Array]:
+        order = rows[np.argsort(column[rows], kind="stable")]
+        running = weights[order].cumsum()
+        return column[order], running * (counts[rows].sum() / running[-1] * (1 + 4 * EPS))
+
+    def share_below() -> Node:
+        quantiles = as_observed(node)[0].T[:, sample.labels]
+        below = (inputs.y < quantiles) + (inputs.y == quantiles) / 2
+        return weighted.mean(replace(inputs, y=below, noise=0.0)).node
+
+    members = np.split(
+        np.argsort(sample.labels, kind="stable"), np.bincount(sample.labels).cumsum()[:-1]
+    )
+    runs = [[run(rows, column) for column in inputs.y] for rows in members]
+    return OrderStatistics(share, runs, sampling.trials(inputs, share_below))
+
+
 def _quantile(inputs: Inputs, share: float) -> Quantity:
     if not 0 <= share <= 1:
         raise UnfitError(
             f"A quantile lies from 0 to 1, and {share:g} does not.", "For 90%, write 0.9."
         )
-    return _windowed(inputs, lambda n: (np.maximum(n - 1, 0) * share, np.ones_like(n)))
+    if inputs.weights is None:
+        found = _windowed(inputs, lambda n: (np.maximum(n - 1, 0) * share, np.ones_like(n)))
+    else:
+        found = weighted.quantile(inputs, share)
+    return replace(found, interval=lambda: _order_statistics(inputs, share, found.node))
 
 
 @statistic(
-    "quantile", "{probs} quantile of {y}", options={"probs": ()}, unnamed="probs", sorts=True
+    "quantile",
+    "{probs} quantile of {y}",
+    options={"probs": ()},
+    unnamed="probs",
+    sorts=True,
+    weighs=True,
 )
 def quantile(inputs: Inputs, probs: tuple[float, ...]) -> Quantity:
     """R's default, type 7."""
@@ -105,10 +177,11 @@ def quantile(inputs: Inputs, probs: tuple[float, ...]) -> Quantity:
         return each[0]
     names = [f"{100 * share:.4g}%" for share in probs]
     items = tuple(f"{name}.{group}".strip(".") for name in names for group in inputs.group_names)
-    return Quantity(Node(lambda *parts: np.hstack(parts), *(q.node for q in each)), "item", items)
+    node = Node(lambda *parts: np.hstack(parts), *(q.node for q in each))
+    return Quantity(node, "item", items, interval=lambda: carried.joined(each))
 
 
-@statistic("median", "median of {y}", sorts=True)
+@statistic("median", "median of {y}", sorts=True, weighs=True)
 def median(inputs: Inputs) -> Quantity:
     return _quantile(inputs, 0.5)
 
@@ -128,7 +201,13 @@ def interquartile_range(inputs: Inputs) -> Quantity:
     upper, lower = _quantile(inputs, 0.75), _quantile(inputs, 0.25)
     assert upper.relative and lower.relative
     node = Node(np.subtract, upper.relative[0], lower.relative[0])
-    return replace(upper, node=node, is_location=False, relative=None)
+    return replace(
+        upper,
+        node=node,
+        is_location=False,
+        relative=None,
+        interval=lambda: carried.applied("-", np.subtract, [upper, lower]),
+    )
 
 
 def trimmed_mean(inputs: Inputs, trim: float) -> Quantity:

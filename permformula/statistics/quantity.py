@@ -6,10 +6,18 @@ from collections.abc import Callable
 from typing import Literal
 
 from permformula.arrays import Array
+from permformula.confidence.bootstrap import Widened
+from permformula.confidence.method import Estimate, Method, Refused
 from permformula.engine.graph import Node
 from permformula.records import record
 
 Classical = Callable[[], tuple[str, Array]]  # a test's name, and p-values for greater and less
+_OF_A_SIZE = Refused(
+    "Chance alone makes this statistic larger, and each resample adds more, so the resamples give "
+    "no interval for it.",
+    "To test it, use shuffle(). For intervals, ask for the effects themselves, as in "
+    'pairwise(mean(y)) ~ g. For the middle of the resamples, add confint(method="percentile").',
+)
 
 
 class UnfitError(Exception):
@@ -34,3 +42,17 @@ class Quantity:
     pivot: Callable[[], Node] | None = None  # bootstrapped about the estimate, as a null
     effect: Quantity | None = None  # what a t is the t of
     stands_alone: bool = False  # its resamples are a rescaled t, so no arithmetic holds for it
+    # Its default interval under resample() and jackknife(), from `confidence/`. With none it is
+    # `Widened`, or refused if it `is_size`. Arithmetic carries it along: see `carried.py`.
+    interval: Callable[[], Method] | None = None
+    separate: bool = False  # each item is of one group alone, as any value per group is
+
+    def __post_init__(self) -> None:
+        if self.per == "group":
+            vars(self)["separate"] = True
+
+    def estimate(self) -> Estimate:
+        """The statistic with its default interval."""
+        if self.interval:
+            return Estimate(self.node, self.interval(), self.separate)
+        return Estimate(self.node, _OF_A_SIZE if self.is_size else Widened(), self.separate)

@@ -6,6 +6,7 @@ import numpy as np
 
 from permformula import limits
 from permformula.arrays import Array
+from permformula.confidence.derived import Transformed
 from permformula.engine.graph import Node, as_observed
 from permformula.statistics import summaries
 from permformula.statistics.classical import chi_square_tails
@@ -14,12 +15,12 @@ from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
 
 
-@statistic("prop", "proportion of {y}", "successes")
+@statistic("prop", "proportion of {y}", "successes", weighs=True)
 def proportion(inputs: Inputs) -> Quantity:
     return replace(summaries.mean(inputs), is_location=False)
 
 
-@statistic("count", "count of {y}", "successes")
+@statistic("count", "count of {y}", "successes", weighs=True)
 def count(inputs: Inputs) -> Quantity:
     return summaries.total(inputs)
 
@@ -30,7 +31,10 @@ def odds(inputs: Inputs) -> Quantity:
         return np.rint(yes) / np.rint(n - yes)
 
     return Quantity(
-        Node(ratio, count(inputs).node, inputs.sample.sizes), "group", inputs.group_names
+        Node(ratio, count(inputs).node, inputs.sample.sizes),
+        "group",
+        inputs.group_names,
+        interval=lambda: Transformed(proportion(inputs).estimate(), lambda p: p / (1 - p)),
     )
 
 

@@ -5,10 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.confidence.bootstrap import BootstrapT
+from permformula.confidence.derived import Transformed
+from permformula.confidence.exact import Proportion
+from permformula.confidence.method import Method
 from permformula.engine.graph import Node
+from permformula.statistics import sampling, weighted
 from permformula.statistics.moments import moments, sum_noise
 from permformula.statistics.order import trimmed_mean
-from permformula.statistics.quantity import Quantity
+from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
 
 
@@ -31,14 +36,39 @@ def _error_of_mean(inputs: Inputs) -> Node:
     return Node(lambda ss, n: np.sqrt(ss / (n * (n - 1))) / scale, parts.squares, parts.sizes)
 
 
-@statistic("mean", "mean of {y}", options={"trim": 0.0})
+def _is_yes_or_no(inputs: Inputs) -> bool:
+    return bool(((inputs.y == 0) | (inputs.y == 1)).all())
+
+
+def _interval_of_mean(inputs: Inputs, node: Node) -> Method:
+    if _is_yes_or_no(inputs):
+        return Proportion(sampling.trials(inputs, lambda: node))
+    if sampling.has_design(inputs) or inputs.sample.sampler.is_unbiased:
+        return BootstrapT(freedom=sampling.freedom(inputs))
+    return BootstrapT(_error_of_mean(inputs), sampling.cases(inputs) - 1)
+
+
+def _interval_of_sum(inputs: Inputs) -> Method:
+    if _is_yes_or_no(inputs) and inputs.weights is None and inputs.sample.has_even_units:
+        cases = sampling.cases(inputs)
+        return Transformed(mean(inputs).estimate(), lambda share: share * cases)
+    return BootstrapT(freedom=sampling.freedom(inputs))
+
+
+@statistic("mean", "mean of {y}", options={"trim": 0.0}, weighs=True)
 def mean(inputs: Inputs, trim: float = 0.0) -> Quantity:
+    if trim and inputs.weights is not None:
+        raise UnfitError("A trimmed mean takes no weights.", "Remove trim= or weights=.")
     if trim:
         return trimmed_mean(inputs, trim)
+    if inputs.weights is not None:
+        found = weighted.mean(inputs)
+        return replace(found, interval=lambda: _interval_of_mean(inputs, found.node))
     (sums, totals), data, sample = _totals(inputs), inputs.centred, inputs.sample
     about_centre = Node(lambda sums, n: sums[:, :, 0] / (n * data.scale), sums, sample.sizes)
+    node = Node(lambda totals, n: totals / (n * data.scale), totals, sample.sizes)
     return Quantity(
-        Node(lambda totals, n: totals / (n * data.scale), totals, sample.sizes),
+        node,
         "group",
         inputs.group_names,
         is_linear=not isinstance(sample.sizes, Node),
@@ -46,11 +76,14 @@ def mean(inputs: Inputs, trim: float = 0.0) -> Quantity:
         spread=data.spread,
         relative=(about_centre, (data.centre - data.centre[0]) / data.scale),
         error=(lambda: _error_of_mean(inputs)) if sample.unit_of_row is None else None,
+        interval=lambda: _interval_of_mean(inputs, node),
     )
 
 
-@statistic("sum", "sum of {y}")
+@statistic("sum", "sum of {y}", weighs=True)
 def total(inputs: Inputs) -> Quantity:
+    if inputs.weights is not None:
+        return replace(weighted.total(inputs), interval=lambda: _interval_of_sum(inputs))
     (sums, totals), data, sizes = _totals(inputs), inputs.centred, inputs.sample.sizes
     quantity = Quantity(
         Node(np.divide, totals, data.scale),
@@ -58,6 +91,7 @@ def total(inputs: Inputs) -> Quantity:
         inputs.group_names,
         is_linear=True,
         spread=data.spread,
+        interval=lambda: _interval_of_sum(inputs),
     )
     if isinstance(sizes, Node) or np.ptp(sizes):
         return quantity
@@ -78,17 +112,19 @@ def _variance(inputs: Inputs) -> Node:
     return Node(lambda ss, n: np.where(n > 1, ss / (n - 1), np.nan), parts.squares, parts.sizes)
 
 
+def _spread(inputs: Inputs, node: Node) -> Quantity:
+    return Quantity(
+        node, "group", inputs.group_names, interval=lambda: sampling.t_on_log_scale(inputs, node)
+    )
+
+
 @statistic("var", "variance of {y}")
 def variance(inputs: Inputs) -> Quantity:
     scale = inputs.centred.scale
-    return Quantity(
-        Node(lambda v: v / scale / scale, _variance(inputs)), "group", inputs.group_names
-    )
+    return _spread(inputs, Node(lambda v: v / scale / scale, _variance(inputs)))
 
 
 @statistic("sd", "standard deviation of {y}")
 def deviation(inputs: Inputs) -> Quantity:
     scale = inputs.centred.scale
-    return Quantity(
-        Node(lambda v: np.sqrt(v) / scale, _variance(inputs)), "group", inputs.group_names
-    )
+    return _spread(inputs, Node(lambda v: np.sqrt(v) / scale, _variance(inputs)))

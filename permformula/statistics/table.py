@@ -23,6 +23,7 @@ class Inputs:
     noise: float = 0.0  # rounding error that y inherited
     levels: tuple[str, ...] = ()
     x: Array | None = None  # the second column of a pair
+    weights: Array | None = None  # sampling weights, which travel with their rows
 
     @cached_property
     def centred(self) -> Centred:
@@ -38,6 +39,7 @@ class Statistic:
     options: dict[str, Any] = field(default_factory=dict)  # with defaults, which give the types
     unnamed: str = ""  # an option that may follow the column without its name
     sorts: bool = False  # it runs faster on rows in the order of their values
+    weighs: bool = False  # it takes weights=
 
 
 STATISTICS: dict[str, Statistic] = {}

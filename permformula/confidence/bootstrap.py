@@ -1,0 +1,210 @@
+"""The default intervals that come from the resamples: the bootstrap t, and widened BCa."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.confidence.influence import Influence, acceleration
+from permformula.confidence.method import Estimate, Limits, Method
+from permformula.confidence.resampling import Quantiles, Resampling, deviation
+from permformula.engine.graph import Node
+from permformula.records import record
+from permformula.schemes.reading import BLAS_BATCH, FEW
+from permformula.schemes.samplers import Sampler
+
+MOST_UNDEFINED = 0.1  # a share of the resamples
+LEAST_ERROR = 0.25  # of a resample, in errors of the data: one that repeats a row has none at all
+MOST_WIDENING = 1.5  # by the jackknife's error, which is erratic where a statistic is not smooth
+FURTHEST = 4.0  # in standard errors: resamples of a tiny sample reach no further
+
+
+def student(z: Array, freedom: Array | float) -> Array:
+    """The value of t with the tail that z has."""
+    from scipy.special import ndtr, stdtrit
+
+    return -stdtrit(freedom, ndtr(-z))
+
+
+def _around(centre: Array, below: Array, above: Array) -> tuple[Array, Array]:
+    """No distance, or an unknown one, means that the data shows nothing of that side."""
+    return np.where(below > 0, centre - below, -np.inf), np.where(above > 0, centre + above, np.inf)
+
+
+def _limits(
+    name: str, centre: Array, resamples: Quantiles, reach: Callable[[Array], tuple[Array, Array]]
+) -> Limits:
+    """`reach` gives the limits' distances from the centre."""
+    from scipy.special import ndtri
+
+    furthest = -ndtri(1 / (resamples.defined + 1.0)) * (1 + 1e-12)
+    spoiled = np.where(resamples.defined < (1 - MOST_UNDEFINED) * resamples.count, np.nan, 0)
+
+    def at(z: Array) -> tuple[Array, Array]:
+        low, high = _around(centre, *(side * (z <= furthest) for side in reach(z + 1e-15)))
+        return low + spoiled, high + spoiled
+
+    return Limits(name, at)
+
+
+def _jackknife_t(influence: Influence, freedom: Array | float = np.inf) -> Limits:
+    """Tukey's (1958) interval."""
+
+    def at(z: Array) -> tuple[Array, Array]:
+        reach = student(z + 1e-15, np.fmin(influence.freedom, freedom)) * influence.error
+        return _around(influence.observed, reach, reach)
+
+    return Limits("t, with the jackknife's standard error", at)
+
+
+class _Widening:
+    """BCa limits at a further tail, as distances from the estimate."""
+
+    def __init__(self, estimate: Estimate, run: Resampling, freedom: Array | float = np.inf):
+        from scipy.special import ndtri
+
+        gaps, influence = run.gaps(estimate.node), run.influence(estimate)
+        spread = deviation(gaps)
+        least = 1.0 if run.sampler.is_unbiased else influence.narrowness
+        self.factor = np.fmax(np.fmin(influence.error / spread, MOST_WIDENING), least)
+        self.error = np.fmax(influence.error, least * spread)
+        self.freedom = np.fmin(influence.robust_freedom, freedom)
+        self.influence, self.gaps = influence, Quantiles(gaps)
+        self.bias: Array | float = 0.0
+        self.acceleration: Array | float = 0.0
+        self.name = "percentiles, widened for the sample size"
+        if run.sampler.draws_alone:
+            defined = self.gaps.defined
+            below = np.count_nonzero(gaps < 0, axis=0) + np.count_nonzero(gaps == 0, axis=0) / 2
+            self.bias = ndtri(np.clip(below, 0.5, defined - 0.5) / defined)
+            self.acceleration = acceleration(influence.scores, influence.weights)
+            self.name = "BCa, widened for the sample size"
+
+    def __call__(self, z: Array) -> tuple[Array, Array]:
+        from scipy.special import ndtr
+
+        far = np.minimum(student(z, self.freedom) * self.factor, 1e6)
+        ends = self.bias + np.array([-far, far])
+        ends = self.bias + ends / np.maximum(1 - self.acceleration * ends, 1e-12)
+        low, high = self.gaps(ndtr(ends))
+        return -low, high
+
+
+class Widened(Method):
+    """Efron's (1987) BCa, widened as in Hesterberg (2015): for any smooth statistic.
+
+    The limits are resamples, so they never leave the statistic's range. They are taken at the tail
+    where t would be, times the factor by which the resamples vary too little.
+    """
+
+    def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
+        return [estimate.node] if run.count else []
+
+    def limits(self, estimate: Estimate, run: Resampling) -> Limits:
+        if not run.count:
+            return _jackknife_t(run.influence(estimate))
+        widening = _Widening(estimate, run)
+        influence, gaps = widening.influence, widening.gaps
+        passes = gaps(0) < 0, gaps(1) > 0  # not so for a maximum, or a constant
+
+        def reach(z: Array) -> tuple[Array, Array]:
+            enough = student(z, influence.freedom) * influence.narrowness <= FURTHEST
+            enough = np.isfinite(influence.error) & (enough | (influence.error == 0))
+            below, above = (
+                np.maximum(side, 1e-300) * (enough & past)
+                for side, past in zip(widening(z), passes, strict=True)
+            )
+            return below, above
+
+        return _limits(widening.name, influence.observed, gaps, reach)
+
+
+@record
+class BootstrapT(Method):
+    """Efron's bootstrap t, with neither limit nearer than Student's: for means and their like.
+
+    `error` is the standard error in each resample, and must hold under the design. Without it, the
+    units' jackknife influences are resampled in the statistic's place, which serves any design.
+    """
+
+    error: Node | None = None
+    freedom: Array | float = np.inf  # of the error, where it is less than the units suggest
+    is_linear = True
+
+    def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
+        if not run.count:
+            return []
+        if self.error and run.sampler.draws_alone:
+            return [estimate.node, self.error]
+        return [estimate.node, *filter(None, [self._pivot(estimate, run)])]
+
+    def _pivot(self, estimate: Estimate, run: Resampling) -> Node | None:
+        if estimate.node not in run.pivots:
+            influence = run.influence(estimate)
+            usable = run.sampler.draws_alone and not influence.source.is_bundled
+            run.pivots[estimate.node] = _linear_pivot(influence, run.sampler) if usable else None
+        return run.pivots[estimate.node]
+
+    def limits(self, estimate: Estimate, run: Resampling) -> Limits:
+        if not run.count:
+            return _jackknife_t(run.influence(estimate), self.freedom)
+        centre, name = run.observe(estimate.node)[0], "bootstrap t"
+        if self.error and run.sampler.draws_alone:
+            error, units = run.observe(self.error)[0], run.sampler.units
+            freedom = np.fmin(self.freedom, units.cases.sum() - np.count_nonzero(units.table))
+            errors = np.maximum(run.values(self.error), LEAST_ERROR * error)
+            gaps = run.gaps(estimate.node)
+            resamples = Quantiles(np.divide(gaps, errors, out=gaps, where=gaps != 0))
+        else:
+            widening = _Widening(estimate, run, self.freedom)
+            error, freedom, resamples = widening.error, widening.freedom, widening.gaps
+            if not (pivot := self._pivot(estimate, run)):
+
+                def widened(z: Array) -> tuple[Array, Array]:
+                    least, (below, above) = student(z, freedom) * error, widening(z)
+                    return np.maximum(below, least), np.maximum(above, least)
+
+                return _limits(widening.name, centre, resamples, widened)
+            resamples = Quantiles(run.values(pivot) + 0 * run.values(estimate.node))
+        return _limits(name, centre, resamples, _studentized(resamples, error, freedom))
+
+
+def _studentized(
+    pivots: Quantiles, error: Array, freedom: Array
+) -> Callable[[Array], tuple[Array, Array]]:
+    from scipy.special import ndtr
+
+    def reach(z: Array) -> tuple[Array, Array]:
+        least, (high, low) = student(z, freedom), pivots(ndtr(np.array([z, -z])))
+        return np.maximum(high, least) * error, np.maximum(-low, least) * error
+
+    return reach
+
+
+def _linear_pivot(influence: Influence, sampler: Sampler) -> Node:
+    """The t of the resampled influences, as in Kline and Santos's (2012) score bootstrap."""
+    source, scores = influence.source, influence.scaled
+    squares = scores**2 * influence.corrections
+    least = LEAST_ERROR**2 * (influence.weights * squares).sum(axis=0)
+    features = np.array([source.by_unit(scores), source.by_unit(squares)])
+    shape = (sampler.units.groups, 2, *features.shape[2:])
+    features = np.ascontiguousarray(np.moveaxis(features, 1, -1)).reshape(-1, len(sampler.units))
+    spare = np.maximum(sampler.units.sizes - 1, 1)[:, None, None]
+
+    def pivot(sums: Array) -> Array:
+        sums = sums.reshape(-1, *shape)
+        total, variance = sums[:, :, 0], sums[:, :, 1] - sums[:, :, 0] ** 2 / spare
+        over = 2 if source.together else 1
+        return total.sum(axis=over) / np.sqrt(np.maximum(variance.sum(axis=over), least) + 1e-300)
+
+    many = len(features) > FEW
+    return Node(
+        lambda draw: pivot(draw.sums(features)),
+        sampler,
+        roundings=0,
+        width=shape[0] * max(len(features), features.shape[1] * many),
+        cost=0.1 * features.size + 4 * shape[0] * len(features),
+        batch=BLAS_BATCH if many else 1,
+    )
