@@ -27,6 +27,7 @@ class Job:
     key: int
     source: Source | None = None  # stands in for the graph's own: a full listing, or a jackknife
     reduce: Callable[[Array], Array] | None = None  # to counts, which are added over blocks
+    first: int = 0  # the number of its first resample
 
     @cached_property
     def _parts(self) -> list[Vertex]:
@@ -56,8 +57,8 @@ class Job:
         return -(-self.count // self.block)
 
     def run_block(self, number: int) -> Array:
-        start = number * self.block
-        size = min(self.block, self.count - start)
+        start = self.first + number * self.block
+        size = min(self.block, self.first + self.count - start)
         values = evaluate(self.node, lambda own: (self.source or own).draw(self.key, start, size))
         if len(values) != size:  # nothing in it is random
             values = np.repeat(values, size, axis=0)

@@ -33,11 +33,16 @@ class Engine:
         return out[0]
 
     def total(
-        self, node: Node, count: int, source: Source | None, reduce: Callable[[Array], Array]
+        self,
+        node: Node,
+        count: int,
+        source: Source | None,
+        reduce: Callable[[Array], Array],
+        first: int = 0,
     ) -> Array:
         """The sum over blocks of `reduce`, which counts: so the order of adding does not matter."""
         running = [np.zeros(1)]
-        job = Job(node, count, self.key, source, reduce)
+        job = Job(node, count, self.key, source, reduce, first)
         self._run(job, lambda _, counts: running.append(running.pop() + counts))
         return running[0]
 

@@ -29,6 +29,17 @@ def by_formula(pvalues: Array, method: str) -> Array:
     return np.minimum(adjusted, 1)
 
 
+def critical_pvalue(pvalues: Array, method: str | None, alpha: float) -> float:
+    """The rows that are rejected are those below this. With no method, none is adjusted."""
+    if method is None:
+        return alpha
+    tests = max(int(np.sum(~np.isnan(pvalues))), 1)
+    found = int(np.sum(by_formula(pvalues, method) < alpha))
+    if method == "fdr":
+        return alpha * max(found, 1) / tests
+    return alpha / max(tests - found, 1) if method == "holm" else alpha / tests
+
+
 @kernel
 def _fill_step_down(
     values: Array,

@@ -1,9 +1,20 @@
 """What is asked of a distribution."""
 
+from permformula import limits
 from permformula.records import record
 
 ADJUSTMENTS = ("maxT", "minP", "holm", "bonferroni", "fdr")
 INTERVALS = ("auto", "percentile", "basic", "se", "bca", "studentized")
+
+
+@record
+class Stopping:
+    """When a row has had enough resamples. The defaults suit a search among many rows."""
+
+    most: int = limits.RESAMPLES
+    enough: int = 100  # extreme resamples, which give a p-value within a tenth or so
+    risk: float = 0.01  # that a confidence limit on a p-value is wrong
+    overall: bool = False  # the risk is that of any limit, at any look
 
 
 @record

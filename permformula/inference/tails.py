@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from permformula.arrays import EPS, Array
@@ -43,8 +45,23 @@ class Tails:
         _fill_counts(np.ascontiguousarray(values.T), weights, self.upper, self.lower, counts)
         return counts
 
+    def of_rows(self, rows: Array) -> Tails:
+        own = self.upper[rows], self.lower[rows], self.doubled[rows], self.centre[rows]
+        return Tails(*own, self.on_log, self.side)
+
     def extreme(self, counts: Array) -> Array:
         return np.where(self.doubled, np.minimum(counts[0], counts[1]), counts[0] + counts[1])
+
+
+def merge(cuts: Sequence[Tails]) -> Tails:
+    if len(cuts) == 1:
+        return cuts[0]
+    fields = (
+        np.concatenate([getattr(c, name) for c in cuts])
+        for name in ("upper", "lower", "doubled", "centre")
+    )
+    upper, lower, doubled, centre = fields
+    return Tails(upper, lower, doubled, centre, cuts[0].on_log, cuts[0].side)
 
 
 def side_of(trial: Trial, options: TestOptions) -> str:

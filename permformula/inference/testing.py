@@ -12,9 +12,10 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.engine.runner import Engine
 from permformula.inference import adjust
+from permformula.inference.clusters import Signal
 from permformula.inference.exact import Exact, outcomes, share_of
 from permformula.inference.options import TestOptions
-from permformula.inference.tails import Tails, tails
+from permformula.inference.tails import Tails, merge, tails
 from permformula.inference.trial import Trial
 from permformula.records import record
 from permformula.schemes.listing import Count, Listing
@@ -31,8 +32,11 @@ class Tested:
     extreme: list[Count]
     resamples: list[Count]
     undefined: list[Count]
+    counts: Array  # as `Tails.count` gives them; shares, where an exact law gave those
     adjusted: Array | None = None
     values: Array | None = None  # the null distribution, if it was small enough to keep
+    is_sure: Array | None = None  # of each verdict, where resamples were drawn to make it so
+    in_signal: Array | None = None  # p-values adjusted for the row's own signal alone
 
 
 def test(
@@ -53,15 +57,32 @@ def test(
     return replace(tested, adjusted=adjust.by_formula(tested.pvalue, options.adjustment))
 
 
-def _merged(cuts: Sequence[Tails]) -> Tails:
-    if len(cuts) == 1:
-        return cuts[0]
-    fields = (
-        np.concatenate([getattr(c, name) for c in cuts])
-        for name in ("upper", "lower", "doubled", "centre")
-    )
-    upper, lower, doubled, centre = fields
-    return Tails(upper, lower, doubled, centre, cuts[0].on_log, cuts[0].side)
+def test_signals(
+    trials: Sequence[Trial],
+    exacts: Sequence[Exact | None],
+    signals: Sequence[Sequence[Signal]],
+    options: TestOptions,
+    engine: Engine,
+) -> Tested:
+    """Each trial has a signal for each of its items. Signals share the level, by Bonferroni."""
+    each, total = [], sum(map(len, signals))
+    with np.errstate(all="ignore"):
+        for trial, exact, own in zip(trials, exacts, signals, strict=True):
+            cuts, listing = tails(trial, options), exact if isinstance(exact, Listing) else None
+            count = listing.count if listing else trial.resamples
+            counter = partial(_with_signals, cuts, own)
+            counts = engine.total(trial.null_node, count, listing, counter)
+            one = _from_counts([trial], [cuts], counts, count, listing, options)
+            extra = int(options.plus_one and not listing)
+            shares = np.maximum(counts[3] + extra, bool(listing)) / (count + extra)
+            each.append(replace(one, adjusted=np.where(np.isnan(one.pvalue), np.nan, shares)))
+    within = np.concatenate([one.adjusted for one in each])
+    return replace(_joined(each), adjusted=np.minimum(within * total, 1), in_signal=within)
+
+
+def _with_signals(cuts: Tails, signals: Sequence[Signal], values: Array) -> Array:
+    reached = [signal.count(values[:, i :: len(signals)]) for i, signal in enumerate(signals)]
+    return np.vstack([cuts.count(values), np.transpose(reached).ravel()])
 
 
 def _together(
@@ -73,7 +94,7 @@ def _together(
     several: bool,
 ) -> Tested:
     """All rows on the same resamples."""
-    node, merged = side_by_side([trial.null_node for trial in trials]), _merged(cuts)
+    node, merged = side_by_side([trial.null_node for trial in trials]), merge(cuts)
     count = listing.count if listing else trials[0].resamples
     values = engine.collect(node, count, listing) if count * len(merged.upper) <= KEPT else None
     step_down = None
@@ -88,6 +109,23 @@ def _together(
     if several and options.adjustment == "minP":
         step_down, reached = _min_p(trials, cuts, count, listing, engine)
         counts = np.vstack([counts, reached])
+    tested = replace(_from_counts(trials, cuts, counts, count, listing, options), values=values)
+    if not step_down:
+        return tested
+    extra = int(options.plus_one and not listing)
+    shares = (counts[3] + extra) / (count - counts[2] + extra)
+    return replace(tested, adjusted=step_down.adjusted(shares, tested.pvalue))
+
+
+def _from_counts(
+    trials: Sequence[Trial],
+    cuts: list[Tails],
+    counts: Array,
+    count: int,
+    listing: Listing | None,
+    options: TestOptions,
+) -> Tested:
+    merged = merge(cuts)
     defined, extra = count - counts[2], int(options.plus_one and not listing)
     # Where the observed data is not among the listed arrangements, it still counts as one.
     extreme = np.maximum(merged.extreme(counts), 1 if listing else 0)
@@ -95,13 +133,8 @@ def _together(
     pvalue = np.where(
         usable, np.minimum((extreme + extra) / (defined + extra) * (1 + merged.doubled), 1), np.nan
     )
-    adjusted = (
-        step_down.adjusted((counts[3] + extra) / (defined + extra), pvalue) if step_down else None
-    )
-    whole = (
-        numbers.astype(np.int64).tolist() for numbers in (extreme * usable, defined, counts[2])
-    )
-    return Tested(cuts, pvalue, *whole, adjusted=adjusted, values=values)  # type: ignore[misc]
+    whole = np.array([extreme * usable, defined, counts[2]], np.int64).tolist()
+    return Tested(cuts, pvalue, whole[0], whole[1], whole[2], counts[:3])
 
 
 def _with_step_down(merged: Tails, step_down: adjust.StepDown, values: Array) -> Array:
@@ -144,16 +177,24 @@ def _apart(
         else _from_shares(trial, own, exact.shares(own))
         for trial, own, exact in zip(trials, cuts, exacts, strict=True)
     ]
-    pvalue, adjusted = np.concatenate([one.pvalue for one in each]), None
-    if several and options.adjustment in ("maxT", "minP"):
-        shared = _together(trials, cuts, None, options, engine, several).adjusted
-        assert shared is not None
-        adjusted = np.clip(shared, pvalue, None)
-    extreme, resamples, undefined = (
-        [count for one in each for count in getattr(one, name)]
-        for name in ("extreme", "resamples", "undefined")
+    tested = _joined(each)
+    if not several or options.adjustment not in ("maxT", "minP"):
+        return tested
+    shared = _together(trials, cuts, None, options, engine, several).adjusted
+    assert shared is not None
+    return replace(tested, adjusted=np.clip(shared, tested.pvalue, None))
+
+
+def _joined(each: Sequence[Tested]) -> Tested:
+    cuts, extreme, resamples, undefined = (
+        [item for one in each for item in getattr(one, name)]
+        for name in ("tails", "extreme", "resamples", "undefined")
     )
-    return Tested(cuts, pvalue, extreme, resamples, undefined, adjusted)
+    pvalue, counts = (
+        np.hstack([one.pvalue for one in each]),
+        np.hstack([one.counts for one in each]),
+    )
+    return Tested(cuts, pvalue, extreme, resamples, undefined, counts)
 
 
 def _from_shares(trial: Trial, own: Tails, shares: Array) -> Tested:
@@ -166,4 +207,5 @@ def _from_shares(trial: Trial, own: Tails, shares: Array) -> Tested:
     if trial.sampler.permutes and total < 1e12:  # the counts are exact, so their ratio is too
         pvalue = np.array(counts[0], float) / np.array(counts[1], float)
     pvalue = np.minimum(np.maximum(pvalue * (1 + own.doubled), sys.float_info.min), 1)
-    return Tested([own], np.where(np.isnan(trial.observed), np.nan, pvalue), *counts)  # type: ignore[arg-type]
+    pvalue = np.where(np.isnan(trial.observed), np.nan, pvalue)
+    return Tested([own], pvalue, counts[0], counts[1], counts[2], shares)

@@ -30,6 +30,7 @@ class Sample:
     unit_of_row: Array | None = None  # where the sampler draws clusters
     riding: bool = False  # the sampler knows no groups: each row takes its own along
     moves: str = ""  # "y" or "x", where one of two columns is shuffled against the other
+    present: Array | None = None  # columns by rows, where columns lack different rows
     _weights: dict[int, Node] = field(default_factory=dict, init=False)
 
     def sums(self, features: Array, noise: Array | float = 0.0, roundings: float = 1) -> Node:

@@ -1,0 +1,177 @@
+"""Tests on a signal, whose columns borrow strength from their neighbours.
+
+Each column gets a score, which is held against the largest score of each resample. So the chance of
+any false finding along the signal is the test's level.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.engine.jit import helper, kernel
+from permformula.records import cached_property, record
+
+HIGHEST = 1e30  # stands for an infinite statistic, so that masses and cubes stay finite
+
+
+def chain(columns: int) -> Any:
+    """The adjacency of columns in a row."""
+    from scipy import sparse
+
+    return sparse.eye(columns, k=1, format="csr")
+
+
+@record
+class Signal:
+    observed: Array
+    tolerance: Array  # of each observed value
+    centre: Array | float
+    side: str  # "greater", "less" or "two-sided"
+    adjacency: Any  # sparse; an entry on either side of the diagonal joins two columns
+
+    def heights(self, values: Array) -> Array:
+        """Distances from the centre. Those on a side that is not tested are 0, as is NaN."""
+        heights = np.subtract(values, self.centre, order="C")
+        np.copyto(heights, 0, where=heights != heights)
+        low, high = -HIGHEST * (self.side != "greater"), HIGHEST * (self.side != "less")
+        return heights.clip(low, high, out=heights)
+
+    @cached_property
+    def room(self) -> Array:
+        """How far rounding may have moved each height."""
+        return np.where(np.isfinite(self.observed + self.tolerance), self.tolerance, 0)
+
+    def scores(self, heights: Array) -> Array:
+        """From resamples by columns, to the same."""
+        raise NotImplementedError
+
+    def largest(self, heights: Array) -> Array:
+        return self.scores(heights).max(axis=1)
+
+    @cached_property
+    def own(self) -> Array:
+        """The score of each observed column."""
+        return self.scores(self.heights(self.observed[None]))[0]
+
+    @cached_property
+    def _cuts(self) -> Array:
+        """The least score that ties with each column's own in exact arithmetic."""
+        heights = self.heights(self.observed[None])
+        lowered = np.sign(heights) * np.maximum(np.abs(heights) - self.room / 2, 0)
+        return self.scores(lowered)[0] * (1 - 1e-11)
+
+    def count(self, values: Array) -> Array:
+        """For each column, the resamples whose largest score reaches that column's own."""
+        largest = np.sort(self.largest(self.heights(values)))
+        return len(largest) - largest.searchsorted(self._cuts)
+
+
+@record
+class ClusterMass(Signal):
+    """Maris and Oostenveld (2007): a score is the size of the sum over the column's cluster."""
+
+    threshold: float
+
+    def _clusters(self, heights: Array) -> tuple[Array, Array, Array]:
+        """The flat places that pass the threshold, the cluster of each, and the clusters' sums."""
+        from scipy.sparse import csr_matrix
+        from scipy.sparse.csgraph import connected_components
+
+        cut, flat = self.threshold + self.room, heights.ravel()
+        signs = ((heights > cut).view(np.int8) - (heights < -cut).view(np.int8)).ravel()
+        places = np.flatnonzero(signs != 0)
+        if not len(places):
+            return places, places, np.empty(0)
+        columns = places % heights.shape[1]
+        near = self.adjacency[columns].tocoo()
+        others = (places - columns)[near.row] + near.col
+        joined = signs[others] == signs[places][near.row]
+        ends = near.row[joined], places.searchsorted(others[joined])
+        graph = csr_matrix((np.ones(len(ends[0])), ends), shape=(len(places), len(places)))
+        labels = connected_components(graph, directed=False)[1]
+        return places, labels, np.bincount(labels, flat[places])
+
+    def scores(self, heights: Array) -> Array:
+        places, labels, masses = self._clusters(heights)
+        scores = np.zeros(heights.shape)
+        scores.ravel()[places] = np.abs(masses)[labels]
+        return scores
+
+    @cached_property
+    def _cuts(self) -> Array:
+        places, labels, _ = self._observed_clusters
+        room = np.zeros(len(self.own))
+        room[places] = np.bincount(labels, self.room[places])[labels]
+        return self.own * (1 - 1e-11) - room
+
+    @cached_property
+    def _observed_clusters(self) -> tuple[Array, Array, Array]:
+        return self._clusters(self.heights(self.observed[None]))
+
+    def clusters(self) -> list[tuple[Array, float]]:
+        """The columns and the mass of each observed cluster, in the order of the columns."""
+        places, labels, masses = self._observed_clusters
+        members = np.split(places[np.argsort(labels, kind="stable")], np.bincount(labels).cumsum())
+        masses = np.where(np.abs(masses) < HIGHEST, masses, np.copysign(np.inf, masses))
+        return list(zip(members, masses.tolist(), strict=False))
+
+
+@helper
+def _root(links: Array, column: int) -> int:
+    while links[column] != column:
+        links[column] = links[links[column]]
+        column = links[column]
+    return column
+
+
+@kernel
+def _fill_enhanced(
+    heights: Array, orders: Array, starts: Array, neighbours: Array, work: Array, out: Array
+) -> None:
+    """Lower a level from the top. Each column that it meets heads the cluster that it is in.
+
+    A head's score is what its cluster gathers until a lower column takes over, plus that one's.
+    """
+    columns, links, heirs, sizes = heights.shape[1], work[0], work[1], work[2]
+    for b in range(len(heights)):
+        for column in range(columns):
+            links[column] = -1
+        for rank in range(columns - 1, -1, -1):
+            column = orders[b, rank]
+            height = heights[b, column]
+            links[column], heirs[column], sizes[column] = column, -1, 1
+            for at in range(starts[column], starts[column + 1]):
+                other = neighbours[at]
+                if (links[other] >= 0) & (heights[b, other] * height > 0):
+                    head = _root(links, other)
+                    if head != column:
+                        links[head], heirs[head] = column, column
+                        sizes[column] += sizes[head]
+        for rank in range(columns):
+            column = orders[b, rank]
+            top, bottom, below = abs(heights[b, column]), 0.0, 0.0
+            if heirs[column] >= 0:
+                bottom, below = abs(heights[b, heirs[column]]), out[b, heirs[column]]
+            out[b, column] = below + np.sqrt(sizes[column]) * (top**3 - bottom**3) / 3
+
+
+@record
+class Enhanced(Signal):
+    """Threshold-free cluster enhancement (Smith and Nichols, 2009), with E = 0.5 and H = 2.
+
+    A score is the integral, from 0 to the column's height, of the level squared times the root of
+    the size of the column's cluster at that level. It is worked out exactly, not in steps.
+    """
+
+    @cached_property
+    def _neighbours(self) -> tuple[Array, Array]:
+        both = (self.adjacency + self.adjacency.T).tocsr()
+        return both.indptr.astype(np.int64), both.indices.astype(np.int64)
+
+    def scores(self, heights: Array) -> Array:
+        out, work = np.empty(heights.shape), np.empty((3, heights.shape[1]), np.int64)
+        _fill_enhanced(heights, np.abs(heights).argsort(axis=1), *self._neighbours, work, out)
+        return out

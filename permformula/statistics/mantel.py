@@ -1,0 +1,70 @@
+"""The correlation of two sets of distances between the same rows (Mantel, 1967)."""
+
+import numpy as np
+
+from permformula.arrays import EPS, Array
+from permformula.engine.graph import Node
+from permformula.engine.jit import summing_kernel
+from permformula.rounding import midranks, tie_codes
+from permformula.schemes.draws import Draw, Indices
+from permformula.schemes.samplers import Sampler
+from permformula.statistics.quantity import Quantity, UnfitError
+
+U = np.uint64
+
+
+@summing_kernel
+def _fill_products(indices: Array, moving: Array, fixed: Array, out: Array) -> None:
+    """Over all pairs of positions. `fixed` has the upper triangle, four rows at a time.
+
+    Four rows share each look at the indices, and their part of `fixed` stays in cache.
+    """
+    rows, start = indices.shape[1], 0
+    for i in range(0, rows, 4):
+        own = fixed[start : start + 4 * (rows - i)]
+        start += len(own)
+        for b in range(len(indices)):
+            later = indices[b, i:]
+            last = len(later) - 1
+            m0, m1 = moving[later[0]], moving[later[min(1, last)]]
+            m2, m3 = moving[later[min(2, last)]], moving[later[min(3, last)]]
+            t0, t1, t2, t3 = 0.0, 0.0, 0.0, 0.0
+            for j in range(U(len(later))):
+                other = later[j]
+                t0 += m0[other] * own[U(4) * j]
+                t1 += m1[other] * own[U(4) * j + U(1)]
+                t2 += m2[other] * own[U(4) * j + U(2)]
+                t3 += m3[other] * own[U(4) * j + U(3)]
+            out[b] += (t0 + t1) + (t2 + t3)
+
+
+def _standardised(pairs: Array, ranked: bool) -> tuple[Array, float]:
+    """As a square matrix, with mean 0 and length 1 over the pairs; and the rounding error."""
+    from scipy.spatial.distance import squareform
+
+    noise = 16 * EPS * float(pairs.max())
+    if np.ptp(pairs) <= noise:
+        raise UnfitError("All the distances are equal, so they have no correlation.", "")
+    values = midranks(tie_codes(pairs, noise)) if ranked else pairs
+    values = values - values.mean()
+    length = float(np.sqrt(np.einsum("i,i", values, values)))
+    return squareform(values / length), noise / length
+
+
+def mantel(sampler: Sampler, moving: Array, fixed: Array, ranked: bool = False) -> Quantity:
+    """Each set has the distance of every pair. A shuffle moves rows and columns together."""
+    (first, one), (second, other) = _standardised(moving, ranked), _standardised(fixed, ranked)
+    rows = len(first)
+    second = np.pad(np.triu(second), [(0, -rows % 4), (0, 0)])
+    packed = np.concatenate([second[i : i + 4, i:].T.ravel() for i in range(0, rows, 4)])
+    unmoved = np.arange(rows, dtype=np.uint32)[None]
+
+    def correlation(draw: Draw) -> Array:
+        indices = draw.indices if isinstance(draw, Indices) else unmoved
+        out = np.zeros(len(indices))
+        _fill_products(indices, first, packed, out)
+        return out.clip(-1, 1).reshape(-1, 1, 1)
+
+    noise = one + other + rows * EPS
+    node = Node(correlation, sampler, noise=noise, width=4 * rows, cost=0.2 * rows * rows)
+    return Quantity(node, is_size=True, spread=1.0)
