@@ -1,17 +1,41 @@
 """False-positive rates, coverage and family-wise rates, by simulation. Prints Markdown tables.
 
-python -m tests.studies.calibration [RUNS]
+python -m tests.studies.calibration [WORD ...] [--runs N] [--workers N]
 
-A rate in bold is further from its promise than three simulation errors, on the unsafe side.
+With words, only the rows that have them all in their table's name, formula or data are run. A rate
+in bold is further from its promise than three simulation errors, on the unsafe side.
+
+To add a row, put a `Row` in `DESIGNS` or `INTERVALS`, with data from populations.py. A test of `y`
+or of a model of `v` can go in `TESTS` instead, and then meets five kinds of data.
 """
 
-import sys
+import argparse
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 import permformula as pf
+from tests.studies import populations as data
+
+
+class Row(NamedTuple):
+    formula: str
+    population: Callable[[np.random.Generator, int], dict]
+    truth: float | None = None  # that an interval should cover; a test has a true null hypothesis
+
+    @property
+    def about(self):
+        return self.population.__name__.replace("_", " ")
+
+
+def gini(values, axis=-1):
+    """A user's function."""
+    ordered, n = np.sort(values, axis), values.shape[axis]
+    return ordered @ np.arange(1 - n, n, 2) / ((n - 1) * ordered.sum(axis))
+
 
 KINDS = ("normal", "skewed", "tied", "unequal", "clustered")
 SIZES = (24, 120)
@@ -29,7 +53,6 @@ TESTS = [
     "mean(y) | flip(200)",
     "mean(y) | flip(200, cluster=id)",
     "mean(y) | resample(200) | test(null=0)",
-    "t(y) | resample(200) | test(null=0)",
     "prop(high) | simulate(200, p=0.5)",
     *(
         f'{MODEL} | shuffle(200, method="{m}")'
@@ -41,18 +64,84 @@ TESTS = [
     f"{MODEL} | flip(200, cluster=id)",
     "deviance(x) ~ glm(won ~ x + z, family=binomial) | shuffle(200)",
 ]
-COEFFICIENT = "coef(x) ~ lm(v ~ x + z)"
+R, MEDIAN_SKEWED = " | resample(999)", np.log(2)
+CLUSTER, SURVEY = " | resample(999, cluster=id)", " | resample(999, within=s, cluster=id)"
+SERIES, BAYES = " | resample(999, block=5)", ' | resample(999, method="bayesian")'
+COEFFICIENT = "coef(x) ~ lm(y ~ x + z)"
+DESIGNS = [
+    Row(f"mean(y){R} | test(null=0)", data.tiny),
+    Row(f"t(y){R} | test(null=1)", data.skewed),
+    Row(f"median(y) ~ g{R} | test()", data.unequal),
+    Row(f"prop(won) ~ g{R} | test()", data.common_events),
+    Row(f"cor(y) ~ x{R} | test()", data.fanning),
+    Row(f"mean(y) ~ g{CLUSTER} | test()", data.clusters),
+]
 INTERVALS = [
+    Row("mean(y)" + R, data.tiny, 0),
+    Row("mean(y)" + R, data.skewed, 1),
+    Row("mean(y)" + R, data.heavy_tails, 0),
+    Row("mean(y)" + R, data.small_counts, 0.3),
+    Row("mean(y) ~ g" + R, data.unequal, 0),
+    Row("mean(y) ~ g" + R, data.skewed, 0),
+    Row("ratio(mean(y)) ~ g" + R, data.skewed, 1),
+    Row("sum(y) / sum(x)" + R, data.skewed, 1),
+    Row("max(each(mean(y))) ~ h" + R, data.normal, 0),
+    Row("mean(y, trim=0.2)" + R, data.heavy_tails, 0),
+    Row("sd(y)" + R, data.normal, 1),
+    Row("sd(y)" + R, data.skewed, 1),
+    Row("ratio(sd(y)) ~ g" + R, data.skewed, 1),
+    Row("sd(y) ~ g" + R, data.unequal, -2),
+    Row("median(y)" + R, data.skewed, MEDIAN_SKEWED),
+    Row("quantile(y, 0.9)" + R, data.normal, 1.281552),
+    Row("median(y) ~ g" + R, data.unequal, 0),
+    Row("IQR(y)" + R, data.normal, 1.34898),
+    Row("prop(won)" + R, data.rare_events, 0.05),
+    Row("prop(won)" + R, data.common_events, 0.4),
+    Row("prop(won) ~ g" + R, data.rare_events, 0),
+    Row("prop(won) ~ g" + R, data.common_events, 0),
+    Row("ratio(prop(won)) ~ g" + R, data.common_events, 1),
+    Row("ratio(odds(won)) ~ g" + R, data.common_events, 1),
+    Row("prop(again) - prop(won)" + R, data.common_events, 0),
+    Row("cor(y) ~ x" + R, data.related, 0.6),
+    Row("cor(y) ~ x" + R, data.fanning, 0),
+    Row('cor(y, method="spearman") ~ x' + R, data.related, 0.581920),
+    Row("slope(y) ~ x" + R, data.fanning, 0),
+    Row("gini(y)" + R, data.skewed, 0.5),
+    Row(COEFFICIENT + R, data.fanning, 0),
+    Row(COEFFICIENT + ' | resample(999, method="wild")', data.fanning, 0),
+    Row(COEFFICIENT + ' | resample(999, method="residuals")', data.normal, 0),
+    Row("mean(y) | jackknife()", data.tiny, 0),
+    Row("mean(y) ~ g | jackknife()", data.unequal, 0),
+    Row("cor(y) ~ x | jackknife()", data.related, 0.6),
+    Row("mean(y)" + CLUSTER, data.clusters, 0),
+    Row("mean(y)" + CLUSTER, data.uneven_clusters, 0),
+    Row("mean(y) ~ g" + CLUSTER, data.clusters, 0),
+    Row("mean(y) ~ time" + CLUSTER, data.clusters, 0),
+    Row("prop(won)" + CLUSTER, data.clusters, 0.2),
+    Row("prop(won) ~ time" + CLUSTER, data.clusters, 0),
+    Row("median(y)" + CLUSTER, data.clusters, 0),
+    Row("slope(y) ~ x" + CLUSTER, data.uneven_clusters, 0),
+    Row("mean(y) ~ g | resample(999, within=s)", data.blocks, 0),
+    Row("mean(y, weights=w)" + R, data.weighted, 0),
+    Row("mean(y, weights=w)" + SURVEY, data.survey, 0),
+    Row("sum(y, weights=w)" + SURVEY, data.survey, 0),
+    Row("prop(won, weights=w)" + SURVEY, data.survey, 0.2),
+    Row("median(y, weights=w)" + SURVEY, data.survey, 0),
+    Row("mean(y)" + SERIES, data.series, 0),
+    Row("median(y)" + SERIES, data.series, 0),
+    Row("cor(y) ~ x" + SERIES, data.series, 0),
+    Row("mean(y)" + BAYES, data.tiny, 0),
+    Row("mean(y)" + BAYES, data.skewed, 1),
+    Row("cor(y) ~ x" + BAYES, data.related, 0.6),
+]
+BY_NAME = [
     *(
-        f'mean(y) | resample(999) | confint(method="{m}")'
-        for m in ("percentile", "basic", "se", "bca", "studentized")
+        Row(f'mean(y){R} | confint(method="{method}")', population, truth)
+        for method in ("percentile", "basic", "se", "bca", "studentized")
+        for population, truth in ((data.tiny, 0), (data.skewed, 1))
     ),
-    "mean(y) | jackknife()",
-    "mean(y) | resample(999, cluster=id)",
-    "mean(y) | resample(999, block=4)",
-    "mean(y) ~ g | resample(999)",
-    *(f'{COEFFICIENT} | resample(999, method="{m}")' for m in ("cases", "residuals", "wild")),
-    f'{COEFFICIENT} | resample(999, method="residuals") | confint(method="studentized")',
+    Row(f'prop(won){R} | confint(method="percentile")', data.rare_events, 0.05),
+    Row(f'mean(y){R} | test(null=1, method="shift")', data.skewed),
 ]
 ADJUSTMENTS = ("maxT", "minP", "holm", "bonferroni", "fdr")
 
@@ -91,13 +180,26 @@ def rate(formula, kind, rows, runs):
             if "converge" not in error.cause:  # a small logistic model is now and then separated
                 raise
             continue
-        if formula in TESTS:
-            hits.extend(np.ravel(result.reject))
-        else:
-            hits.extend(
-                (result.confidence_interval.low <= 0) & (result.confidence_interval.high >= 0)
-            )
+        hits.extend(np.ravel(result.reject))
     return np.mean(hits)
+
+
+def misses(row, rows, runs):
+    """Among the data sets that are not refused; and the share that are."""
+    rng, found = np.random.default_rng(rows), []
+    for _ in range(runs):
+        table = row.population(rng, rows)
+        try:
+            result = pf.run(row.formula, table, env={"gini": gini}, rng=rng, workers=1)
+        except pf.FormulaError:
+            continue
+        if row.truth is None:
+            found.append(np.any(result.reject))
+        else:
+            found.append(
+                not result.confidence_interval.low <= row.truth <= result.confidence_interval.high
+            )
+    return np.mean(found) if found else np.nan, 1 - len(found) / runs
 
 
 def family_rates(method, rows, runs):
@@ -114,35 +216,62 @@ def family_rates(method, rows, runs):
     return np.mean(found, axis=0)
 
 
-def show(pool, formulas, runs, is_unsafe):
-    print(f"| Formula | {' | '.join(KINDS)} |\n{'| --- ' * 6}|")
-    for formula in formulas:
-        cells = [[pool.submit(rate, formula, kind, rows, runs) for rows in SIZES] for kind in KINDS]
-        rates = ([run.result() for run in cell] for cell in cells)
-        text = (
-            " / ".join(f"**{100 * r:.1f}**" if is_unsafe(r) else f"{100 * r:.1f}" for r in cell)
-            for cell in rates
-        )
-        print("| `" + formula.replace("|", r"\|") + f"` | {' | '.join(text)} |", flush=True)
-    print()
+def percent(share, runs):
+    is_unsafe = share > 0.05 + 3 * (0.05 * 0.95 / runs) ** 0.5
+    return f"**{100 * share:.1f}**" if is_unsafe else f"{100 * share:.1f}"
 
 
-def main(runs):
-    slack = 3 * (0.05 * 0.95 / runs) ** 0.5
-    with ProcessPoolExecutor() as pool:
-        show(pool, TESTS, runs, lambda rate: rate > 0.05 + slack)
-        show(pool, INTERVALS, runs, lambda rate: rate < 0.95 - slack)
-        print(
-            f"| Adjustment | Any false finding | False share of findings | Power |\n{'| --- ' * 4}|"
-        )
-        for method in ADJUSTMENTS:
-            rates = np.transpose(list(pool.map(partial(family_rates, method, runs=runs), SIZES)))
-            print(
-                f"| {method} | "
-                f"{' | '.join(' / '.join(f'{100 * r:.1f}' for r in cell) for cell in rates)} |",
-                flush=True,
-            )
+def code(formula):
+    return "`" + formula.replace("|", r"\|") + "`"
+
+
+def cells_of_test(formula, runs):
+    rates = (" / ".join(percent(rate(formula, k, n, runs), runs) for n in SIZES) for k in KINDS)
+    return [code(formula), *rates]
+
+
+def cells_of_row(row, runs):
+    cells = [code(row.formula), row.about]
+    for share, refused in (misses(row, n, runs) for n in SIZES):
+        note = f" ({refused:.0%} refused)" if refused >= 0.005 else ""
+        cells.append(percent(share, runs) + note)
+    return cells
+
+
+def cells_of_adjustment(method, runs):
+    rates = np.transpose([family_rates(method, n, runs) for n in SIZES])
+    return [method, *(" / ".join(f"{100 * r:.1f}" for r in cell) for cell in rates)]
+
+
+ROW_HEADS = ("Formula", "Data", "Small", "Large")
+FAMILY_HEADS = ("Adjustment", "Any false finding", "False share of findings", "Power")
+TABLES = {
+    "tests": (TESTS, cells_of_test, ("Formula", *KINDS)),
+    "designs": (DESIGNS, cells_of_row, ROW_HEADS),
+    "intervals": (INTERVALS, cells_of_row, ROW_HEADS),
+    "named": (BY_NAME, cells_of_row, ROW_HEADS),
+    "adjustments": (ADJUSTMENTS, cells_of_adjustment, FAMILY_HEADS),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--workers", type=int, default=1)
+    options = parser.parse_args()
+
+    def is_chosen(name, row):
+        text = f"{name} {row.formula} {row.about}" if isinstance(row, Row) else f"{name} {row}"
+        return all(word in text for word in options.words)
+
+    with ProcessPoolExecutor(options.workers) as pool:
+        for name, (rows, cells_of, heads) in TABLES.items():
+            if chosen := [row for row in rows if is_chosen(name, row)]:
+                print(f"\n{name}\n\n| {' | '.join(heads)} |\n{'| --- ' * len(heads)}|")
+                for cells in pool.map(partial(cells_of, runs=options.runs), chosen):
+                    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 5000)
+    main()

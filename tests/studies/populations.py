@@ -1,0 +1,108 @@
+"""Data with a known truth, for the calibration study: each makes a table of about `n` rows.
+
+A function's name, with spaces for its underscores, is how the tables of docs/methods.md call it.
+"""
+
+import numpy as np
+
+
+def _thirds(n):
+    return np.arange(n) >= n // 3
+
+
+def normal(rng, n):
+    """Independent standard normal `y`, `x` and `z`; a third of the rows are in the first `g`."""
+    y, x, z = rng.normal(size=(3, n))
+    return {"y": y, "x": x, "z": z, "g": _thirds(n), "h": np.arange(n) % 3}
+
+
+def tiny(rng, n):
+    """As normal, with a quarter of the rows: 6 and 30."""
+    return normal(rng, n // 4)
+
+
+def skewed(rng, n):
+    """`y` and `x` are exponential, with mean 1."""
+    return normal(rng, n) | {"y": rng.exponential(size=n), "x": rng.exponential(size=n)}
+
+
+def heavy_tails(rng, n):
+    """Student's t on 3 degrees of freedom."""
+    return normal(rng, n) | {"y": rng.standard_t(3, n)}
+
+
+def small_counts(rng, n):
+    """Poisson, with mean 0.3."""
+    return normal(rng, n) | {"y": rng.poisson(0.3, n)}
+
+
+def unequal(rng, n):
+    """The small group is three times as spread."""
+    table = normal(rng, n)
+    return table | {"y": table["y"] * np.where(table["g"], 1, 3)}
+
+
+def related(rng, n):
+    """`y` and `x` have a correlation of 0.6."""
+    table = normal(rng, n)
+    return table | {"y": 0.6 * table["x"] + 0.8 * table["y"]}
+
+
+def fanning(rng, n):
+    """The scatter of `y` grows with the size of `x`."""
+    table = normal(rng, n)
+    return table | {"y": table["y"] * (0.5 + np.abs(table["x"]))}
+
+
+def common_events(rng, n):
+    """`won` has a chance of 0.4; so has `again`, which repeats it four times in five."""
+    won, other = rng.random((2, n)) < 0.4
+    return normal(rng, n) | {"won": won, "again": np.where(rng.random(n) < 0.8, won, other)}
+
+
+def rare_events(rng, n):
+    """`won` has a chance of 0.05."""
+    return normal(rng, n) | {"won": rng.random(n) < 0.05}
+
+
+def _clustered(rng, sizes):
+    ids = np.repeat(np.arange(len(sizes)), sizes)
+    y, x = (0.6 * rng.normal(size=len(sizes))[ids] + 0.8 * rng.normal(size=len(ids)) for _ in "yx")
+    time = np.arange(len(ids)) % 2
+    return {"id": ids, "y": y, "x": x, "won": y > 0.841621, "g": ids % 2, "time": time}
+
+
+def clusters(rng, n):
+    """8 or 40 clusters (`id`) of 6 rows. `g` varies between them, `time` inside; `won` is 20%."""
+    return _clustered(rng, [6] * (n // 3))
+
+
+def uneven_clusters(rng, n):
+    """12 or 60 clusters; of each twelve, nine have 4 rows, and the others 8, 20 and 80."""
+    return _clustered(rng, ([4] * 9 + [8, 20, 80]) * (n // 24))
+
+
+def survey(rng, n):
+    """6 or 30 strata (`s`) of two clusters of 6 rows, with lognormal weights `w`."""
+    table = _clustered(rng, [6] * (n // 2))
+    return table | {"s": table["id"] // 2, "w": rng.lognormal(0, 0.5, len(table["y"]))}
+
+
+def weighted(rng, n):
+    """As normal, with lognormal weights `w`; `won` is 20%."""
+    table = normal(rng, n)
+    return table | {"w": rng.lognormal(0, 0.7, n), "won": table["y"] > 0.841621}
+
+
+def blocks(rng, n):
+    """Blocks (`s`) of four rows, two in each group, that share an effect."""
+    s = np.arange(n) // 4
+    return {"s": s, "g": np.arange(n) % 2, "y": rng.normal(size=n // 4)[s] + rng.normal(size=n)}
+
+
+def series(rng, n):
+    """60 or 300 steps of two independent series, each with an autocorrelation of 0.5."""
+    from scipy.signal import lfilter
+
+    y, x = lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(2, 5 * n // 2 + 20)))[:, 20:]
+    return {"y": y, "x": x}
