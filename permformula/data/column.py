@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
+from permformula.data import times
+from permformula.data.arrow import from_arrow
 from permformula.records import cached_property, record
 from permformula.rounding import OFF_GRID, decimal_places, rounded
 
@@ -19,7 +21,11 @@ Kind = Literal["number", "logical", "text", "factor", "date"]
 
 @record
 class Column:
-    """Numbers and logicals have NaN for missing. Labels are codes into `levels`, -1 for missing."""
+    """Numbers and logicals have NaN for missing. Labels are codes into `levels`, -1 for missing.
+
+    Dates are labels, written as ISO 8601 has it and in the order of time. Durations and times of
+    day are numbers of days.
+    """
 
     kind: Kind
     values: Array
@@ -27,6 +33,10 @@ class Column:
     noise: float = 0.0  # rounding error inherited from larger numbers
     names: tuple[str, ...] = ()  # of the parts of a matrix, such as poly() makes
     vouched: bool = False  # the user wrote factor(), so the labels are taken as they are
+    gap: int | None = None  # stands for missing among whole numbers too long for floats
+    unit: Literal["", "days", "clock"] = ""  # of a duration, or a time of day
+    decimal: str = ""  # the decimal mark of the file that this text is from
+    codes: Mapping[str, float] | None = None  # behind the value labels of SPSS or Stata
 
     def __len__(self) -> int:
         return len(self.values)
@@ -35,16 +45,24 @@ class Column:
     def has_levels(self) -> bool:
         return self.kind not in ("number", "logical")
 
+    @property
+    def is_long(self) -> bool:
+        """Whether it has whole numbers that floats would round."""
+        return self.kind == "number" and self.values.dtype.kind in "iu" and _has_long(self.floats)
+
     @cached_property
     def missing(self) -> Array:
         if self.has_levels:
             return self.values < 0
+        if self.gap is not None:
+            return self.values == self.gap
         gaps = np.isnan(self.values)
         return np.logical_or.reduce(gaps, axis=1) if gaps.ndim > 1 else gaps
 
     @cached_property
     def floats(self) -> Array:
-        return self.values.astype(float, copy=False)
+        floats = self.values.astype(float, copy=False)
+        return floats if self.gap is None else np.where(self.missing, np.nan, floats)
 
     @cached_property
     def places(self) -> int:
@@ -62,7 +80,7 @@ class Column:
         """But for rounding."""
         if self.has_levels or other.has_levels or self.values.shape != other.values.shape:
             return np.array_equal(self.shown(), other.shown())
-        return np.allclose(self.values, other.values, rtol=1e-12, atol=self.noise, equal_nan=True)
+        return np.allclose(self.floats, other.floats, rtol=1e-12, atol=self.noise, equal_nan=True)
 
     def as_labels(self) -> Column:
         if self.has_levels:
@@ -70,8 +88,13 @@ class Column:
         codes, distinct = _sorted_codes(self.exact)
         if self.kind == "logical":
             return Column("factor", codes, tuple(("FALSE", "TRUE")[int(v)] for v in distinct))
+        if self.unit:
+            return replace(labelled(codes, times.duration_labels(distinct), "factor"), vouched=True)
         spell = number_label if distinct.dtype.kind == "f" else str
-        return Column("factor", codes, tuple(map(spell, distinct.tolist())), vouched=True)
+        labels = Column("factor", codes, tuple(map(spell, distinct.tolist())), vouched=True)
+        return (
+            labels if self.gap is None else labels.with_levels(np.flatnonzero(distinct != self.gap))
+        )
 
     def without_unused(self, rows: Array | None = None) -> Column:
         marked = np.zeros(len(self.levels) + 1, bool)  # the last is for missing values
@@ -89,6 +112,8 @@ class Column:
         """The values as a user would put them in a table."""
         if self.has_levels:
             return np.array([*self.levels, None], object)[self.values]
+        if self.gap is not None:
+            return np.where(self.missing, np.array(None), self.values.astype(object))
         return self.values == 1 if self.kind == "logical" else self.values
 
 
@@ -142,21 +167,50 @@ def _sorted_codes(values: Array) -> tuple[Array, Array]:
 def to_column(values: Any) -> Column:
     """From a pandas Series or array, a NumPy array or a list."""
     if isinstance(values, list):
-        values = pd.Series(values, dtype=None if values else float)
+        values = _from_list(values)
     dtype = values.dtype
+    if not isinstance(dtype, np.dtype):
+        return _from_extension(getattr(values, "array", values))
     if isinstance(values, pd.Series | pd.Index):
-        values = values.to_numpy() if isinstance(dtype, np.dtype) else values.array
-    if isinstance(dtype, pd.CategoricalDtype):
-        return labelled(values.codes, list(map(_label, dtype.categories.tolist())), "factor")
-    if dtype.kind in "iub" and isinstance(dtype, np.dtype):
+        values = values.to_numpy()
+    if not dtype.isnative:
+        values = values.astype(dtype.newbyteorder("="))
+    if dtype.kind in "iub":
         # Integers stay whole, so that long identifiers stay distinct.
         return logical(values) if dtype.kind == "b" else Column("number", values)
-    if dtype.kind in "iubf":
-        floats = np.asarray(values, float) if isinstance(dtype, np.dtype) else _filled(values)
-        if dtype.kind == "f" and dtype.itemsize == 4:
-            floats = widened(floats[None])[0]
-        return Column("logical" if dtype.kind == "b" else "number", floats)
+    if dtype.kind == "f":
+        floats = np.asarray(values, float)
+        return Column("number", widened(floats[None])[0] if dtype.itemsize == 4 else floats)
     return _from_objects(values)
+
+
+def _from_list(values: list[Any]) -> pd.Series:
+    series = pd.Series(values, dtype=None if values else float)
+    is_rounded = series.dtype.kind == "f" and _has_long(series.to_numpy())
+    return pd.Series(values, dtype=object) if is_rounded else series
+
+
+def _from_extension(array: Any) -> Column:
+    dtype = array.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return labelled(array.codes, list(map(_label, dtype.categories.tolist())), "factor")
+    if isinstance(dtype, pd.SparseDtype):
+        return to_column(np.asarray(array))
+    if hasattr(getattr(dtype, "pyarrow_dtype", None), "ordered"):  # a dictionary
+        return to_column(from_arrow(array.__arrow_array__()))
+    if dtype.kind not in "iubf":
+        return _from_objects(array)
+    floats = array.to_numpy(dtype=float, na_value=np.nan)
+    if dtype.kind in "iu" and _has_long(floats):
+        return _from_objects(array)
+    if dtype.kind == "f" and dtype.itemsize == 4:
+        floats = widened(floats[None])[0]
+    return Column("logical" if dtype.kind == "b" else "number", floats)
+
+
+def _has_long(floats: Array) -> bool:
+    """Past 2**53, floats skip whole numbers."""
+    return bool((np.abs(floats) >= 2**53).any())
 
 
 def widened(columns: Array) -> Array:
@@ -167,34 +221,67 @@ def widened(columns: Array) -> Array:
     )
 
 
-def _filled(values: Any) -> Array:
-    return values.to_numpy(dtype=float, na_value=np.nan)
-
-
 def _from_objects(array: Any) -> Column:
     if len(array) < 500:  # `labelled` merges so few in less time than pandas takes to start
         cells = np.asarray(array, object).tolist()
         if set(map(type, cells)) == {str}:
-            return labelled(np.arange(len(cells)), cells)
+            return _from_text(np.arange(len(cells)), cells)
     try:
         codes, distinct = array.factorize() if hasattr(array, "factorize") else pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists and the like in the cells
         return _from_objects(np.array([str(cell) for cell in array], object))
-    if array.dtype.kind in "mM":
-        moments = pd.Index(distinct)
-        order = moments.argsort()
-        return Column("date", codes, tuple(moments.astype(str))).with_levels(order)
+    if array.dtype.kind == "M" and len(distinct):
+        moments = pd.DatetimeIndex(distinct)
+        return Column("date", codes, tuple(moments.astype(str))).with_levels(moments.argsort())
+    if array.dtype.kind == "m":
+        return _durations(codes, times.in_days(pd.TimedeltaIndex(distinct)), "days")
     items = distinct.tolist()
-    if not all(isinstance(item, str) for item in items) or not items:
-        kind = pd.api.types.infer_dtype(items) if items else "floating"
-        if kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal"):
-            floats = np.array([*map(float, items), np.nan])[codes]
-            return Column("logical" if kind == "boolean" else "number", floats)
-        items = [_label(item) for item in items]
-    return labelled(codes, items)
+    if items and all(isinstance(item, str) for item in items):
+        return _from_text(codes, items)
+    kind = pd.api.types.infer_dtype(items) if items else "floating"
+    if kind == "boolean":
+        return Column("logical", np.array([*items, np.nan], float)[codes])
+    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
+        return _from_numbers(codes, items)
+    if kind == "timedelta":
+        return _durations(codes, times.in_days(pd.to_timedelta(items)), "days")
+    return _from_text(codes, list(map(_label, items)))
+
+
+def _from_numbers(codes: Array, items: list[Any]) -> Column:
+    floats = np.array([*map(float, items), np.nan])
+    if not _has_long(floats) or np.isinf(floats).any() or any(item != int(item) for item in items):
+        return Column("number", floats[codes])
+    whole = list(map(int, items))
+    for bounds in (np.iinfo(np.int64), np.iinfo(np.uint64)):
+        if bounds.min <= min(whole) and max(whole) <= bounds.max:
+            gap = min(set(range(len(whole) + 1)).difference(whole))
+            values = np.array([*whole, gap], bounds.dtype)[codes]
+            return Column("number", values, gap=gap if (codes < 0).any() else None)
+    if len(set(floats[:-1])) < len(whole):  # identifiers, too long even for 64 bits
+        return labelled(codes, list(map(str, whole)))
+    return Column("number", floats[codes])
+
+
+def _from_text(codes: Array, labels: list[str]) -> Column:
+    """Text that spells dates or times of day is those."""
+    if times.is_clock(labels[0]) and (days := times.read_durations(labels)) is not None:
+        return _durations(codes, days, "clock")
+    if times.looks_like_date(labels[0]) and (dates := times.read_dates(labels)) is not None:
+        order = dates.argsort()
+        spelled = np.array(labels if times.has_zone(labels[0]) else dates.astype(str), object)
+        ranks = np.append(order.argsort(), -1)
+        return labelled(ranks[codes], spelled[order].tolist(), "date")
+    return labelled(codes, labels)
+
+
+def _durations(codes: Array, days: Array, unit: Literal["days", "clock"]) -> Column:
+    return Column("number", np.append(days, np.nan)[codes], unit=unit)
 
 
 def _label(item: Any) -> str:
     if isinstance(item, bool | np.bool_):
         return str(item).upper()
+    if isinstance(item, bytes):
+        return item.decode(errors="backslashreplace")
     return number_label(item) if isinstance(item, float) else str(item)

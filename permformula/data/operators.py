@@ -1,21 +1,20 @@
-"""Arithmetic, comparison and logic on columns: exact on decimals, and with R's rules for NA."""
+"""Arithmetic and logic on columns: exact on decimals, and with R's rules for NA."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from permformula.arrays import EPS, Array
-from permformula.data.checks import as_numbers, folded, refuse_near_twins, refuse_stray_words
-from permformula.data.column import Column, logical, numbers
-from permformula.errors import listing
-from permformula.language.syntax import Call, Expr
-from permformula.rounding import OFF_GRID, rounded, ties
+from permformula.data.checks import as_numbers
+from permformula.data.column import Column, logical, numbers, to_column
+from permformula.data.comparisons import COMPARISONS, compare, is_among
+from permformula.data.dates import is_temporal, time_arithmetic
+from permformula.language.syntax import Call
+from permformula.rounding import OFF_GRID, rounded
 
 ARITHMETIC = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power,
     "%%": np.mod, "%/%": np.floor_divide,
-}  # fmt: skip
-COMPARISONS = {
-    "==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater,
-    ">=": np.greater_equal,
 }  # fmt: skip
 
 
@@ -25,17 +24,26 @@ def operate(call: Call, columns: list[Column]) -> Column:
         if operator == "!":
             return logical(as_numbers(left, call.args[0], "!") == 0, left.missing)
         values = as_numbers(left, call.args[0], "arithmetic")
-        return numbers(-values if operator == "-" else values, left.noise)
+        if left.is_long:
+            return _in_whole_numbers(operator, numbers(0), left)
+        return replace(numbers(-values if operator == "-" else values, left.noise), unit=left.unit)
     for expr, right in zip(call.args[1:], columns[1:], strict=True):
         if operator == "%in%":
-            return _is_among(left, right, call)
+            return is_among(left, right, call)
         if len(left) != len(right) and 1 not in (len(left), len(right)):
             cause = f"The two sides have {len(left):,} and {len(right):,} values."
             raise call.error(cause, "To match any of several values, write x %in% c(...).")
         if operator in COMPARISONS:
-            return _compare(left, right, call)
+            return compare(left, right, call)
+        if operator in "+-" and (is_temporal(left) or is_temporal(right)):
+            left = time_arithmetic(left, right, call, expr)
+            continue
         a, b = as_numbers(left, call.args[0], operator), as_numbers(right, expr, operator)
-        left = _logic(operator, a, b) if operator in "&|" else _arithmetic(operator, left, right)
+        if operator in "&|":
+            left = _logic(operator, a, b)
+        else:
+            left, right = (numbers(v) if c.has_levels else c for c, v in ((left, a), (right, b)))
+            left = _arithmetic(operator, left, right)
     return left
 
 
@@ -46,6 +54,10 @@ def _largest(values: Array) -> float:
 def _arithmetic(operator: str, left: Column, right: Column) -> Column:
     a, b, function = left.floats, right.floats, ARITHMETIC[operator]
     places = max(left.places, right.places)
+    if (left.is_long or right.is_long) and operator in ("+", "-", "%%", "%/%"):
+        known = np.concatenate([a[~left.missing], b[~right.missing]])
+        if (known % 1 == 0).all() and (operator in "+-" or b.all()):
+            return _in_whole_numbers(operator, left, right)
     if operator in "+-" or operator in ("/", "%%", "%/%"):
         size, scale = _largest(a) + _largest(b), 10.0 ** min(places, 300)
         if places != OFF_GRID and size * scale < 2**53:  # work in whole numbers
@@ -64,61 +76,15 @@ def _arithmetic(operator: str, left: Column, right: Column) -> Column:
     return numbers(result, sum(inherited) * _largest(result) if operator in "*/" else 0.0)
 
 
+def _in_whole_numbers(operator: str, left: Column, right: Column) -> Column:
+    """With Python's integers, which neither round nor wrap around."""
+    a, b = (np.frompyfunc(int, 1, 1)(np.where(c.missing, 1, c.values)) for c in (left, right))
+    result = ARITHMETIC[operator](a, b)
+    result[left.missing | right.missing] = None
+    return to_column(result)
+
+
 def _logic(operator: str, a: Array, b: Array) -> Column:
     """FALSE & NA is FALSE, and TRUE | NA is TRUE."""
     decided = (a == 0) | (b == 0) if operator == "&" else (np.abs(a) > 0) | (np.abs(b) > 0)
     return logical(decided == (operator == "|"), (np.isnan(a) | np.isnan(b)) & ~decided)
-
-
-def _compare(left: Column, right: Column, call: Call) -> Column:
-    compare, missing = COMPARISONS[call.function], left.missing | right.missing
-    if left.values.ndim > 1 or right.values.ndim > 1:
-        raise call.error("A term with several columns cannot be compared.")
-    if not left.has_levels and not right.has_levels:
-        a, b = left.exact, right.exact
-        gap = np.where(ties(left.floats, right.floats, left.noise + right.noise), 0, a - b * 1.0)
-        return logical(compare(gap, 0), missing)
-    if missing.all():
-        return logical(missing, missing)
-    if call.function in ("==", "!="):
-        return logical(compare(*_shared_codes(left, right, call)), missing)
-    if "date" in (left.kind, right.kind) and left.has_levels and right.has_levels:
-        return logical(
-            compare(*(np.array([*c.levels, ""])[c.values] for c in (left, right))), missing
-        )
-    if left.kind == "factor" and right.has_levels and set(right.levels) <= set(left.levels):
-        return logical(compare(*_shared_codes(left, right, call)), missing)
-    side = int(not left.has_levels)
-    return numbers(as_numbers((left, right)[side], call.args[side], call.function))
-
-
-def _shared_codes(left: Column, right: Column, call: Call) -> tuple[Array, Array]:
-    """Both sides as codes into the levels of the left, and then any others."""
-    if left.has_levels and not right.has_levels:
-        refuse_stray_words(left, call.args[0])
-    left, right = left.as_labels(), right.as_labels()
-    check_labels_meet(left, right, call.args[0], call.args[1])
-    place = {level: i for i, level in enumerate(left.levels)}
-    recode = [place.get(level, len(place) + i) for i, level in enumerate(right.levels)]
-    return left.values, np.array([*recode, -1])[right.values]
-
-
-def check_labels_meet(left: Column, right: Column, left_expr: Expr, right_expr: Expr) -> None:
-    """Refuse a comparison that fails only through case or spaces."""
-    refuse_near_twins(left, left_expr)
-    spelled, known = {folded(level): level for level in left.levels}, set(left.levels)
-    for level in () if left.vouched else right.levels:
-        if level not in known and folded(level) in spelled:
-            labels = listing(f'"{label}"' for label in left.levels)
-            raise right_expr.error(
-                f'{left_expr.label} has no label "{level}"; it has {labels}.',
-                f'Did you mean "{spelled[folded(level)]}"?',
-            )
-
-
-def _is_among(left: Column, right: Column, call: Call) -> Column:
-    if left.has_levels or right.has_levels:
-        found = np.isin(*_shared_codes(left, right, call))
-    else:
-        found = np.isin(left.exact, right.exact)
-    return logical(np.where(left.missing, right.missing.any(), found))

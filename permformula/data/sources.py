@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
+from permformula.data.arrow import from_arrow, from_polars
 from permformula.data.column import Column, to_column, widened
 from permformula.data.table import Table
 from permformula.errors import FormulaError, suggestion
@@ -68,19 +69,25 @@ class StoredTable(Table):
             self._series(str(frame.columns[frame.columns.duplicated()][0]))
         names, dtypes = list(map(str, frame.columns.tolist())), frame.dtypes.tolist()
         wanted = [i for i, name in enumerate(names) if name not in skip]
-        chosen = [
-            i for i in wanted if dtypes[i].kind in "iuf" or self.column(names[i]).kind == "number"
-        ]
+        chosen = [i for i in wanted if dtypes[i].kind in "iuf" or self._is_plain_number(names[i])]
         together = chosen and chosen[-1] - chosen[0] < len(chosen)
         own = frame.iloc[:, slice(chosen[0], chosen[-1] + 1) if together else chosen]
         plain = all(dtypes[i] == np.float64 for i in chosen)
-        values = own.to_numpy().T if plain else own.to_numpy(float, True, np.nan).T
+        if plain:
+            values = own.to_numpy().T
+        elif all(dtypes[i].kind in "iuf" for i in chosen):
+            values = own.to_numpy(float, True, np.nan).T
+        else:
+            values = np.array([self.column(names[i]).floats for i in chosen])
         if narrow := [
             j for j, i in enumerate(chosen) if not plain and str(dtypes[i]).lower() in _SINGLE
         ]:
             values[narrow] = widened(values[narrow])
         others = [names[i] for i in sorted(set(wanted) - set(chosen))]
         return [names[i] for i in chosen], np.ascontiguousarray(values), others
+
+    def _is_plain_number(self, name: str) -> bool:
+        return self.column(name).kind == "number" and not self.column(name).unit
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -90,6 +97,25 @@ class StoredTable(Table):
         return pd.DataFrame(
             {n: getattr(s, "array", s) for n, s in zip(self.names, series, strict=True)}
         )
+
+
+class FileTable(StoredTable):
+    """A frame from `read_file`, whose columns carry what the reader noted of them."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        own = frame.copy(deep=False)
+        own.attrs, self.notes = {}, frame.attrs["permformula"]  # pandas copies attrs at each step
+        super().__init__(own, len(own))
+
+    def column(self, name: str) -> Column:
+        name = self.aliases.get(name, name)
+        if name not in self._converted:
+            self._converted[name] = replace(
+                to_column(self._series(name)),
+                decimal=self.notes.get("decimal", ""),
+                codes=self.notes.get("codes", {}).get(name),
+            )
+        return self._converted[name]
 
 
 class _Foreign(Mapping[str, Any]):
@@ -115,6 +141,8 @@ class _Foreign(Mapping[str, Any]):
 
 def as_table(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
+        if "permformula" in data.attrs:
+            return FileTable(data)
         return StoredTable(data.copy(deep=False), len(data))  # later edits must not reach a result
     if isinstance(data, str | os.PathLike):
         from permformula.data.files import read_file
@@ -145,19 +173,9 @@ def vector(values: Any) -> Any:
     if isinstance(values, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return values if values.ndim == 1 else None
     if hasattr(values, "to_pandas"):
-        return vector(_decoded(values).to_pandas())
+        is_arrow = hasattr(values, "null_count") and hasattr(values, "type")
+        return vector(from_arrow(values) if is_arrow else from_polars(values))
     return list(values) if isinstance(values, Sequence) and not isinstance(values, str) else None
-
-
-def _decoded(values: Any) -> Any:
-    """In polars and Arrow, only the order of an Enum or an ordered dictionary is the user's own."""
-    if getattr(getattr(values, "type", None), "ordered", True) is False:
-        return values.cast(values.type.value_type)
-    return (
-        values.cast(str)
-        if type(getattr(values, "dtype", None)).__name__ == "Categorical"
-        else values
-    )
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> Table:

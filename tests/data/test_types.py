@@ -1,0 +1,195 @@
+"""Dates, durations, long whole numbers and T and F, in comparisons and arithmetic."""
+
+import datetime as dt
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import permformula as pf
+from permformula.compiled import scope_of
+from permformula.data.expressions import evaluate
+from permformula.data.files import read_text
+from permformula.language.parser import parse
+
+NAN = np.nan
+LONG = 1_700_000_000_000_000_000
+DAYS = [dt.date(2024, 1, 20), dt.date(2024, 1, 5), None, dt.date(2023, 12, 31)]
+DATA = {
+    "day": DAYS,
+    "at": pd.to_datetime(["2024-01-20 12:00", "2024-01-05 00:00", None, "2024-01-01 06:00"]),
+    "zoned": pd.to_datetime(["2024-03-09 23:30", "2024-03-10 23:30"] * 2).tz_localize("EST5EDT"),
+    "utc": pd.to_datetime(["2024-03-10 04:30"] * 4, utc=True),
+    "wait": pd.to_timedelta(["2 days", "10 days", None, "90min"]),
+    "clock": [dt.time(9, 5), dt.time(14, 30), None, dt.time(0, 0, 1)],
+    "typed": ["9:05", "14:30", None, "0:00"],
+    "either": ["01/02/2024", "03/04/2024"] * 2,
+    "slip": ["2024-01-01", "2024-01-02", "soon", "2024-01-03"],
+    "won": ["T", "F", None, "T"],
+    "ok": [True, False, True, True],
+    "g": ["a", "b", "a", "b"],
+    "zip": ["01", "02", "10", "10"],
+    "dose": [0.1, 0.2, 0.1, 0.5],
+    "id": [LONG, LONG + 1, None, LONG + 2],
+    "first": [LONG] * 4,
+}  # fmt: skip
+
+
+def value(text, data=DATA):
+    return evaluate(parse(text), scope_of(data, {"second": LONG + 1}))
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ('day >= "2024-01-05"', [1, 1, NAN, 0]),
+        ('"5 Jan 2024" == day', [0, 1, NAN, 0]),
+        ('day %in% c("2024-01-05", "2023-12-31")', [0, 1, 0, 1]),
+        ("day == at", [0, 1, NAN, 0]),
+        ('at <= "2024-01-05"', [0, 1, NAN, 1]),
+        ("at - day", [0.5, 0, NAN, 1.25]),
+        ('day - "2024-01-01"', [19, 4, NAN, -1]),
+        ('day + 5 == "2024-01-10"', [0, 1, NAN, 0]),
+        ('day + wait > "2024-01-15"', [1, 0, NAN, 0]),
+        ('at - day >= "12 hours"', [1, 0, NAN, 1]),
+        ('zoned < "2024-03-10"', [1, 0, 1, 0]),
+        ("(zoned - utc) * 24", [0, 23, 0, 23]),
+        ('wait > "5 days"', [0, 1, NAN, 0]),
+        ('wait == "90 minutes"', [0, 0, NAN, 1]),
+        ("wait > 2", [0, 1, NAN, 0]),
+        ('clock < "10:00"', [1, 0, NAN, 1]),
+        ('typed < "10:00"', [1, 0, NAN, 1]),
+        ("(clock - typed) * 86400", [0, 0, NAN, 1]),
+        ('either == "01/02/2024"', [1, 0, 1, 0]),
+        ("won == TRUE", [1, 0, NAN, 1]),
+        ("won == F", [0, 1, NAN, 0]),
+        ('won == "T"', [1, 0, NAN, 1]),
+        ("!won | !ok", [0, 1, NAN, 0]),
+        ("won * 2", [2, 0, NAN, 2]),
+        ('ok == "TRUE"', [1, 0, 1, 1]),
+        ("zip == 1", [1, 0, 0, 0]),
+        ('dose == "10%"', [1, 0, 1, 0]),
+        ("id == first", [1, 0, NAN, 0]),
+        ("id >= second", [0, 1, NAN, 1]),
+        ("id %in% second", [0, 1, 0, 0]),
+        (f'id == "{LONG + 2}"', [0, 0, NAN, 1]),
+        ("id - first", [0, 1, NAN, 2]),
+        ("-id %% 2", [0, 1, NAN, 0]),
+    ],
+)
+def test_values(text, wanted):
+    np.testing.assert_allclose(value(text).floats, wanted, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("g == 1", "can never be equal"),
+        ("g == TRUE", "can never be equal"),
+        ("g %in% c(1, 2)", "can never be equal"),
+        ('ok == "yes"', "without quotes"),
+        ('dose != "high"', "without quotes"),
+        ("day == 2024-01-05", "in quotes"),
+        ("day > 2024", "is not a date"),
+        ('day == "soon"', "is not a date"),
+        ('day < "2024-02-30"', "no date"),
+        ("day > wait", "is not a date"),
+        ('wait == "long"', "is not a duration"),
+        ("clock > 12", "bare number"),
+        ('either > "2024-01-01"', "day, month and year"),
+        ('either == "2024-02-01"', "day, month and year"),
+        ('slip > "2024-01-01"', 'row 3 has "soon"'),
+        ("day + at", "neither a date nor a duration"),
+        ("day + 1e30", "too far off"),
+        ("day * 2", "holds dates"),
+    ],
+)
+def test_what_could_never_hold_is_refused(text, message):
+    with pytest.raises(pf.FormulaError, match=message):
+        value(text)
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        DAYS,
+        pd.to_datetime(DAYS),
+        np.array(DAYS, "datetime64[D]"),
+        pa.array(DAYS),
+        pd.Series(DAYS, dtype="date32[pyarrow]"),
+        pl.Series(DAYS),
+        *(
+            [day and day.strftime(form) for day in DAYS]
+            for form in ("%Y-%m-%d", "%Y-%m-%dT00:00", "%d/%m/%Y", "%m/%d/%Y", "%d %B %Y")
+        ),
+    ],
+)
+def test_dates_from_any_source(days):
+    column = value("day", {"day": days})
+    assert (column.kind, column.levels) == ("date", ("2023-12-31", "2024-01-05", "2024-01-20"))
+    assert column.values.tolist() == [2, 1, -1, 0]
+
+
+@pytest.mark.parametrize(
+    "source", [list, pd.to_timedelta, pa.array, pl.Series, lambda s: pd.Series(s, dtype=object)]
+)
+def test_durations_from_any_source(source):
+    spans = source([dt.timedelta(10), dt.timedelta(hours=6), None, dt.timedelta(2)])
+    assert pf.run("mean(wait)", {"wait": spans}).statistic == pytest.approx(12.25 / 3)
+    assert value("factor(wait)", {"wait": spans}).levels == (
+        "06:00:00",
+        "2 days 00:00:00",
+        "10 days 00:00:00",
+    )
+
+
+IDS = [LONG + 1, None, LONG + 2, LONG + 1]
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        IDS,
+        pd.array(IDS, "Int64"),
+        pd.array(IDS, "uint64[pyarrow]"),
+        pa.array(IDS),
+        pl.Series(IDS),
+        pl.Series(IDS, dtype=pl.Int128),
+        [i and Decimal(i) for i in IDS],
+        read_text("".join(f"{i or ''},0\n" for i in ["id", *IDS]).encode(), "table").id,
+    ],
+)
+def test_long_identifiers_with_gaps_stay_distinct(ids):
+    assert value("factor(id)", {"id": ids}).shown().tolist() == [i and str(i) for i in IDS]
+    assert value("is.na(id)", {"id": ids}).floats.tolist() == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("start", [2**63 + 5, 10**25])
+def test_longer_identifiers_stay_distinct(start):
+    table = read_text(f"id,y\n{start},1\n{start + 1},2\n,3\n".encode(), "table")
+    assert pf.run("mean(y ~ id, na.rm=TRUE)", table).to_dict() == {str(start): 1, str(start + 1): 2}
+
+
+@pytest.mark.parametrize(
+    ("y", "g"),
+    [
+        (np.array([1, 2, 4, 7], ">f8"), np.array([1, 1, 2, 2], ">i4")),
+        (np.array([1, 2, 4, 7], ">f4"), np.array([b"a", b"a", b"b", b"b"])),
+        (pd.arrays.SparseArray([1, 2, 4, 7]), pd.arrays.SparseArray(["a", "a", "b", "b"])),
+        (pd.arrays.SparseArray([1, 2, 4, 7, NAN]), [b"a", b"a", b"b\xff", b"b\xff", None]),
+        (pd.array([1, 2, 4, 7, pd.NA], object), pd.array(["a", "a", "b", "b", pd.NA], object)),
+        (
+            pd.array([1, 2, 4, 7, pd.NA], object),
+            pd.array([False, False, True, True, pd.NA], object),
+        ),
+    ],
+)
+@pytest.mark.parametrize("formula", ["mean(y) ~ g", "mean(.) ~ g"])
+@pytest.mark.parametrize("table", [dict, pd.DataFrame])
+def test_unusual_columns(y, g, formula, table):
+    result = pf.run(formula, table({"y": y, "g": g}), rng=1)
+    assert result.tidy().statistic.tolist() == [4]
+    assert len(result.sample(0)) == 4
