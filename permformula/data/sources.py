@@ -169,7 +169,9 @@ def as_table(data: Any) -> Table:
 def vector(values: Any) -> Any:
     """Anything list-like as something that `to_column` takes, or None."""
     if isinstance(values, np.ma.MaskedArray):
-        return pd.Series(values) if values.ndim == 1 else None
+        if values.ndim != 1:
+            return None
+        return values.tolist() if values.dtype.kind in "iu" else pd.Series(values)
     if isinstance(values, np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return values if values.ndim == 1 else None
     if hasattr(values, "to_pandas"):

@@ -107,6 +107,10 @@ IMPORT_IDS = '"{""ImportId"":""a""}","{""ImportId"":""b""}"\n'
         ('"y" "g"\n"7" 1,5 "a b"\n"3" 2 "c"\n', [1.5, 2]),
         ("y\tg\nFiat 128\t1\ta\nValiant\t2\tb\n", [1, 2]),
         ("# a note\n  year   y  g \n  1990 150  a\n  1991 250  b\n", [150, 250]),
+        ('"y"\n"1",150\n"2",250\n', [150, 250]),
+        ("y,g\n1,150,a\n2,250,b\n", [150, 250]),
+        (",y,\n1,5,ok\n2,6,no\n", [5, 6]),
+        ("Weights,\ny,1\na,2\nb,3\n", ["a", "b"]),
         ("y,g,\n150,a,ok\n250,a,ok\n", [150, 250]),
         ("y,,g\nyes,x,a\nyes,z,b\nno,w,b\n", ["yes", "yes", "no"]),
         ("y,g\n150,a,\n250,b,\n", [150, 250]),
@@ -156,6 +160,8 @@ def test_a_typed_cell_stays_typed(tmp_path):
     rows = [["dose", "y", "x"], ["0,5", 1.125, 1.125], ["1,5", 2.375, "1,5"]]
     table = read_file(workbook(tmp_path / "book.xlsx", data=rows))
     assert table.to_dict("list") == {"dose": [0.5, 1.5], "y": [1.125, 2.375], "x": [1.125, 1.5]}
+    table = read_file(workbook(tmp_path / "book.xlsx", data=[["item"], ["1.1"], ["1.10"]]))
+    assert table["item"].tolist() == ["1.1", "1.10"]
 
 
 def test_the_sheet_that_has_the_columns(tmp_path):

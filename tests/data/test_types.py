@@ -156,6 +156,7 @@ IDS = [LONG + 1, None, LONG + 2, LONG + 1]
         pd.array(IDS, "Int64"),
         pd.array(IDS, "uint64[pyarrow]"),
         pa.array(IDS),
+        np.ma.masked_equal([i or 0 for i in IDS], 0),
         pl.Series(IDS),
         pl.Series(IDS, dtype=pl.Int128),
         [i and Decimal(i) for i in IDS],

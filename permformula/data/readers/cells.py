@@ -35,7 +35,7 @@ def _typed_table(cells: pd.DataFrame, separator: str) -> tuple[pd.DataFrame, str
     texts = {i: _texts(distinct) for i, (_, distinct) in untyped.items()}
     usual = _usual_mark(list(texts.values()), separator)
     typed = {
-        i: _typed(distinct, texts[i], usual).take(codes, allow_fill=True)
+        i: _typed(distinct, texts[i], usual, not separator).take(codes, allow_fill=True)
         for i, (codes, distinct) in untyped.items()
     }
     parts = [cells.drop(columns=list(typed)), pd.DataFrame(typed, cells.index)]
@@ -76,12 +76,15 @@ def _usual_mark(columns: list[list[str]], separator: str) -> str:
     return "," if "," in shown else "".join(shown)
 
 
-def _typed(cells: list[Any], texts: list[str], usual: str) -> Any:
+def _typed(cells: list[Any], texts: list[str], usual: str, in_sheet: bool) -> Any:
     """A pandas array."""
     if texts and all(text in _TRUTH for text in texts):
         cells = [_TRUTH.get(cell, cell) for cell in cells]
     elif (mark := decimal_mark(texts, usual)) and in_one_unit(texts):
-        cells = [read_number(cell, mark) if isinstance(cell, str) else cell for cell in cells]
+        read = {text: read_number(text, mark) for text in texts}
+        # In a sheet, 1.1 and 1.10 were typed as text to keep them apart.
+        if not in_sheet or len(set(read.values())) == len(read):
+            cells = [read.get(cell, cell) for cell in cells]
     kind = pd.api.types.infer_dtype(cells)
     if kind == "integer" and max(map(abs, cells)) >= 2**53:
         return pd.array(cells, object)  # identifiers, which floats would merge

@@ -15,13 +15,16 @@ from permformula.data.readers.cells import MISSING, as_frame, has_commas
 from permformula.data.readers.headers import TOP, Rows, find_header
 from permformula.errors import FormulaError
 
-_WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"|(\S+)')
+_WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
+_SPLIT = re.compile(r"(?<![\d.])\d+,\d")
 _ONE_COLUMN = "\x1f"  # a separator that no text has
 
 
 def read_text(content: bytes, name: str) -> pd.DataFrame:
     from bs4 import UnicodeDammit
 
+    if not content:
+        raise FormulaError(f"{name} is empty.")
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
     try:
         return _table(io.StringIO(text, newline=None), name)
@@ -105,8 +108,10 @@ def _has_row_names(names: list[str], rows: Rows, separator: str, quoted: bool, n
                 "Add a separator to the header: at its start for row names, or else at its end.",
             )
         return False
-    if quoted or separator == ",":  # unquoted, the extra comma may be one within a number
-        return quoted
+    if quoted:
+        return True
+    if separator == "," and all(_SPLIT.search(",".join(row[1:])) for row in rows):
+        return False  # the extra comma may be within a number
     return _counts_up(rows) or not any(is_numeral(row[0]) for row in rows)
 
 

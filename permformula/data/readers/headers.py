@@ -38,7 +38,7 @@ def _header_row(rows: Rows) -> int:
     # A column of row numbers has no name.
     unnamed = [any(row) and not row[0] for row in rows]
     first, *later = (i for i, count in enumerate(filled) if count + unnamed[i] >= usual)
-    if first and 2 * filled[first - 1] >= usual and _is_case(rows[first], rows[first + 1 :]):
+    if first and _is_first_case(rows[first], rows[first - 1], rows[first + 1 :]):
         return first - 1  # it leaves some columns without a name
     # A title with commas can be as full; but then a gap, the names and numbers follow it.
     is_title = len(later) > 1 and not filled[first + 1] and not _has_number(rows[later[0]])
@@ -50,13 +50,13 @@ def _has_number(row: Sequence[str]) -> bool:
     return any(map(is_numeral, row))
 
 
-def _is_case(row: Sequence[str], below: Rows) -> bool:
-    """Whether a row is like those below it: it has a number, or a label of theirs."""
-    pairs = [pair for other in below for pair in zip(row, other, strict=False) if all(pair)]
-    if any(cell == other for cell, other in pairs):
-        return True
-    over_numbers = {cell for cell, other in pairs if is_numeral(other)} - MISSING
-    return _has_number(row) and all(map(is_numeral, over_numbers))
+def _is_first_case(row: Sequence[str], above: Sequence[str], below: Rows) -> bool:
+    """Whether a row has a label of those below it, or numbers under names."""
+    if any(cell and cell == other for r in below for cell, other in zip(row, r, strict=False)):
+        return any(above)
+    names = [name for name, cell in zip(above, row, strict=False) if name and is_numeral(cell)]
+    is_full = 3 * sum(map(bool, above)) > len(row) or (any(above) and not above[0])
+    return is_full and any(not name[0].isdigit() for name in names)
 
 
 def _qualtrics_rows(below: Rows) -> int:
