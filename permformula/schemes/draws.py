@@ -52,6 +52,10 @@ class Draw:
         """From columns by units, to resamples by columns by positions."""
         raise NotImplementedError
 
+    def multipliers(self, units: int) -> Array:
+        """What a flip multiplies each unit by: resamples by units."""
+        raise NotImplementedError
+
 
 def repeated(weights: Array) -> Sequence[Array] | Array:
     """From how often each is drawn to a list of them; a matrix if all lists have one length."""
@@ -93,6 +97,9 @@ class Observed(Draw):
         return values[None]
 
     received = moved
+
+    def multipliers(self, units: int) -> Array:
+        return np.ones((1, units))
 
 
 @dataclass(eq=False)
@@ -227,11 +234,35 @@ class Signs(Draw):
         sums += reading.masked_sums(~self.words[None], features[:, self.units :])
         return sums.transpose(2, 0, 1)
 
+    def multipliers(self, units: int) -> Array:
+        return 2 * _unpacked(self.words, units).view(np.int8) - 1
+
     def moved(self, values: Array) -> Array:
-        signs = 2 * _unpacked(self.words, self.units).view(np.int8) - 1
-        return (signs if self.unit_of_row is None else signs[:, self.unit_of_row])[:, None] * values
+        return _multiplied(self.multipliers(self.units), self.unit_of_row, values)
 
     received = moved
+
+
+@dataclass(eq=False)
+class Multipliers(Draw):
+    """As `Signs`, but of any size. Only models read these."""
+
+    values: Array  # resamples by units
+    unit_of_row: Array | None = None
+    groups = 1
+
+    def multipliers(self, units: int) -> Array:
+        return self.values
+
+    def moved(self, values: Array) -> Array:
+        return _multiplied(self.values, self.unit_of_row, values)
+
+    received = moved
+
+
+def _multiplied(multipliers: Array, unit_of_row: Array | None, values: Array) -> Array:
+    by_row = multipliers if unit_of_row is None else multipliers.take(unit_of_row, axis=1)
+    return by_row[:, None] * values
 
 
 @record

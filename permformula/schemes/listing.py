@@ -12,7 +12,7 @@ from permformula.engine.graph import Source
 from permformula.engine.jit import kernel
 from permformula.records import cached_property
 from permformula.schemes.draws import Draw, LeftOut, Permutation, Signs, Whole
-from permformula.schemes.samplers import Flip, RowsOf, Sampler, Units
+from permformula.schemes.samplers import Flip, RowsOf, Sampler, Units, WebbFlip
 
 Count = int | Decimal  # a Decimal stands for a whole number too long to write out
 LONG = Context(prec=6, Emax=MAX_EMAX)
@@ -25,7 +25,7 @@ def log_arrangements(sampler: Sampler) -> float:
     if isinstance(sampler, RowsOf):
         return log_arrangements(sampler.clusters)
     if isinstance(sampler, Flip):
-        return len(sampler.units) * math.log10(2)
+        return len(sampler.units) * math.log10(len(sampler.POINTS))
     return sampler.units.log_orders
 
 
@@ -35,7 +35,7 @@ def arrangements(sampler: Sampler) -> Count:
     if isinstance(sampler, RowsOf):
         return arrangements(sampler.clusters)
     if isinstance(sampler, Flip):
-        return 2 ** len(sampler.units)
+        return len(sampler.POINTS) ** len(sampler.units)
     return math.prod(_orders(sizes) for sizes in _kinds(sampler))
 
 
@@ -99,6 +99,8 @@ class Listing(Source):
         sampler = self.sampler
         if isinstance(sampler, RowsOf):
             return sampler.spelled_out(Listing(sampler.clusters).draw(key, start, size))
+        if isinstance(sampler, WebbFlip):
+            return sampler.listed(start, size)
         if isinstance(sampler, Flip):
             words = ~np.arange(start, start + size, dtype=np.uint64).reshape(1, size)
             return Signs(words, len(sampler.units), sampler.unit_of_row)

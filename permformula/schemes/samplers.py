@@ -16,6 +16,7 @@ from permformula.schemes.draws import (
     Counts,
     Draw,
     Indices,
+    Multipliers,
     Observed,
     Shuffle,
     Signs,
@@ -276,6 +277,7 @@ class Flip(Sampler):
 
     permutes = True  # as far as a model's sums of squares can tell
     batch_for_sums = MASKED_BATCH
+    POINTS = np.array([1.0, -1.0])
 
     def __init__(self, units: Units, stream: int = 0, unit_of_row: Array | None = None) -> None:
         super().__init__(units, stream)
@@ -291,6 +293,25 @@ class Flip(Sampler):
 
     def averaged(self) -> Draw:
         return Counts(np.full((1, 1, 2 * len(self.units)), 0.5))
+
+
+class WebbFlip(Flip):
+    """Six multipliers in place of two, for few clusters (Webb, 2023)."""
+
+    permutes = False
+    POINTS = np.sqrt([1.0, 1.0, 0.5, 0.5, 1.5, 1.5]) * [1, -1, 1, -1, 1, -1]
+
+    @cached_property
+    def _dice(self) -> Dice:
+        return Dice(np.zeros(len(self.units)), np.full(len(self.units), len(self.POINTS)))
+
+    def random(self, key: int, start: int, size: int) -> Multipliers:  # type: ignore[override]
+        return Multipliers(self.POINTS[self._dice.thrown(key, start, size)], self.unit_of_row)
+
+    def listed(self, start: int, size: int) -> Multipliers:
+        places = len(self.POINTS) ** np.arange(len(self.units))
+        digits = np.arange(start, start + size)[:, None] // places % len(self.POINTS)
+        return Multipliers(self.POINTS[digits], self.unit_of_row)
 
 
 class Choose(Sampler):

@@ -9,8 +9,11 @@ import numpy as np
 from permformula.arrays import EPS, Array
 from permformula.records import cached_property, record
 from permformula.statistics.centring import centred
+from permformula.statistics.regression.absorbed import Absorbed
+from permformula.statistics.regression.span import Span
 
 ALIASED = 1e-7  # as in R's lm: with less than this share of its own, a column is redundant
+MANY_LEVELS = 40  # from here, a factor's means are quicker than products with its columns
 
 
 def orthonormal(
@@ -49,32 +52,69 @@ class Hypothesis:
 
     columns: list[int]  # the tested ones that are not redundant
     tested: Array  # what they add
-    given: Array
+    allowed_for: Array | None = None  # None for all the rest of the model
     coefficient: Array | None = None  # for a single coefficient: its value from the coordinates
 
-    @cached_property
+    @property
+    def given(self) -> Array:
+        return self.nuisance if self.allowed_for is None else self.allowed_for
+
+    @property
     def nuisance(self) -> Array:
         """All the rest of the model: what is given, and any terms that contain the tested one."""
-        rank = self.tested.shape[1]
-        if len(self.tested) + len(self.given) == rank:
-            return self.given
-        return np.linalg.svd(self.tested)[2][len(self.tested) :]
+        (q, rank), given = self.tested.shape, self.allowed_for
+        if given is not None and q + len(given) == rank:
+            return given
+        if q > 1:
+            return np.linalg.svd(self.tested)[2][q:]
+        # A reflection that takes the first axis to `tested` takes the other axes to the rest.
+        normal = self.tested[0] + np.copysign(np.eye(1, rank)[0], self.tested[0, 0])
+        return np.eye(rank)[1:] - np.outer(normal[1:], normal) * (2 / (normal @ normal))
 
 
 class Basis:
-    """With an intercept, which comes first, columns are centred: one near 1e9 loses nothing."""
+    """With an intercept, which comes first, columns are centred: one near 1e9 loses nothing.
 
-    def __init__(self, matrix: Array, intercept: bool, root_weights: Array | None = None) -> None:
+    `absorbed` effects stand in for the intercept, and the basis is of what the columns add to them.
+    `factor` is the codes of a factor for whose every level the columns can fit a mean.
+    """
+
+    def __init__(
+        self,
+        matrix: Array,
+        intercept: bool,
+        root_weights: Array | None = None,
+        absorbed: Absorbed | None = None,
+        factor: Array | None = None,
+    ) -> None:
         self.intercept, self.root_weights = intercept, root_weights
-        self.columns, self.shift, self.scale, noise = prepared(matrix, intercept, root_weights)
+        self.absorbed, self.factor, self.centres = absorbed, factor, intercept or bool(absorbed)
+        self.columns, self.shift, self.scale, noise = prepared(matrix, self.centres, root_weights)
         if intercept:
             self.columns[0], self.shift[0] = 1 if root_weights is None else root_weights, 0
         noise = noise * matrix.shape[1] ** 0.5
-        self.rows, self.kept = orthonormal(self.columns, 16 * noise)
-        self.coordinates = self.columns @ self.rows.T  # columns by rank
+        beyond, floors = self.unabsorbed(self.columns), 16 * noise
+        if absorbed:
+            whole = np.linalg.norm(self.columns, axis=1)
+            noise, floors = noise + 4 * EPS * whole, np.maximum(floors, ALIASED * whole)
+            beyond[np.linalg.norm(beyond, axis=1) <= floors] = 0
+        self.rows, self.kept = orthonormal(beyond, floors)
+        self.coordinates = beyond @ self.rows.T  # columns by rank
         own = np.abs(self.coordinates[self.kept, np.arange(len(self.kept))])
         sizes = np.linalg.norm(self.coordinates[self.kept], axis=1)
         self.noise = float(((EPS * sizes + noise[self.kept]) / own).max(initial=EPS))
+
+    def unabsorbed(self, values: Array) -> Array:
+        """What the absorbed effects leave. The second pass mends the rounding of the first."""
+        return self.absorbed.residuals(self.absorbed.residuals(values)) if self.absorbed else values
+
+    @cached_property
+    def span(self) -> Span:
+        if self.absorbed or self.factor is None or self.factor.max() < MANY_LEVELS:
+            return Span(self.rows, self.absorbed)
+        means = Absorbed([self.factor], self.root_weights)
+        shared = means.coordinates(self.rows)[0]  # the factor's levels, in the basis
+        return Span(np.linalg.qr(shared, "complete")[0].T[means.size :] @ self.rows, means)
 
     @property
     def rank(self) -> int:
@@ -131,8 +171,4 @@ class Basis:
 
     def coefficient(self, column: int) -> Hypothesis:
         row = self.coefficients[column]
-        tested = row / np.linalg.norm(row)
-        # A reflection that takes the first axis to `tested` takes the other axes to the rest.
-        normal = tested + np.copysign(np.eye(1, self.rank)[0], tested[0])
-        rest = np.eye(self.rank)[1:] - np.outer(normal[1:], normal) * (2 / (normal @ normal))
-        return Hypothesis([column], tested[None], rest, row)
+        return Hypothesis([column], row[None] / np.linalg.norm(row), coefficient=row)

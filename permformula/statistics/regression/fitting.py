@@ -82,84 +82,36 @@ def _deviance(
 
 
 @summing_kernel
-def _make_robust(
-    inverse: Array,
-    x: Array,
-    drawn: Array,
-    variance: Array,
-    own: Array,
-    work: Array,
-    pulls: Array,
-    lone: Array,
-) -> bool:
-    """From the inverse of the information to the HC3 covariance. `own` is one case's score.
-
-    True if some case has a leverage of 1. `lone` gets the directions that such cases decide.
-    """
-    (p, n), found = x.shape, False
-    for i in range(n):
-        work[i] = drawn[i]
-    for j in range(p):
-        for i in range(n):
-            pulls[j, i] = 0.0
-        for k in range(p):
-            factor = inverse[j, k]
-            for i in range(n):
-                pulls[j, i] += factor * x[k, i]
-        for i in range(n):
-            work[i] -= pulls[j, i] * x[j, i] * variance[i]
-    for i in range(n):
-        left = work[i] / drawn[i]  # one minus the leverage
-        work[i] = drawn[i] * (own[i] / left) ** 2 if drawn[i] and left > 1e-10 else 0.0
-        if drawn[i] and not left > 1e-10:
-            found = True
-            for j in range(p):
-                for k in range(p):
-                    lone[j, k] += pulls[j, i] * pulls[k, i]
-    for j in range(p):
-        for k in range(j + 1):
-            dot = 0.0
-            for i in range(n):
-                dot += work[i] * pulls[j, i] * pulls[k, i]
-            inverse[j, k] = inverse[k, j] = dot
-    return found
-
-
-@summing_kernel
 def fill_fits(
-    fixed: Array,
-    moving: Array,
+    designs: Array,
     cases: Array,
     counts: Array,
     start: Array,
     family: int,
-    robust: bool,
     vectors: Array,
     matrices: Array,
     facts: Array,
+    working: Array,
 ) -> None:
     """Newton's method, on as much of the design as each resample can tell apart.
 
-    The design is `fixed` above `moving[b]`. `cases[b]` holds the response, offset and prior
-    weights, and `counts[b]` how often each case is drawn. One entry may serve every resample.
+    `cases[b]` holds the response, offset and prior weights, and `counts[b]` how often each case is
+    drawn. In these, in `designs` and in `working`, one entry may serve every resample.
 
     `vectors[b]` gets the coefficients, and the direction in which they run off. `matrices[b]` gets
-    the three kinds of unknown directions, then the covariance. `facts[b]` gets the deviance, the
-    residual degrees of freedom, and 1 if anything is unknown. All three start as zeros.
+    the three kinds of unknown directions, then the inverse of the information. `facts[b]` gets the
+    deviance, the residual degrees of freedom, and 1 if anything is unknown. All three start as
+    zeros. `working[b]` gets each case's residual and variance, times its count and weight.
     """
     p, n = len(start), cases.shape[2]
-    x, work, swept = np.empty((p, n)), np.empty((6, n)), np.empty(p, np.bool_)
-    eta, step, weights, variance = work[0], work[1], work[2], work[3]
-    residual, scaled = work[4], work[5]
-    score, change, pulls = np.empty(p), np.empty(p), np.empty((p * robust, n))
+    work, swept = np.empty((4, n)), np.empty(p, np.bool_)
+    eta, step, weights, scaled = work[0], work[1], work[2], work[3]
+    score, change = np.empty(p), np.empty(p)
     for b in range(len(facts)):
-        own = cases[b % len(cases)]
+        x, own = designs[b % len(designs)], cases[b % len(cases)]
         y, offset, prior = own[0], own[1], own[2]
+        residual, variance = working[b % len(working), 0], working[b % len(working), 1]
         drawn, coef, inverse, total = counts[b % len(counts)], vectors[b, 0], matrices[b, 3], 0.0
-        for j in range(len(fixed) * (b > 0), p):
-            row = fixed[j] if j < len(fixed) else moving[b % len(moving), j - len(fixed)]
-            for i in range(n):
-                x[j, i] = row[i]
         for i in range(n):
             eta[i], weights[i] = offset[i], drawn[i] * prior[i]
             total += drawn[i]
@@ -236,28 +188,134 @@ def fill_fits(
                 for i in range(n):
                     if abs(residual[i]) + variance[i] < PERFECT * weights[i]:
                         weights[i] = 0.0
-        deviance, dispersion = 0.0, 1.0
+        deviance = 0.0
         if family == GAUSSIAN:
             size = 0.0
             for i in range(n):
-                residual[i] = y[i] - eta[i]
-                deviance += weights[i] * residual[i] * residual[i]
+                residual[i] = weights[i] * (y[i] - eta[i])
+                deviance += residual[i] * (y[i] - eta[i])
                 size += weights[i] * y[i] * y[i]
             deviance *= deviance > 1e-27 * size  # a perfect fit, but for rounding
-            dispersion = deviance / (total - rank) if total > rank else np.nan
         elif done:
             deviance = _deviance(family, y, eta, step, 0.0, weights)
-        is_partial = finite_rank < p
-        if robust:
-            for i in range(n):
-                residual[i] /= 1.0 if family == GAUSSIAN else drawn[i] + (drawn[i] == 0)
-            is_partial |= _make_robust(
-                inverse, x, drawn, variance, residual, scaled, pulls, matrices[b, LONE]
-            )
-            dispersion = 1.0
         failure = 0.0 if done else np.nan
         for j in range(p):
             coef[j] += failure
+            inverse[j, j] += failure
+        facts[b, 0], facts[b, 1], facts[b, 2] = deviance + failure, total - rank, finite_rank < p
+
+
+@summing_kernel
+def make_hc3(
+    designs: Array, counts: Array, working: Array, absorbed: Array, matrices: Array, facts: Array
+) -> None:
+    """Replaces the inverse that `fill_fits` left. `absorbed` is the leverage of fixed effects."""
+    p, n = designs.shape[1:]
+    pulls, left = np.empty((p, n)), np.empty(n)
+    for b in range(len(facts)):
+        x, drawn, inverse = designs[b % len(designs)], counts[b % len(counts)], matrices[b, 3]
+        residual, variance, outside = working[b, 0], working[b, 1], absorbed[b % len(absorbed)]
+        for i in range(n):
+            left[i] = drawn[i] * (1 - outside[i])  # will be the count times 1 minus the leverage
+        for j in range(p):
+            for i in range(n):
+                pulls[j, i] = inverse[j, 0] * x[0, i]
+            for k in range(1, p):
+                factor = inverse[j, k]
+                for i in range(n):
+                    pulls[j, i] += factor * x[k, i]
+            for i in range(n):
+                left[i] -= pulls[j, i] * x[j, i] * variance[i]
+        lone = 0
+        for i in range(n):
+            lone += (drawn[i] > 0) & (left[i] <= 1e-10)
+        for i in range(n if lone else 0):
+            if drawn[i] > 0 and left[i] <= 1e-10 and outside[i] < 1 - 1e-10:
+                facts[b, 2] = 1
+                for j in range(p):
+                    for k in range(p):
+                        matrices[b, LONE, j, k] += pulls[j, i] * pulls[k, i]
+        for i in range(n):
+            left[i] = drawn[i] * (residual[i] / max(left[i], 1e-10)) ** 2 * (left[i] > 1e-10)
+        for j in range(p):
+            for k in range(j + 1):
+                dot = 0.0
+                for i in range(n):
+                    dot += left[i] * pulls[j, i] * pulls[k, i]
+                inverse[j, k] = inverse[k, j] = dot
+
+
+@helper
+def _add_information(
+    x: Array, variance: Array, first: int, end: int, by: float, out: Array
+) -> None:
+    for i in range(first, end):
+        for j in range(len(x) if variance[i] else 0):
+            factor = by * variance[i] * x[j, i]
+            for k in range(len(x) if factor else 0):
+                out[j, k] += factor * x[k, i]
+
+
+@summing_kernel
+def make_cluster_robust(
+    designs: Array,
+    counts: Array,
+    working: Array,
+    clusters: Array,
+    is_jackknife: bool,
+    matrices: Array,
+    facts: Array,
+    found: Array,
+) -> None:
+    """Replaces the inverse that `fill_fits` left by CR3, or by CR0. `found` counts the clusters.
+
+    A cluster is a run of one label in `clusters[b]`, and is as many clusters as it has copies.
+    """
+    p, n = designs.shape[1:]
+    square, swept = np.empty((4, p, p)), np.empty(p, np.bool_)
+    whole, inverse, lone, covariance = square[0], square[1], square[2], square[3]
+    score, change = np.empty(p), np.empty(p)
+    for b in range(len(facts)):
+        x, drawn = designs[b % len(designs)], counts[b % len(counts)]
+        residual, variance, labels = working[b, 0], working[b, 1], clusters[b % len(clusters)]
+        for j in range(p):
             for k in range(p):
-                inverse[j, k] = inverse[j, k] * dispersion + failure
-        facts[b, 0], facts[b, 1], facts[b, 2] = deviance + failure, total - rank, is_partial
+                whole[j, k], inverse[j, k], covariance[j, k] = 0.0, matrices[b, 3, j, k], 0.0
+        _add_information(x, variance, 0, n * is_jackknife, 1.0, whole)
+        end, floor = 0, 0.0
+        for j in range(p):
+            floor += 1e-10 * whole[j, j] / p
+        while end < n:
+            first, copies = end, 0.0
+            while end < n and labels[end] == labels[first]:
+                end, copies = end + 1, max(copies, drawn[end])
+            if not copies:
+                continue
+            found[b] += copies
+            if is_jackknife:
+                for j in range(p):
+                    for k in range(p):
+                        inverse[j, k] = whole[j, k]
+                _add_information(x, variance, first, end, -1 / copies, inverse)
+                if _sweep(inverse, floor, swept) < p:
+                    _set_aside(inverse, swept, lone)
+                    facts[b, 2] = 1
+                    for j in range(p):
+                        for k in range(p):
+                            matrices[b, LONE, j, k] += lone[j, k]
+            for j in range(p):
+                dot = 0.0
+                for i in range(np.uint64(first), np.uint64(end)):
+                    dot += residual[i] * x[j, i]
+                score[j] = dot
+            for j in range(p):
+                dot = 0.0
+                for k in range(p):
+                    dot += inverse[j, k] * score[k]
+                change[j] = dot
+            for j in range(p):
+                for k in range(p):
+                    covariance[j, k] += change[j] * change[k] / copies
+        for j in range(p):
+            for k in range(p):
+                matrices[b, 3, j, k] = covariance[j, k]

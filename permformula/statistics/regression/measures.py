@@ -12,8 +12,14 @@ from permformula.records import record
 from permformula.statistics.classical import chi_square_tails, f_tails, t_tails, z_tails
 from permformula.statistics.quantity import Classical, Quantity
 from permformula.statistics.regression.basis import Hypothesis
-from permformula.statistics.regression.model import Fit, Refits, Regression
-from permformula.statistics.regression.shuffled import Shuffled
+from permformula.statistics.regression.clusters import Clusters
+from permformula.statistics.regression.fits import Fit
+from permformula.statistics.regression.model import Refits, Regression
+from permformula.statistics.regression.projection import Projection
+from permformula.statistics.regression.robust import Sandwich
+from permformula.statistics.regression.shuffled import Shuffled, studentised
+
+Robust = bool | str  # whether errors are robust; "CR1" names Stata's kind
 
 
 @record
@@ -23,42 +29,59 @@ class Measures:
     model: Regression
     refits: Refits
     shuffled: Shuffled | None = None
+    clusters: Clusters | None = None  # for robust errors
 
-    def _estimate(self, fit: Fit, hypothesis: Hypothesis) -> tuple[Node, Node]:
+    def sandwich(self, robust: Robust) -> Sandwich | None:
+        return Sandwich(self.clusters, robust != "CR1") if robust else None
+
+    def _freedom(self, robust: Robust) -> int:
+        """Of the classical test."""
+        return self.clusters.count - 1 if robust and self.clusters else self.model.freedom
+
+    def _is_intercept(self, hypothesis: Hypothesis) -> bool:
+        return self.model.basis.intercept and hypothesis.columns == [0]
+
+    def _estimate(self, fit: Fit | Projection, hypothesis: Hypothesis) -> tuple[Node, Node]:
         assert hypothesis.coefficient is not None
-        return self._combination(fit, hypothesis.coefficient, hypothesis.columns == [0])
+        return self._combination(fit, hypothesis.coefficient, self._is_intercept(hypothesis))
 
-    def _combination(self, fit: Fit, row: Array, has_intercept: bool) -> tuple[Node, Node]:
+    def _combination(
+        self, fit: Fit | Projection, row: Array, has_intercept: bool
+    ) -> tuple[Node, Node]:
         """A value and its standard error. The intercept gets back what centring took from y."""
         units, level = self.model.units, self.model.level * has_intercept
         value = Node(lambda v: v / units + level, fit.along(row[None]))
         return value, Node(np.divide, fit.errors(row[None]), units)
 
-    def observed(self, hypothesis: Hypothesis, robust: bool) -> tuple[Array, Array]:
+    def observed(self, hypothesis: Hypothesis, robust: Robust) -> tuple[Array, Array]:
         """A coefficient and its standard error."""
         model, row = self.model, hypothesis.coefficient
         assert row is not None
-        if robust or not model.is_linear or hypothesis.columns == [0]:
-            value, error = self._estimate(Refits(model).fit(robust=robust), hypothesis)
+        if robust or not model.is_linear or self._is_intercept(hypothesis):
+            value, error = self._estimate(
+                Refits(model).fit(None, self.sandwich(robust)), hypothesis
+            )
             return as_observed(value)[0], as_observed(error)[0]
         error = np.sqrt(model.unexplained / model.freedom * (row @ row))
         along = model.coordinates @ row
         along = along * (np.abs(along) > 4 * model.noise * np.linalg.norm(row))
         return (along / model.units)[None], (error / model.units)[None]
 
-    def _t_test(self, hypothesis: Hypothesis, robust: bool) -> Classical:
+    def _t_test(self, hypothesis: Hypothesis, robust: Robust) -> Classical:
         def classical() -> tuple[str, Array]:
             t = np.divide(*self.observed(hypothesis, robust))
+            sandwich = self.sandwich(robust)
+            errors = f" with {sandwich.name} errors" if sandwich else ""
             if self.model.is_linear:
-                return "t test" + " with HC3 errors" * robust, t_tails(t, self.model.freedom)
-            return "Wald z test", z_tails(t)
+                return f"t test{errors}", t_tails(t, self._freedom(robust))
+            return f"Wald z test{errors}", z_tails(t)
 
         return classical
 
-    def coefficient(self, hypothesis: Hypothesis, robust: bool) -> Quantity:
+    def coefficient(self, hypothesis: Hypothesis, robust: Robust) -> Quantity:
         classical = self._t_test(hypothesis, robust)
         if not self.shuffled:
-            node, error = self._estimate(self.refits.fit(robust=robust), hypothesis)
+            node, error = self._estimate(self.refits.fit(None, self.sandwich(robust)), hypothesis)
             return Quantity(
                 node, neutral=0.0, is_location=True, error=lambda: error, classical=classical
             )
@@ -69,12 +92,12 @@ class Measures:
             t, node=node, value=value, spread=size, is_location=True, stands_alone=True, effect=None
         )
 
-    def t(self, hypothesis: Hypothesis, robust: bool) -> Quantity:
+    def t(self, hypothesis: Hypothesis, robust: Robust) -> Quantity:
         classical = self._t_test(hypothesis, robust)
         if not self.shuffled:
-            node, error = self._estimate(self.refits.fit(robust=robust), hypothesis)
+            node, error = self._estimate(self.refits.fit(None, self.sandwich(robust)), hypothesis)
             return Quantity(
-                Node(_studentised, node, error),
+                Node(studentised, node, error),
                 neutral=0.0,
                 spread=1.0,
                 classical=classical,
@@ -83,14 +106,7 @@ class Measures:
                 ),
             )
         shuffled = self.shuffled
-        if self.model.is_linear and not robust:
-            node = shuffled.t_or_f(signed=True)
-        else:
-            fit, last = (
-                shuffled.refit(hypothesis.nuisance, robust),
-                np.eye(self.model.basis.rank)[-1:],
-            )
-            node = Node(_studentised, fit.along(last), fit.errors(last))
+        node = shuffled.statistic(signed=True, sandwich=self.sandwich(robust))
         value, size = self.observed(hypothesis, robust)
         strata = shuffled.sampler.units.strata
         return Quantity(
@@ -100,11 +116,13 @@ class Measures:
             else None,
             spread=1.0,
             classical=classical,
-            value=value / size,
+            value=studentised(value, size),
             effect=Quantity(node, value=value, is_location=True),
         )
 
-    def _nested(self, refits: Refits, hypothesis: Hypothesis) -> tuple[Fit, Fit]:
+    def _nested(
+        self, refits: Refits, hypothesis: Hypothesis
+    ) -> tuple[Fit | Projection, Fit | Projection]:
         """The fits without and with the tested columns."""
         both = np.vstack([hypothesis.given, hypothesis.tested])
         after = refits.fit(None if len(both) == self.model.basis.rank else both)
@@ -121,9 +139,9 @@ class Measures:
             lambda a, b: np.where(a > b, a - b, np.nan), before.freedom, after.freedom, roundings=0
         )
 
-    def _refitted_f(self, refits: Refits, hypothesis: Hypothesis, robust: bool) -> Node:
+    def _refitted_f(self, refits: Refits, hypothesis: Hypothesis, robust: Robust) -> Node:
         if robust:
-            return refits.fit(robust=True).wald(hypothesis.tested)
+            return refits.fit(None, self.sandwich(robust)).wald(hypothesis.tested)
         return Node(
             lambda gain, q, left, df: gain / q / (left / df),
             self._gain(refits, hypothesis),
@@ -132,7 +150,7 @@ class Measures:
             refits.freedom,
         )
 
-    def f(self, hypothesis: Hypothesis, robust: bool) -> Quantity:
+    def f(self, hypothesis: Hypothesis, robust: Robust) -> Quantity:
         model, tested = self.model, hypothesis.tested
         if robust:
             value = as_observed(self._refitted_f(Refits(model), hypothesis, robust))[0]
@@ -141,17 +159,16 @@ class Measures:
             value = (gain / len(tested) / (model.unexplained / model.freedom))[None]
         if not self.shuffled:
             node = self._refitted_f(self.refits, hypothesis, robust)
-        elif robust:
-            last = np.eye(model.basis.rank)[-len(tested) :]
-            node = self.shuffled.refit(hypothesis.nuisance, robust).wald(last)
         else:
-            node = self.shuffled.t_or_f(signed=False)
+            node = self.shuffled.statistic(signed=False, sandwich=self.sandwich(robust))
         return Quantity(
             node,
             is_size=True,
             value=value,
-            classical=lambda: ("F test", f_tails(value, len(tested), model.freedom)),
-            pivot=lambda: self.refits.fit(robust=robust).wald(tested, model.coordinates.T),
+            classical=lambda: ("F test", f_tails(value, len(tested), self._freedom(robust))),
+            pivot=lambda: self.refits.fit(None, self.sandwich(robust)).wald(
+                tested, model.coordinates.T
+            ),
         )
 
     def _observed_gain(self, hypothesis: Hypothesis) -> Array:
@@ -225,12 +242,7 @@ class Measures:
         return Quantity(Node(np.divide, node, self.model.units**2))
 
 
-def _studentised(value: Array, error: Array) -> Array:
-    """A diverging coefficient's error outruns it, so its t tends to 0 (Hauck and Donner, 1977)."""
-    return np.where(error == np.inf, 0.0, value / error)
-
-
-def _drop(before: Fit, after: Fit) -> Node:
+def _drop(before: Fit | Projection, after: Fit | Projection) -> Node:
     def drop(a: Array, b: Array, freedom_a: Array, freedom_b: Array) -> Array:
         return np.maximum(a - b, 0) * (freedom_a > freedom_b)
 

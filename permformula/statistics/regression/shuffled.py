@@ -11,6 +11,8 @@ The methods differ in what moves (Winkler and others, 2014, table 2):
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from permformula.arrays import EPS, Array
@@ -18,10 +20,18 @@ from permformula.engine.graph import Node
 from permformula.engine.jit import kernel
 from permformula.records import cached_property, record
 from permformula.schemes.products import products
+from permformula.schemes.reading import FEW, dots
 from permformula.schemes.sample import moved
-from permformula.schemes.samplers import Sampler
-from permformula.statistics.regression.basis import Hypothesis, orthonormal
-from permformula.statistics.regression.model import Fit, Refits, Regression, inverted
+from permformula.schemes.samplers import Flip, Sampler
+from permformula.statistics.combine import side_by_side
+from permformula.statistics.regression.basis import MANY_LEVELS, Hypothesis, orthonormal
+from permformula.statistics.regression.clusters import Clusters
+from permformula.statistics.regression.fits import Fit
+from permformula.statistics.regression.model import Refits, Regression
+from permformula.statistics.regression.projection import Projection
+from permformula.statistics.regression.robust import Sandwich, gram, inverted, wald
+from permformula.statistics.regression.span import times
+from permformula.statistics.regression.wild import WildClusters
 
 METHODS = ("smith", "freedman_lane", "ter_braak", "manly", "draper_stoneman")
 MOVE_TERM = ("smith", "draper_stoneman")
@@ -47,14 +57,21 @@ class Shuffled:
     between: Array | None = None  # columns constant in clusters, where one value moves per cluster
 
     @cached_property
+    def tested(self) -> Array:
+        """The tested directions, by cases."""
+        return self.hypothesis.tested @ self.model.basis.rows
+
+    @cached_property
     def term(self) -> Array:
         """The tested columns as they move, orthonormal."""
         basis, hypothesis = self.model.basis, self.hypothesis
         if self.method == "smith" and self.between is None:
-            return hypothesis.tested @ basis.rows
+            return self.tested
         columns = basis.columns[hypothesis.columns]
         known = basis.rows[: int(basis.intercept and hypothesis.columns != [0])]
-        if self.method == "smith" and self.between is not None:
+        if basis.absorbed:
+            known = orthonormal(basis.absorbed.root[None])[0]
+        elif self.method == "smith" and self.between is not None:
             given = self.between - self.between @ hypothesis.given.T @ hypothesis.given
             inside = np.linalg.norm(given, axis=1) < 1e-7 * np.linalg.norm(self.between, axis=1)
             known = orthonormal(self.between[inside])[0] @ basis.rows
@@ -63,69 +80,132 @@ class Shuffled:
     @cached_property
     def response(self) -> Array:
         """What moves, or what stays if the term moves."""
-        model, nuisance = self.model, self.hypothesis.nuisance
+        model, basis = self.model, self.model.basis
         if self.method == "ter_braak":
             return model.residuals
         if self.method == "manly":  # only its mean is taken out, which changes no fit
-            nuisance = np.eye(int(model.basis.intercept), model.basis.rank)
-        return model.outside(model.coordinates @ nuisance.T @ nuisance)
+            root = np.ones(model.cases) if basis.root_weights is None else basis.root_weights
+            return model.y - np.outer(model.y @ root * basis.centres, root / (root @ root))
+        tested = self.hypothesis.tested
+        return model.outside(model.coordinates - model.coordinates @ tested.T @ tested)
 
-    def _explained(self) -> tuple[Node, Node | Array, Array]:
-        """The response along the tested directions, and its squares outside the nuisance.
-
-        The response has length 1. Also gives each response's rounding error on that scale.
-        """
-        model, sampler, q = self.model, self.sampler, len(self.hypothesis.tested)
-        nuisance = self.hypothesis.nuisance @ model.basis.rows
+    @cached_property
+    def _scaled(self) -> tuple[Array, Array, Array]:
+        """The responses with length 1 (or 0, if nothing is left), that length, and their noise."""
         size = np.sqrt(np.einsum("ij,ij->i", self.response, self.response))
-        size = np.where(size > 4 * model.noise, size, np.inf)
-        stacked, noise = (
-            np.empty((len(size) + len(nuisance), model.cases)),
-            model.noise / size + EPS,
-        )
-        response = np.multiply(self.response, 1 / size[:, None], out=stacked[: len(size)])
-        stacked[len(size) :] = nuisance
-        if self.method in MOVE_TERM:
-            return (
-                self._term_moved(stacked, noise),
-                np.ones((1, 1, len(size))) * (size < np.inf),
-                noise,
-            )
-        rows = np.vstack([self.hypothesis.tested @ model.basis.rows, nuisance])
-        sums = products(sampler, rows, response, noise)
-        squares: Node | Array = np.ones((1, 1, len(size))) * (size < np.inf)
-        if not sampler.permutes:
-            squares = products(sampler, np.ones((1, model.cases)), response**2, noise)
-        total = Node(
-            lambda s, all_: all_ - np.einsum("bjc,bjc->bc", s[:, q:], s[:, q:])[:, None],
-            sums,
-            squares,
-        )
-        return Node(lambda sums: sums[:, :q], sums), total, noise
+        size = np.where(size > 4 * self.model.noise, size, np.inf)
+        noise = self.model.noise / size + EPS
+        return self.response * (1 / size[:, None]), 1.0 * (size < np.inf), noise
 
-    def _term_moved(self, stacked: Array, noise: Array) -> Node:
-        """`stacked` is the responses above the nuisance."""
-        term, q, c = self.term, len(self.term), len(noise)
-        sums = products(self.sampler, stacked, term, 0.0)
-        squares: Node | Array = np.eye(q)
-        if not self.sampler.permutes:
-            squares = Node(lambda v: v @ v.transpose(0, 2, 1), moved(self.sampler, term))
+    def _products(
+        self, fixed: Array, moving: Array, noise: Array | float, squares: Callable[[Array], Array]
+    ) -> tuple[Node, Node]:
+        """Of the moved columns with `fixed`; and `squares` of their coordinates in the nuisance."""
+        basis, count, tested = self.model.basis, len(fixed), self.tested
+        if not basis.absorbed and basis.rank <= MANY_LEVELS:
+            stacked = np.vstack([fixed, self.hypothesis.nuisance @ basis.rows])
+            sums = products(self.sampler, stacked, moving, noise)
+            inner = Node(lambda sums: sums[:, :count], sums)
+            return inner, Node(lambda sums: squares(sums[:, count:].swapaxes(1, 2)), sums)
+        drawn, span = moved(self.sampler, moving), basis.span
 
-        def along(sums: Array, squares: Array) -> Array:
-            inner, shared = sums[:, :c].transpose(0, 2, 1), sums[:, c:]
-            inverse = inverted(squares - np.einsum("bji,bjk->bik", shared, shared), 1e-11)
+        def in_nuisance(drawn: Array) -> Array:
+            return sum(map(squares, span.coordinates(drawn))) - squares(dots(drawn, tested))
+
+        cost = moving.size * (0.1 * len(span.rows) + 2)
+        return (
+            Node(lambda v: dots(v, fixed).swapaxes(1, 2), drawn, noise=noise, cost=moving.size),
+            Node(in_nuisance, drawn, noise=8 * EPS * self.model.cases**0.5, cost=cost, batch=32),
+        )
+
+    def _response_moved(self) -> tuple[Node, Node]:
+        """The response along the tested directions, and its squares outside the nuisance."""
+        (response, length, noise), sampler = self._scaled, self.sampler
+
+        def squares(values: Array) -> Array:
+            return np.einsum("bcj,bcj->bc", values, values)[:, None]
+
+        along, inside = self._products(self.tested, response, noise, squares)
+        whole = length if sampler.permutes else Node(squares, moved(sampler, response), noise=noise)
+        return along, Node(np.subtract, whole, inside)
+
+    def _term_moved(self) -> tuple[Node, Array]:
+        """The same two."""
+        (response, length, noise), term, q = self._scaled, self.term, len(self.term)
+        inner, inside = self._products(response, term, 0.0, gram)
+        whole = np.eye(q) if self.sampler.permutes else Node(gram, moved(self.sampler, term))
+
+        def along(inner: Array, inside: Array, whole: Array) -> Array:
+            inner, inverse = inner.transpose(0, 2, 1), inverted(whole - inside, 1e-11)
             if q == 1:
                 return inner * np.sqrt(inverse)
             return np.sqrt(np.abs(np.einsum("bic,bic->bc", inner, inverse @ inner)))[:, None]
 
+        roundings = 4 * (1 + self.model.basis.noise / EPS)
+        node = Node(along, inner, inside, whole, noise=4 * noise, roundings=roundings)
+        return node, length[None, None]
+
+    def wild(self, sandwich: Sandwich | None) -> WildClusters | None:
+        """The shortcut, if it is clusters that get random signs."""
+        model, sampler = self.model, self.sampler
+        if not isinstance(sampler, Flip) or sampler.unit_of_row is None or len(model.y) > FEW:
+            return None
+        clusters = sandwich.clusters if sandwich else Clusters(sampler.unit_of_row)
+        if clusters is None:
+            return None
+        return WildClusters(
+            model.basis.span, model.freedom, self.tested, clusters, sampler, sandwich
+        )
+
+    def statistic(self, signed: bool, sandwich: Sandwich | None = None) -> Node:
+        """t, or else F."""
+        is_linear, q = self.model.is_linear, len(self.hypothesis.tested)
+        if is_linear and (wild := self.wild(sandwich)):
+            response, _, noise = self._scaled
+            pairs = zip(response, noise.tolist(), strict=True)
+            return side_by_side([wild.statistic(*pair, signed) for pair in pairs])
+        if is_linear and sandwich is None:
+            return self.t_or_f(signed)
+        if is_linear and sandwich and self.method in MOVE_TERM and sandwich.name != "CR3":
+            return self._robust_with_term_moved(sandwich, signed)
+        fit = self.refit(self.hypothesis.nuisance, sandwich)
+        last = np.eye(self.model.basis.rank)[-q:]
+        return Node(studentised, fit.along(last), fit.errors(last)) if signed else fit.wald(last)
+
+    def _robust_with_term_moved(self, sandwich: Sandwich, signed: bool) -> Node:
+        """Only the tested columns are fitted again (Frisch, Waugh and Lovell)."""
+        model, tested, (response, _, noise) = self.model, self.tested, self._scaled
+        span, leverage = model.basis.span, np.zeros(1)
+        if sandwich.is_jackknife:
+            leverage = span.leverage - np.einsum("ij,ij->j", tested, tested)
+
+        def statistic(drawn: Array) -> Array:
+            term = span.residuals(drawn)
+            term += times(times(drawn, tested.T), tested)
+            pulls = _combined(inverted(gram(term), 1e-11), term)
+            values = times(pulls, response.T).swapaxes(1, 2)
+            own = leverage
+            if sandwich.is_jackknife:
+                own = np.einsum("bij,bij->bj", pulls, term)[:, None] + leverage
+            weights = sandwich.case_weights(pulls, own, model.freedom)
+            covariance = sandwich.covariance(weights, response - _combined(values, term))
+            return wald(values, covariance, signed)
+
+        size = tested.size * len(response)
         return Node(
-            along, sums, squares, noise=4 * noise, roundings=4 * (1 + self.model.basis.noise / EPS)
+            statistic,
+            moved(self.sampler, self.term),
+            noise=16 * noise * model.cases**0.5,
+            roundings=4 * model.error_roundings,
+            width=4 * size,
+            cost=size * (8 + 0.2 * len(span.rows)),
+            batch=16,
         )
 
     def t_or_f(self, signed: bool) -> Node:
         q, freedom = len(self.hypothesis.tested), float(self.model.freedom)
-        along, total, noise = self._explained()
-        floor = min(1e-9, 64 * float(noise.max()))
+        along, total = self._term_moved() if self.method in MOVE_TERM else self._response_moved()
+        floor = min(1e-9, 64 * float(self._scaled[2].max()))
 
         def statistic(along: Array, total: Array) -> Array:
             along = along[:, 0] if along.shape[1] == 1 else np.sqrt((along**2).sum(axis=1))
@@ -136,14 +216,14 @@ class Shuffled:
 
         return Node(statistic, along, total)
 
-    def refit(self, others: Array, robust: bool = False) -> Fit:
+    def refit(self, others: Array, sandwich: Sandwich | None = None) -> Fit | Projection:
         """A fit to each resample of `others` and then the tested term."""
         model, tested = self.model, self.hypothesis.tested
         if self.method not in MOVE_TERM:
-            return self.refits.fit(np.vstack([others, tested]), robust)
+            return self.refits.fit(np.vstack([others, tested]), sandwich)
         start = np.hstack([model.coordinates @ others.T, np.zeros((len(model.y), len(tested)))])
         moving = moved(self.sampler, self.term)
-        return Fit(model, others @ model.basis.rows, model.y, start, moving, robust=robust)
+        return Fit(model, others @ model.basis.rows, model.y, start, moving, sandwich=sandwich)
 
     @cached_property
     def refits(self) -> Refits:
@@ -157,16 +237,25 @@ class Shuffled:
 
     def is_centred(self, strata: Array) -> bool:
         """Whether shuffling inside these strata leaves the null distribution of t around 0."""
-        fixed = self.hypothesis.tested @ self.model.basis.rows
         sides = (
             (self.term, self.response)
             if self.method in MOVE_TERM and self.model.is_linear
-            else (fixed,)
+            else (self.tested,)
         )
         return any(
             all(np.abs(np.bincount(strata, row)).max() <= 1e-8 * np.abs(row).sum() for row in side)
             for side in sides
         )
+
+
+def _combined(amounts: Array, columns: Array) -> Array:
+    """`amounts @ columns` for each resample; NumPy's own is slow for a single column."""
+    return amounts * columns if columns.shape[1] == 1 else amounts @ columns
+
+
+def studentised(value: Array, error: Array) -> Array:
+    """A diverging coefficient's error outruns it, so its t tends to 0 (Hauck and Donner, 1977)."""
+    return np.where(error == np.inf, 0.0, value / error)
 
 
 def response_moved(model: Regression, sampler: Sampler) -> Refits:

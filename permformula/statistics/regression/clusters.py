@@ -1,0 +1,39 @@
+"""Sets of cases that may depend on each other."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.records import cached_property, record
+
+
+@record
+class Clusters:
+    codes: Array  # of each case, from 0 with no gaps; a cluster's cases stand together, in order
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.flatnonzero(np.diff(self.codes, prepend=-1))
+
+    @property
+    def count(self) -> int:
+        return len(self.starts)
+
+    def sums(self, values: Array) -> Array:
+        """Over the last axis."""
+        return np.add.reduceat(values, self.starts, axis=-1)
+
+    def apart(self, values: Array) -> Any:
+        """A sparse matrix, with each cluster's values in a column of its own."""
+        from scipy.sparse import csr_array
+
+        return csr_array((values, self.codes, np.arange(len(values) + 1)))
+
+    def contain(self, levels: Array) -> bool:
+        """Whether each level lies inside one cluster."""
+        some = np.zeros(levels.max() + 1, self.codes.dtype)
+        some[levels] = self.codes
+        return bool((some[levels] == self.codes).all())

@@ -1,0 +1,103 @@
+"""A linear model fitted to new responses. Its design stays, so a fit is a projection."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.engine.graph import Node
+from permformula.records import cached_property, record
+from permformula.statistics.regression.robust import Sandwich, wald
+from permformula.statistics.regression.span import times
+
+if TYPE_CHECKING:
+    from permformula.statistics.regression.model import Regression
+
+
+@record
+class Projection:
+    """Has the nodes of a `Fit`."""
+
+    model: Regression
+    y: Any  # resamples by responses by cases
+    subspace: Array  # what is fitted, in the basis's coordinates
+    sandwich: Sandwich | None = None  # only for the whole model
+
+    @cached_property
+    def _coordinates(self) -> Node:
+        """In the whole basis: resamples by responses by coordinates."""
+        rows, size = self.model.basis.rows, self.model.y.size
+        cost = size * (0.3 + 0.1 * len(rows))
+        return Node(times, self.y, rows.T, roundings=0, width=size, cost=cost, batch=32)
+
+    @cached_property
+    def _residuals(self) -> Node:
+        """Of the whole model."""
+        span, size = self.model.basis.span, self.model.y.size
+        cost = size * (1 + 0.2 * len(span.rows) + 4 * (span.absorbed is not None))
+        return Node(span.residuals, self.y, roundings=0, width=size, cost=cost, batch=32)
+
+    @cached_property
+    def _squares(self) -> Node:
+        model = self.model
+        floor = (4 * model.noise) ** 2  # a perfect fit, but for rounding
+
+        def squares(residuals: Array) -> Array:
+            total = np.einsum("bci,bci->bc", residuals, residuals)
+            return (total * (total > floor))[:, None]
+
+        noise = 2 * model.noise * model.unexplained**0.5
+        return Node(squares, self._residuals, noise=noise, roundings=4 * model.cases**0.5)
+
+    @cached_property
+    def deviance(self) -> Node:
+        rank = self.model.basis.rank
+        if len(self.subspace) == rank:
+            return self._squares
+        rest = self._along(np.eye(rank) - self.subspace.T @ self.subspace)
+        return Node(lambda left, v: left + (v * v).sum(1, keepdims=True), self._squares, rest)
+
+    @property
+    def freedom(self) -> int:
+        return self.model.freedom + self.model.basis.rank - len(self.subspace)
+
+    def _along(self, rows: Array) -> Node:
+        noise = np.linalg.norm(rows, axis=1)[:, None] * self.model.noise
+        return Node(
+            lambda v: times(v, rows.T).swapaxes(1, 2), self._coordinates, noise=noise, roundings=2
+        )
+
+    def along(self, rows: Array) -> Node:
+        return self._along(rows @ self.subspace)
+
+    def _covariance(self, rows: Array) -> Node:
+        model, sandwich = self.model, self.sandwich
+        if sandwich is None:
+            shape = rows @ rows.T / self.freedom
+            return Node(lambda left: left[:, 0, :, None, None] * shape, self.deviance, roundings=0)
+        directions = rows @ self.subspace @ model.basis.rows
+        weights = sandwich.weights(directions, model.basis.span, model.freedom)
+
+        def covariance(residuals: Array, squares: Array) -> Array:
+            return sandwich.covariance(weights, residuals) * (squares[:, 0, :, None, None] > 0)
+
+        size = len(rows) * model.y.size
+        return Node(covariance, self._residuals, self._squares, roundings=0, width=size, cost=size)
+
+    def errors(self, rows: Array) -> Node:
+        return Node(
+            lambda v: np.sqrt(np.einsum("bcii->bic", v)),
+            self._covariance(rows),
+            roundings=self.model.error_roundings,
+        )
+
+    def wald(self, rows: Array, centre: Array | None = None) -> Node:
+        middle = 0 if centre is None else rows @ centre
+        return Node(
+            lambda values, covariance: wald((values - middle).swapaxes(1, 2), covariance),
+            self.along(rows),
+            self._covariance(rows),
+            roundings=2 * self.model.error_roundings,
+        )

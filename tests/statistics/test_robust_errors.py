@@ -1,0 +1,154 @@
+"""Absorbed effects and robust errors in every kernel, against dense algebra with dummies."""
+
+import numpy as np
+import pytest
+
+from permformula.engine.graph import Node, as_observed, evaluate
+from permformula.schemes.sample import moved
+from permformula.schemes.samplers import Flip, Permute, Units, WebbFlip
+from permformula.statistics.regression.absorbed import Absorbed
+from permformula.statistics.regression.basis import Basis
+from permformula.statistics.regression.clusters import Clusters
+from permformula.statistics.regression.measures import Measures
+from permformula.statistics.regression.model import Refits, Regression
+from permformula.statistics.regression.shuffled import Shuffled
+
+RNG, N = np.random.default_rng(5), 130
+CLUSTER = np.repeat(np.arange(9), [5, 9, 30, 12, 8, 16, 20, 11, 19])
+FACTORS = {
+    "nested": 2 * CLUSTER + np.arange(N) % 2,
+    "crossed": RNG.permutation(N) % 7,
+    "coarse": CLUSTER // 3,
+    "many": RNG.permutation(N) % 43,
+}
+X, Y, WEIGHTS = RNG.normal(size=(3, N)), RNG.normal(size=(2, N)), RNG.uniform(0.5, 2, N)
+ERRORS = [(False, None), (True, None), (True, CLUSTER), ("CR1", CLUSTER)]
+EFFECTS = ["", "nested", "nested crossed coarse", "many crossed"]
+each_error = pytest.mark.parametrize(
+    ("robust", "clusters"), ERRORS, ids=["OLS", "HC3", "CR3", "CR1"]
+)
+each_effect = pytest.mark.parametrize("effects", EFFECTS)
+
+
+def dummies(effects):
+    each = [FACTORS[name] == np.unique(FACTORS[name])[:, None] for name in effects.split()]
+    return np.vstack([np.ones(N), *each])
+
+
+def model_of(effects):
+    root, factors = WEIGHTS**0.5, [FACTORS[name] for name in effects.split()]
+    if factors:
+        basis = Basis(X, False, root, Absorbed(factors, root))
+    else:
+        basis = Basis(np.vstack([np.ones(N), X]), True, root)
+    return Regression(basis, Y, "gaussian", np.zeros(N), WEIGHTS)
+
+
+def hypothesis_of(model, q):
+    columns = list(range(model.basis.rank))
+    return (
+        model.basis.coefficient(columns[-1])
+        if q == 1
+        else model.basis.hypothesis(columns[-q:], columns[:-q])
+    )
+
+
+def slow(design, y, q, robust, clusters):
+    """The t of the last column, or the F of the last q."""
+    pulls, n = np.linalg.pinv(design.T, 1e-10), len(y)
+    hat, freedom = design.T @ pulls, n - np.linalg.matrix_rank(design, 1e-8)
+    left, pulls = y - hat @ y, pulls[-q:]
+    covariance = pulls @ pulls.T * (left @ left) / freedom
+    if robust:
+        codes, scores = np.arange(n) if clusters is None else clusters, []
+        for own in (codes == code for code in np.unique(codes)):
+            values, vectors = np.linalg.eigh(np.eye(own.sum()) - hat[own][:, own])
+            vectors, values = vectors[:, values > 1e-9], values[values > 1e-9]
+            adjusted = left[own] if robust == "CR1" else vectors / values @ vectors.T @ left[own]
+            scores.append(pulls[:, own] @ adjusted)
+        covariance = np.transpose(scores) @ scores
+        covariance *= len(scores) / (len(scores) - 1) * (n - 1) / freedom if robust == "CR1" else 1
+    b = pulls @ y
+    return b[0] / covariance[0, 0] ** 0.5 if q == 1 else b @ np.linalg.solve(covariance, b) / q
+
+
+def quantity_of(measures, hypothesis, robust):
+    return (measures.t if len(hypothesis.tested) == 1 else measures.f)(hypothesis, robust)
+
+
+def drawn(node):
+    return evaluate(node, lambda sampler: sampler.draw(1, 0, 2))
+
+
+ROWS, WHOLE = Units(np.zeros(N, np.int8)), Units(np.zeros(9, np.int8))
+SCHEMES = {
+    "smith": (Permute(ROWS), "smith"),
+    "freedman_lane": (Permute(ROWS), "freedman_lane"),
+    "signs": (Flip(WHOLE, 0, CLUSTER), "freedman_lane"),
+    "webb": (WebbFlip(WHOLE, 0, CLUSTER), "freedman_lane"),
+    "webb by row": (WebbFlip(ROWS), "freedman_lane"),
+}
+
+
+@each_error
+@each_effect
+@pytest.mark.parametrize("q", [1, 2])
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_shuffles_and_flips(scheme, q, effects, robust, clusters):
+    model, (sampler, method) = model_of(effects), SCHEMES[scheme]
+    hypothesis, root = hypothesis_of(model, q), WEIGHTS**0.5
+    shuffled = Shuffled(model, hypothesis, sampler, method)
+    measures = Measures(
+        model, Refits(model), shuffled, clusters if clusters is None else Clusters(clusters)
+    )
+    quantity, design = (
+        quantity_of(measures, hypothesis, robust),
+        np.vstack([dummies(effects), X]) * root,
+    )
+    outside = np.eye(N) - np.linalg.pinv(design[:-q], 1e-10) @ design[:-q]
+    wanted = [slow(design, y * root, q, robust, clusters) for y in Y]
+    assert quantity.value[0] == pytest.approx(wanted)
+    assert as_observed(quantity.node)[0, 0] == pytest.approx(wanted)
+    if method == "smith":
+        terms = drawn(moved(sampler, design[-q:] @ outside))
+        tables = [(np.vstack([design[:-q], term]), Y * root) for term in terms]
+    else:
+        tables = [(design, ys) for ys in drawn(moved(sampler, Y * root @ outside))]
+    wanted = [[slow(x, y, q, robust, clusters) for y in ys] for x, ys in tables]
+    assert drawn(quantity.node)[:, 0] == pytest.approx(np.array(wanted))
+
+
+@each_error
+@each_effect
+@pytest.mark.parametrize("q", [1, 2])
+def test_resampled_clusters(q, effects, robust, clusters):
+    model, copies = model_of(effects), np.array([2, 0, 1, 3, 0, 1, 1, 0, 1])
+    refits = Refits(model, counts=Node(lambda: copies[CLUSTER][None]))
+    measures = Measures(model, refits, None, clusters if clusters is None else Clusters(clusters))
+    members = [np.flatnonzero(code == CLUSTER) for code in np.arange(9).repeat(copies)]
+    rows, labels = np.concatenate(members), np.arange(9).repeat([len(m) for m in members])
+    design, ys = (v[:, rows] * WEIGHTS[rows] ** 0.5 for v in (np.vstack([dummies(effects), X]), Y))
+    wanted = [slow(design, y, q, robust, None if clusters is None else labels) for y in ys]
+    found = as_observed(quantity_of(measures, hypothesis_of(model, q), robust).node)
+    assert found[0, 0] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("method", ["smith", "freedman_lane"])
+def test_a_factor_with_many_levels_is_taken_by_its_means(method):
+    matrix, found = np.vstack([np.delete(dummies("many"), 1, axis=0), X]), []
+    for factor in (None, FACTORS["many"]):
+        model = Regression(
+            Basis(matrix, True, factor=factor), Y, "gaussian", np.zeros(N), np.ones(N)
+        )
+        shuffled = Shuffled(model, model.basis.coefficient(5), Permute(ROWS), method)
+        found.append(drawn(shuffled.statistic(signed=True)))
+    assert model.basis.span.absorbed
+    assert found[1] == pytest.approx(found[0])
+
+
+def test_one_treated_cluster_has_no_jackknife_error():
+    basis = Basis(np.vstack([np.ones(N), X[0], CLUSTER == 2]), True)
+    model = Regression(basis, Y, "gaussian", np.zeros(N), np.ones(N))
+    measures = Measures(model, Refits(model), None, Clusters(CLUSTER))
+    assert np.isnan(measures.observed(basis.coefficient(2), True)[1]).all()
+    assert np.isfinite(measures.observed(basis.coefficient(1), True)[1]).all()
