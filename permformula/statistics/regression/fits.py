@@ -14,6 +14,7 @@ from permformula.statistics.quantity import UnfitError
 from permformula.statistics.regression import fitting
 from permformula.statistics.regression.absorbed import Absorbed, fill_demeaned
 from permformula.statistics.regression.robust import Sandwich, wald
+from permformula.statistics.regression.span import times
 
 if TYPE_CHECKING:
     from permformula.statistics.regression.model import Regression
@@ -28,7 +29,7 @@ class Fitted:
 
     vectors: Array
     matrices: Array
-    facts: Array
+    facts: Array  # and last, the factor that makes the covariance of its matrix
 
     def _padded(self, rows: Array) -> Array:
         """Any absorbed effects that needed columns come last."""
@@ -49,7 +50,7 @@ class Fitted:
     def values(self, rows: Array) -> Array:
         """Resamples by rows by responses. One that diverges in no clear direction is undefined."""
         rows = self._padded(rows)
-        values = self.vectors[:, :, 0] @ rows.T
+        values = np.einsum("bcj,ij->bci", self.vectors[:, :, 0], rows)
         if len(self.partial[0]):
             heading = self.vectors[:, :, 1][self.partial]
             slopes = heading @ rows.T
@@ -61,7 +62,11 @@ class Fitted:
 
     def errors(self, rows: Array) -> Array:
         rows = self._padded(rows)
-        variances = np.einsum("bcjk,ij,ik->bci", self.matrices[:, :, 3], rows, rows)
+        variances = np.empty((*self.facts.shape[:2], len(rows)))
+        flat = self.matrices[:, :, 3].reshape(*variances.shape[:2], -1)
+        for i, row in enumerate(rows):
+            variances[..., i] = times(flat, np.outer(row, row).reshape(-1, 1))[..., 0]
+        variances *= self.facts[..., 3:]
         if len(self.partial[0]):
             own = np.where(self._needs(rows, fitting.DIVERGING), np.inf, variances[self.partial])
             own[self._needs(rows, fitting.LOST) | self._needs(rows, fitting.LONE)] = np.nan
@@ -71,7 +76,7 @@ class Fitted:
     def wald(self, rows: Array, gaps: Array) -> Array:
         """The F of as much of these rows as each fit can estimate. `gaps` are its coefficients'."""
         values, rows = gaps.transpose(0, 2, 1) @ rows.T, self._padded(rows)
-        covariance = rows @ self.matrices[:, :, 3] @ rows.T
+        covariance = rows @ self.matrices[:, :, 3] @ rows.T * self.facts[..., 3:, None]
         tested = np.full(values.shape[:2], float(len(rows)))
         if len(self.partial[0]):
             lost = self.matrices[:, :, fitting.LOST][self.partial]
@@ -95,7 +100,9 @@ def _stacked(parts: list[Array]) -> Array:
     if len(parts) == 1:
         return np.require(parts[0], float, ["C", "W"])
     size = max(map(len, parts))
-    return np.concatenate([np.broadcast_to(p, (size, *p.shape[1:])) for p in parts], axis=1)
+    whole = np.empty((size, sum(part.shape[1] for part in parts), parts[0].shape[2]))
+    parts = [np.broadcast_to(part, (size, *part.shape[1:])) for part in parts]
+    return np.concatenate(parts, axis=1, out=whole)
 
 
 @record
@@ -171,11 +178,12 @@ class Fit:
         p += len(self._effects.columns) if self._effects else 0
         steps = (1 if model.is_linear else 12) + (3 if self.sandwich else 0)
         is_moving = self.moving is not None or self._effects is not None
+        is_wide = is_moving or self.sandwich is not None or isinstance(self.y, Node)
         return Node(
             self._fit,
             *(self.y, self.moving, self.counts, extras),
             roundings=0,
-            width=max(n * (2 + p * is_moving), 4 * responses * p * p),
+            width=max(n * (1 + 2 * is_wide), n * p * is_moving / 4, responses * p * p),
             cost=responses * steps * (n * (1 + p * p / 8) + p**3),
             batch=16,
         )
@@ -193,7 +201,7 @@ class Fit:
         cases = np.empty((max(len(y), len(extras)), 3, n))
         cases[:, 1:] = extras
         size = max(len(cases), len(x), len(counts))
-        out = [np.zeros((responses, size, *shape)) for shape in ((2, p), (4, p, p), (3,))]
+        out = [np.zeros((responses, size, *shape)) for shape in ((2, p), (4, p, p), (4,))]
         working, family = np.empty((size if self.sandwich else 1, 2, n)), FAMILIES[model.family]
         for c, (vectors, matrices, facts) in enumerate(zip(*out, strict=True)):
             cases[:, 0] = y[:, c]
@@ -227,7 +235,7 @@ class Fit:
             scale = np.ones(1) if sandwich.is_jackknife else found / (found - 1)
             if is_linear and not sandwich.is_jackknife:
                 scale = scale * (counts.sum(axis=1) - 1) / freedom
-        matrices[:, 3] *= scale[:, None, None]
+        facts[:, 3] = scale
 
     @cached_property
     def coefficients(self) -> Node:

@@ -28,14 +28,15 @@ def _sweep(matrix: Array, floor: float, swept: Array) -> int:
                 k, pivot = j, matrix[j, j]
         if k < 0:
             return rank
-        matrix[k, k], swept[k] = 1.0, True
+        at, share = np.uint64(k), 1 / pivot
+        matrix[at, at], swept[at] = 1.0, True
         for j in range(size):
-            matrix[k, j] /= pivot
+            matrix[at, j] *= share
         for i in range(size):
             if i != k:
-                factor, matrix[i, k] = matrix[i, k], 0.0
+                factor, matrix[i, at] = matrix[i, at], 0.0
                 for j in range(size):
-                    matrix[i, j] -= factor * matrix[k, j]
+                    matrix[i, j] -= factor * matrix[at, j]
     return size
 
 
@@ -134,7 +135,8 @@ def fill_fits(
                     residual[i] = weights[i] * (y[i] - below) * rest
             largest = 0.0
             for i in range(n):
-                largest += variance[i] / n
+                largest += variance[i]
+            largest /= n
             for j in range(p):
                 dot = 0.0
                 for i in range(n):
@@ -162,13 +164,13 @@ def fill_fits(
                 change[j] = dot
                 for i in range(n):
                     step[i] += dot * x[j, i]
-            reach, unsettled, share = 0.0, 0.0, 1.0
+            long, moving, unsettled, share = 0, 0, 0, 1.0  # counts of cases
             for i in range(n if family != GAUSSIAN else 0):
                 length = abs(step[i]) * (weights[i] > 0)
-                reach = max(reach, length)
                 is_perfect = abs(residual[i]) + variance[i] < PERFECT * weights[i]
-                unsettled = max(unsettled, 0.0 if is_perfect else length)
-            if reach > 3:  # a long step may overshoot: halve it until it helps
+                long, moving = long + (length > 3), moving + (not length < CONVERGED)
+                unsettled += (not length < CONVERGED) & (not is_perfect)
+            if long:  # a long step may overshoot: halve it until it helps
                 before = _deviance(family, y, eta, step, 0.0, weights) * (1 + 1e-12) + 1e-12
                 while (
                     share > 1e-9 and not _deviance(family, y, eta, step, share, weights) <= before
@@ -180,10 +182,10 @@ def fill_fits(
                     vectors[b, 1, j] = change[j]
             for i in range(n):
                 eta[i] += share * step[i]
-            done = reach < CONVERGED and (separated or finite_rank == rank)
+            done = not moving and (separated or finite_rank == rank)
             if done:
                 break
-            if unsettled < CONVERGED and (reach > 0.1 or finite_rank < rank):
+            if not unsettled:
                 separated = True  # in the limit, the cases that ran off say nothing more
                 for i in range(n):
                     if abs(residual[i]) + variance[i] < PERFECT * weights[i]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from permformula.statistics.regression.clusters import Clusters
 
 def times(values: Array, matrix: Array) -> Array:
     """`values @ matrix` as one product, however many leading axes there are."""
-    flat = values.reshape(int(np.prod(values.shape[:-1])), values.shape[-1])
+    flat = values.reshape(prod(values.shape[:-1]), values.shape[-1])
     with one_blas_thread:
         return (flat @ matrix).reshape(*values.shape[:-1], matrix.shape[1])
 
