@@ -19,7 +19,7 @@ from permformula.schemes.reading import BLAS_BATCH, dots
 from permformula.schemes.samplers import Sampler
 from permformula.statistics.distances import Distances
 from permformula.statistics.moments import settled
-from permformula.statistics.regression.model import inverted
+from permformula.statistics.regression.robust import inverted
 
 STRIP = 48  # rows of G in one product; narrower strips skip more of its upper half
 
