@@ -31,20 +31,31 @@ def cases(inputs: Inputs) -> Array:
     return np.bincount(inputs.sample.labels, row_counts(inputs), inputs.sample.groups)[:, None]
 
 
-def even_units(inputs: Inputs) -> Array:
-    """Kish's (1965) count: so many units of one size would tell as much. Groups by 1."""
+def _unit_sums(inputs: Inputs) -> Array:
+    """Of the powers 0, 1 and 2 of the units' sizes: each is groups by 1."""
     sample, counts = inputs.sample, row_counts(inputs)
-    sizes = np.ones(len(counts)) if inputs.weights is None else inputs.weights
+    sizes = np.ones(len(counts)) if inputs.weights is None else inputs.weights / inputs.weights.max()
     groups = sample.labels
     if sample.unit_of_row is not None:
         cells, cell = np.unique(sample.unit_of_row * sample.groups + groups, return_inverse=True)
         sizes, groups, counts = np.bincount(cell, sizes), cells % sample.groups, np.ones(len(cells))
-    total, squares = (np.bincount(groups, counts * sizes**k, sample.groups) for k in (1, 2))
-    return (total**2 / squares / sample.sampler.run)[:, None]
+    sums = [np.bincount(groups, counts * sizes**power, sample.groups) for power in range(3)]
+    return np.array(sums)[:, :, None] / sample.sampler.run
+
+
+def even_units(inputs: Inputs) -> Array:
+    """Kish's (1965) count: so many units of one size would tell as much."""
+    _, total, squares = _unit_sums(inputs)
+    return total**2 / squares
 
 
 def freedom(inputs: Inputs) -> Array:
-    return np.maximum(even_units(inputs) - 1, 1)
+    """Midway, on the log scale, from the units' count to Kish's.
+
+    Errors from the jackknife already allow for part of the unevenness.
+    """
+    count, total, squares = _unit_sums(inputs)
+    return np.maximum(total * np.sqrt(count / squares) - 1, 1)
 
 
 def trials(inputs: Inputs, share: Callable[[], Node]) -> Trials:
