@@ -18,7 +18,7 @@ from permformula.schemes.samplers import Sampler
 MOST_UNDEFINED = 0.1  # a share of the resamples
 LEAST_ERROR = 0.25  # of a resample, in errors of the data: one that repeats a row has none at all
 MOST_WIDENING = 1.5  # by the jackknife's error, which is erratic where a statistic is not smooth
-FURTHEST = 4.0  # in standard errors: resamples of a tiny sample reach no further
+FURTHEST = 1.25  # in standard deviations of the data: resamples of a mean hardly pass this
 
 
 def student(z: Array, freedom: Array | float) -> Array:
@@ -30,7 +30,11 @@ def student(z: Array, freedom: Array | float) -> Array:
 
 def _around(centre: Array, below: Array, above: Array) -> tuple[Array, Array]:
     """No distance, or an unknown one, means that the data shows nothing of that side."""
-    return np.where(below > 0, centre - below, -np.inf), np.where(above > 0, centre + above, np.inf)
+    known = np.isfinite(centre)
+    return (
+        np.where(known & (below > 0), centre - below, -np.inf),
+        np.where(known & (above > 0), centre + above, np.inf),
+    )
 
 
 def _limits(
@@ -110,7 +114,8 @@ class Widened(Method):
         passes = gaps(0) < 0, gaps(1) > 0  # not so for a maximum, or a constant
 
         def reach(z: Array) -> tuple[Array, Array]:
-            enough = student(z, influence.freedom) * influence.narrowness <= FURTHEST
+            wanted = student(z, influence.freedom) * influence.narrowness
+            enough = wanted <= FURTHEST * np.sqrt(influence.freedom + 1)
             enough = np.isfinite(influence.error) & (enough | (influence.error == 0))
             below, above = (
                 np.maximum(side, 1e-300) * (enough & past)
@@ -167,7 +172,9 @@ class BootstrapT(Method):
                     return np.maximum(below, least), np.maximum(above, least)
 
                 return _limits(widening.name, centre, resamples, widened)
-            resamples = Quantiles(run.values(pivot) + 0 * run.values(estimate.node))
+            resamples = Quantiles(
+                np.where(np.isnan(run.values(estimate.node)), np.nan, run.values(pivot))
+            )
         return _limits(name, centre, resamples, _studentized(resamples, error, freedom))
 
 

@@ -285,6 +285,29 @@ class Slots:
 
 
 @dataclass(eq=False)
+class Fractions(Draw):
+    """Every unit where it is, counted by a weight that is no whole number."""
+
+    shares: Array  # resamples by units
+    slots: Slots
+
+    def __post_init__(self) -> None:
+        self.groups = self.slots.groups
+
+    def weights(self, group: int) -> Array:
+        return self.shares * (self.slots.labels == group)
+
+    def taken(self) -> Array:
+        return self.shares
+
+    def sums(self, features: Array) -> Array:
+        if self.groups == 1:
+            return dots(self.shares[:, None], features)
+        own = (dots(self.shares[:, None, at], features[:, at]) for at in self.slots.positions)
+        return np.hstack(list(own))
+
+
+@dataclass(eq=False)
 class Indices(Draw):
     """Position i of resample b takes unit `indices[b, i]`."""
 

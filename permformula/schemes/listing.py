@@ -161,7 +161,10 @@ class LeaveOneOut(Source):
             table[turns, lanes, 0] = values
             return table
 
-        self.cells = laid_out((units.stratum if self.together else cells)[firsts], 0)
+        cell = np.unique(cells[firsts] + lanes * (cells.max() + 1), return_inverse=True)[1]
+        least = np.full(lanes.max() + 1, len(cell))
+        np.minimum.at(least, lanes, cell)
+        self.cells = laid_out(cell - least[lanes], 0)  # from 0 in each lane
         self.cases = laid_out(cases, 0)
         self.in_group = laid_out(np.bincount(groups, cases)[groups], 1)
         self.width = len(units) / self.count

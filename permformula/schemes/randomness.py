@@ -75,6 +75,22 @@ def fill_bits(key: int, start: int, out: Array) -> None:
 
 
 @kernel
+def fill_dirichlet(key: int, start: int, ends: Array, out: Array) -> None:
+    """Flat Dirichlet weights times the size of each stratum: exponentials over their mean."""
+    for b in range(out.shape[0]):
+        state, first = _stream(key, start + b), U(0)
+        for end in ends:
+            total = 0.0
+            for i in range(first, U(end)):
+                state += GAMMA
+                out[b, i] = -math.log((np.int64(_mix(state) >> U(12)) + 0.5) * 2.0**-52)
+                total += out[b, i]
+            for i in range(first, U(end)):
+                out[b, i] *= (U(end) - first) / total
+            first = U(end)
+
+
+@kernel
 def fill_integers(key: int, start: int, dice: Array, shared: Array, out: Array) -> None:
     """Draw `out[b, i]` uniformly. `dice` has the lowest values, the spans and the earlier spans.
 

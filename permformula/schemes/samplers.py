@@ -15,6 +15,7 @@ from permformula.schemes.draws import (
     Averaged,
     Counts,
     Draw,
+    Fractions,
     Indices,
     Multipliers,
     Observed,
@@ -96,6 +97,7 @@ class Sampler(Source):
     permutes = False  # every unit is used exactly once
     draws_alone = True  # a bootstrap draws each unit on its own, as the sample was drawn
     is_unbiased = False  # a mean varies as much as it would in new samples, not (n - 1) / n of that
+    is_fractional = False  # it weighs the units, and a resample is no list of them
     run = 1  # neighbours that stay together
     batch_for_sums = 1
 
@@ -225,6 +227,22 @@ class Bootknife(Sampler):
         indices = np.empty((size, len(self.units)), np.uint32)
         reading.fill_skipping(self.dice.thrown(key, start, size), self.ends, indices)
         return Indices(indices, self.units.slots)
+
+
+class Dirichlet(Sampler):
+    """Rubin's (1981) Bayesian bootstrap. The weights of a stratum add up to its size."""
+
+    draws_alone, is_fractional = False, True
+
+    def __init__(self, units: Units, stream: int = 0) -> None:
+        super().__init__(units, stream)
+        self.ends = np.bincount(units.stratum).cumsum()
+        self.width, self.cost = len(units), 8.0 * len(units)
+
+    def random(self, key: int, start: int, size: int) -> Fractions:
+        shares = np.empty((size, len(self.units)))
+        randomness.fill_dirichlet(key, start, self.ends, shares)
+        return Fractions(shares, self.units.slots)
 
 
 class Subsample(Permute):

@@ -34,7 +34,9 @@ def cases(inputs: Inputs) -> Array:
 def _unit_sums(inputs: Inputs) -> Array:
     """Of the powers 0, 1 and 2 of the units' sizes: each is groups by 1."""
     sample, counts = inputs.sample, row_counts(inputs)
-    sizes = np.ones(len(counts)) if inputs.weights is None else inputs.weights / inputs.weights.max()
+    sizes = (
+        np.ones(len(counts)) if inputs.weights is None else inputs.weights / inputs.weights.max()
+    )
     groups = sample.labels
     if sample.unit_of_row is not None:
         cells, cell = np.unique(sample.unit_of_row * sample.groups + groups, return_inverse=True)

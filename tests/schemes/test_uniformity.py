@@ -198,3 +198,26 @@ def test_a_table_does_not_depend_on_its_batch():
     units = Units(np.arange(6) // 2, 3, counts=np.array([30, 5, 70, 90, 4, 11]))
     sampler = tables.Hypergeometric(units, 0, np.arange(6) % 2)
     assert (sampler.draw(7, 290, 3).cells == sampler.draw(7, 0, 600).cells[:, :, 290:293]).all()
+
+
+def test_the_bootknife_sets_one_unit_aside_in_each_stratum():
+    units = grouped(6, strata=np.array([0, 0, 0, 1, 1, 2]))
+    seen = outcomes(samplers.Bootknife(units).draw(7, 0, DRAWS))
+    law = Counter(
+        bytes(np.array([*first, *second, 5], np.uint32))
+        for aside in range(3)
+        for first in product({0, 1, 2} - {aside}, repeat=3)
+        for second in ((3, 3), (4, 4))
+    )
+    assert set(seen) == set(law)
+    expected = [law[outcome] * DRAWS / law.total() for outcome in seen]
+    assert stats.chisquare(list(seen.values()), expected).pvalue > 1e-3
+
+
+def test_dirichlet_weights_have_beta_margins_in_each_stratum():
+    sampler = samplers.Dirichlet(grouped(7, strata=np.repeat([0, 1], [3, 4])))
+    weights = sampler.draw(7, 0, DRAWS).weights(0)
+    np.testing.assert_allclose(np.add.reduceat(weights, [0, 3], axis=1), [[3, 4]] * DRAWS)
+    for column, size in zip(weights.T, [3] * 3 + [4] * 4, strict=True):
+        assert stats.kstest(column / size, stats.beta(1, size - 1).cdf).pvalue > 1e-3
+    np.testing.assert_array_equal(sampler.draw(7, 11, 2).weights(0), weights[11:13])
