@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
+from permformula.confidence.resampling import Resampling
 from permformula.engine.graph import Node, as_observed, evaluate
+from permformula.engine.runner import Engine
 from permformula.schemes.sample import moved
 from permformula.schemes.samplers import Flip, Permute, Units, WebbFlip
 from permformula.statistics.regression.absorbed import Absorbed
@@ -35,13 +38,13 @@ def dummies(effects):
     return np.vstack([np.ones(N), *each])
 
 
-def model_of(effects):
+def model_of(effects, y=Y):
     root, factors = WEIGHTS**0.5, [FACTORS[name] for name in effects.split()]
     if factors:
         basis = Basis(X, False, root, Absorbed(factors, root))
     else:
         basis = Basis(np.vstack([np.ones(N), X]), True, root)
-    return Regression(basis, Y, "gaussian", np.zeros(N), WEIGHTS)
+    return Regression(basis, y, "gaussian", np.zeros(N), WEIGHTS)
 
 
 def hypothesis_of(model, q):
@@ -152,3 +155,23 @@ def test_one_treated_cluster_has_no_jackknife_error():
     measures = Measures(model, Refits(model), None, Clusters(CLUSTER))
     assert np.isnan(measures.observed(basis.coefficient(2), True)[1]).all()
     assert np.isfinite(measures.observed(basis.coefficient(1), True)[1]).all()
+
+
+@each_effect
+@pytest.mark.parametrize("scheme", ["signs", "webb"])
+def test_the_wild_cluster_interval_ends_where_the_test_rejects(scheme, effects):
+    model, sampler, clusters = model_of(effects), SCHEMES[scheme][0], Clusters(CLUSTER)
+    measures = Measures(model, Refits(model, signs=sampler), None, clusters)
+    estimate = measures.coefficient(hypothesis_of(model, 1), False).estimate()
+    run = Resampling(sampler, 299, Engine(key=1))
+    low, high = estimate.limits(run).at(special.ndtri([[[0.95]]]))
+
+    def pvalues(null):
+        moved = model_of(effects, Y - null.reshape(2, 1) * X[-1])
+        shuffled = Shuffled(moved, hypothesis_of(moved, 1), sampler, "freedman_lane")
+        t = Measures(moved, Refits(moved), shuffled, clusters).t(shuffled.hypothesis, True)
+        return (1 + (np.abs(run.values(t.node)) >= np.abs(t.value) - 1e-9).sum(axis=0)) / 300
+
+    for limit, outwards in ((low, -1e-6), (high, 1e-6)):
+        assert (pvalues(limit + outwards) < 0.1).all()
+        assert (pvalues(limit - outwards) >= 0.1).all()

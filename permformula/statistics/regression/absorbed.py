@@ -53,17 +53,17 @@ def fill_demeaned(
     """Each resample's columns, less their levels' means. `totals` are the levels' weights."""
     means = np.empty(totals.shape[1])
     for b in range(len(out)):
-        drawn, own, at = counts[b % len(counts)], root[b % len(root)], levels[b % len(levels)]
+        drawn = counts[b % len(counts)]
         for j in range(out.shape[1]):
             column = values[b % len(values), j]
             for level in range(len(means)):
                 means[level] = 0.0
-            for i in range(len(at)):
-                means[at[i]] += drawn[i] * own[i] * column[i]
+            for i in range(len(levels)):
+                means[levels[i]] += drawn[i] * root[i] * column[i]
             for level in range(len(means)):
                 means[level] /= max(totals[b % len(totals), level], 1e-300)
-            for i in range(len(at)):
-                out[b, j, i] = column[i] - own[i] * means[at[i]]
+            for i in range(len(levels)):
+                out[b, j, i] = column[i] - root[i] * means[levels[i]]
 
 
 class Absorbed:

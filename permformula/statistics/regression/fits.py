@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,84 +14,13 @@ from permformula.records import cached_property, record
 from permformula.statistics.quantity import UnfitError
 from permformula.statistics.regression import fitting
 from permformula.statistics.regression.absorbed import Absorbed, fill_demeaned
-from permformula.statistics.regression.robust import Sandwich, wald
-from permformula.statistics.regression.span import times
+from permformula.statistics.regression.fitted import Fitted
+from permformula.statistics.regression.robust import Sandwich
 
 if TYPE_CHECKING:
     from permformula.statistics.regression.model import Regression
 
 FAMILIES = {"gaussian": fitting.GAUSSIAN, "binomial": fitting.BINOMIAL, "poisson": fitting.POISSON}
-UNKNOWN = 1e-13  # the squared share in unknown directions that is more than rounding
-
-
-@record
-class Fitted:
-    """A batch of fits, as `fitting.fill_fits` leaves them: resamples by responses by the rest."""
-
-    vectors: Array
-    matrices: Array
-    facts: Array  # and last, the factor that makes the covariance of its matrix
-
-    def _padded(self, rows: Array) -> Array:
-        """Any absorbed effects that needed columns come last."""
-        lacking = self.vectors.shape[-1] - rows.shape[1]
-        return np.pad(rows, [(0, 0), (0, lacking)]) if lacking else rows
-
-    @cached_property
-    def partial(self) -> tuple[Array, ...]:
-        """The fits that leave something unknown."""
-        return np.nonzero(self.facts[..., 2])
-
-    def _needs(self, rows: Array, kind: int) -> Array:
-        """Whether each row reaches into these unknown directions: partial fits by rows."""
-        unknown = self.matrices[:, :, kind][self.partial]
-        size = np.einsum("fii->f", unknown)[:, None] * np.einsum("ij,ij->i", rows, rows)
-        return np.einsum("fij,ij->fi", rows @ unknown, rows) > UNKNOWN * size
-
-    def values(self, rows: Array) -> Array:
-        """Resamples by rows by responses. One that diverges in no clear direction is undefined."""
-        rows = self._padded(rows)
-        values = np.einsum("bcj,ij->bci", self.vectors[:, :, 0], rows)
-        if len(self.partial[0]):
-            heading = self.vectors[:, :, 1][self.partial]
-            slopes = heading @ rows.T
-            sizes = np.outer(np.linalg.norm(heading, axis=1), np.linalg.norm(rows, axis=1))
-            limits = np.where(np.abs(slopes) > 1e-4 * sizes, np.copysign(np.inf, slopes), np.nan)
-            own = np.where(self._needs(rows, fitting.DIVERGING), limits, values[self.partial])
-            values[self.partial] = np.where(self._needs(rows, fitting.LOST), np.nan, own)
-        return values.transpose(0, 2, 1)
-
-    def errors(self, rows: Array) -> Array:
-        rows = self._padded(rows)
-        variances = np.empty((*self.facts.shape[:2], len(rows)))
-        flat = self.matrices[:, :, 3].reshape(*variances.shape[:2], -1)
-        for i, row in enumerate(rows):
-            variances[..., i] = times(flat, np.outer(row, row).reshape(-1, 1))[..., 0]
-        variances *= self.facts[..., 3:]
-        if len(self.partial[0]):
-            own = np.where(self._needs(rows, fitting.DIVERGING), np.inf, variances[self.partial])
-            own[self._needs(rows, fitting.LOST) | self._needs(rows, fitting.LONE)] = np.nan
-            variances[self.partial] = own
-        return np.sqrt(np.maximum(variances, 0)).transpose(0, 2, 1)
-
-    def wald(self, rows: Array, gaps: Array) -> Array:
-        """The F of as much of these rows as each fit can estimate. `gaps` are its coefficients'."""
-        values, rows = gaps.transpose(0, 2, 1) @ rows.T, self._padded(rows)
-        covariance = rows @ self.matrices[:, :, 3] @ rows.T * self.facts[..., 3:, None]
-        tested = np.full(values.shape[:2], float(len(rows)))
-        if len(self.partial[0]):
-            lost = self.matrices[:, :, fitting.LOST][self.partial]
-            shares, axes = np.linalg.eigh(rows @ lost @ rows.T)
-            known = shares <= UNKNOWN * np.einsum("fii->f", lost)[:, None]
-            axes = (axes * known[:, None]).transpose(0, 2, 1)
-            values[self.partial] = np.einsum("fij,fj->fi", axes, values[self.partial])
-            own = axes @ covariance[self.partial] @ axes.transpose(0, 2, 1)
-            covariance[self.partial] = own + ~known[:, None] * np.eye(len(rows))
-            lone = self.matrices[:, :, fitting.LONE][self.partial]
-            reach = np.einsum("fij,fij->f", axes @ rows @ lone, axes @ rows)
-            is_lone = reach > UNKNOWN * np.einsum("fii->f", lone)
-            tested[self.partial] = np.where(is_lone, np.nan, known.sum(axis=1))
-        return wald(values, covariance) * len(rows) / tested[:, None]
 
 
 def _stacked(parts: list[Array]) -> Array:
@@ -113,11 +43,7 @@ class _Effects:
     has_means: bool
 
     @classmethod
-    def of(cls, absorbed: Absorbed, sandwich: Sandwich | None) -> _Effects:
-        clusters = sandwich.clusters if sandwich else None
-        is_nested = bool(clusters and clusters.contain(absorbed.levels))
-        # CR3 leaves a cluster out, which would change the means of levels that reach beyond it.
-        has_means = is_nested or not (sandwich and clusters and sandwich.is_jackknife)
+    def of(cls, absorbed: Absorbed, has_means: bool) -> _Effects:
         size = absorbed.rank - (absorbed.size if has_means else 0)
         if size > limits.TERMS or size * len(absorbed.levels) > limits.DESIGN_CELLS:
             raise UnfitError(
@@ -136,11 +62,7 @@ class _Effects:
 
     def demeaned(self, counts: Array, *parts: Array) -> tuple[list[Array], Array, Array]:
         """Also gives each case's leverage in its level, and how many levels each resample has."""
-        root, levels, size = (
-            self.absorbed.root[None],
-            self.absorbed.levels[None],
-            self.absorbed.size,
-        )
+        root, levels, size = self.absorbed.root, self.absorbed.levels, self.absorbed.size
         cells = levels + size * np.arange(len(counts))[:, None]
         totals = np.bincount(cells.ravel(), (counts * root**2).ravel(), len(cells) * size)
         outs = [np.empty((max(len(part), len(counts)), *part.shape[1:])) for part in parts]
@@ -148,6 +70,26 @@ class _Effects:
             fill_demeaned(part, counts, root, levels, totals.reshape(-1, size), out)
         leverage = root**2 / np.where(totals > 0, totals, np.inf)[cells]
         return outs, leverage, np.count_nonzero(totals.reshape(-1, size), axis=1)
+
+
+@record
+class _Tables:
+    """A batch of resamples, as the kernels take it."""
+
+    x: Array
+    y: Array
+    extras: Array
+    counts: Array
+    leverage: Array  # in the levels whose means were taken out
+    absorbed: Array | int  # the rank that x does not show
+
+    def __len__(self) -> int:
+        return max(map(len, (self.x, self.y, self.extras, self.counts)))
+
+    def of(self, response: int) -> tuple[Array, Array, Array]:
+        cases = np.empty((max(len(self.y), len(self.extras)), 3, self.y.shape[2]))
+        cases[:, 0], cases[:, 1:] = self.y[:, response], self.extras
+        return self.x, cases, self.counts
 
 
 @record
@@ -161,81 +103,104 @@ class Fit:
     moving: Any = None  # further rows of the design
     counts: Any = None
     extras: Any = None  # the offset and prior weights, where they move with the response
-    sandwich: Sandwich | None = None
+    labels: Any = None  # of the clusters, where the cases are not the data's own
+    copies: Any = 0  # of clusters, where each has an effect of its own
+    has_means: bool = True  # see `_Effects`
+    _covariances: dict[str, Node] = field(default_factory=dict)
 
     @cached_property
     def _effects(self) -> _Effects | None:
         absorbed = self.model.basis.absorbed
-        return _Effects.of(absorbed, self.sandwich) if absorbed else None
+        return _Effects.of(absorbed, self.has_means) if absorbed else None
 
     @cached_property
-    def _fitted(self) -> Node:
-        model, extras, n = self.model, self.extras, self.model.cases
+    def _size(self) -> int:
+        return self.start.shape[1] + (len(self._effects.columns) if self._effects else 0)
+
+    @cached_property
+    def _tables(self) -> Node:
+        model, extras, effects = self.model, self.extras, self._effects
         if extras is None:
             is_plain = model.is_linear or not (model.offset.any() or (model.prior != 1).any())
             extras = np.array([[0.0], [1.0]] if is_plain else [model.offset, model.prior])
-        responses, p = self.start.shape
-        p += len(self._effects.columns) if self._effects else 0
-        steps = (1 if model.is_linear else 12) + (3 if self.sandwich else 0)
-        is_moving = self.moving is not None or self._effects is not None
-        is_wide = is_moving or self.sandwich is not None or isinstance(self.y, Node)
+
+        def tables(y: Array, moving: Any, counts: Any, extras: Array, copies: Any) -> _Tables:
+            y, n = _stacked([y]), y.shape[-1]
+            counts = np.ones((1, n)) if counts is None else np.require(counts, float, ["C", "W"])
+            parts = [self.fixed, moving, effects.columns if effects else None]
+            x = _stacked([part for part in parts if part is not None])
+            if not (effects and effects.has_means):
+                return _Tables(x, y, _stacked([extras]), counts, np.zeros((1, n)), copies)
+            (x, y), leverage, levels = effects.demeaned(counts, x, y)
+            return _Tables(x, y, _stacked([extras]), counts, leverage, levels + copies)
+
+        rows = 3.0 if isinstance(self.y, Node) else 1.0
+        if self.moving is not None or effects:
+            rows = max(3, self._size / 4)
+        inputs = (self.y, self.moving, self.counts, extras, self.copies)
+        return Node(tables, *inputs, roundings=0, width=rows * model.cases, batch=16)
+
+    def _node(self, function: Any, *inputs: Any, steps: float) -> Node:
+        responses, p = len(self.start), self._size
+        cost = responses * steps * (self.model.cases * (1 + p * p / 8) + p**3)
         return Node(
-            self._fit,
-            *(self.y, self.moving, self.counts, extras),
-            roundings=0,
-            width=max(n * (1 + 2 * is_wide), n * p * is_moving / 4, responses * p * p),
-            cost=responses * steps * (n * (1 + p * p / 8) + p**3),
-            batch=16,
+            function, self._tables, *inputs, roundings=0, width=responses * p * p, cost=cost
         )
 
-    def _fit(self, y: Array, moving: Array | None, counts: Array | None, extras: Array) -> Fitted:
-        model, effects, y = self.model, self._effects, _stacked([y])
-        _, responses, n = y.shape
-        counts = np.ones((1, n)) if counts is None else np.require(counts, float, ["C", "W"])
-        parts = [self.fixed, moving, effects.columns if effects else None]
-        x = _stacked([part for part in parts if part is not None])
-        leverage, levels = np.zeros((1, n)), np.zeros(1)
-        if effects and effects.has_means:
-            (x, y), leverage, levels = effects.demeaned(counts, x, y)
-        extras, p = _stacked([extras]), x.shape[1]
-        cases = np.empty((max(len(y), len(extras)), 3, n))
-        cases[:, 1:] = extras
-        size = max(len(cases), len(x), len(counts))
-        out = [np.zeros((responses, size, *shape)) for shape in ((2, p), (4, p, p), (4,))]
-        working, family = np.empty((size if self.sandwich else 1, 2, n)), FAMILIES[model.family]
-        for c, (vectors, matrices, facts) in enumerate(zip(*out, strict=True)):
-            cases[:, 0] = y[:, c]
-            start = np.zeros(p) if model.is_linear else np.array(self.start[c])
-            fitting.fill_fits(x, cases, counts, start, family, vectors, matrices, facts, working)
-            facts[:, 1] -= levels
-            self._to_covariance(x, counts, working, leverage, matrices, facts)
-        return Fitted(*(part.swapaxes(0, 1) for part in out))
+    @cached_property
+    def _fitted(self) -> Node:
+        is_linear, family, p = self.model.is_linear, FAMILIES[self.model.family], self._size
+        starts = np.zeros((len(self.start), p)) if is_linear else np.array(self.start, order="C")
 
-    def _to_covariance(
-        self,
-        x: Array,
-        counts: Array,
-        working: Array,
-        absorbed: Array,
-        matrices: Array,
-        facts: Array,
-    ) -> None:
-        sandwich, is_linear = self.sandwich, self.model.is_linear
-        freedom = np.where(facts[:, 1] > 0, facts[:, 1], np.nan)
+        def fit(tables: _Tables) -> Fitted:
+            out = [np.zeros((len(starts), len(tables), *own)) for own in ((2, p), (4, p, p), (3,))]
+            for c, start in enumerate(starts):
+                fitting.fill_fits(*tables.of(c), start, family, *(part[c] for part in out))
+            out[2][:, :, 1] -= tables.absorbed
+            return Fitted(*(part.swapaxes(0, 1) for part in out))
+
+        return self._node(fit, steps=1 if is_linear else 12)
+
+    def _with_covariance(self, sandwich: Sandwich | None) -> Node:
+        name, absorbed = sandwich.name if sandwich else "", self.model.basis.absorbed
+        if name in self._covariances:
+            return self._covariances[name]
+        clusters = sandwich.clusters if sandwich and sandwich.is_jackknife else None
         if sandwich is None:
-            scale = facts[:, 0] / freedom if is_linear else np.ones(1)
-        elif sandwich.clusters is None:
-            fitting.make_hc3(x, counts, working, absorbed, matrices, facts)
-            scale = np.sign(facts[:, 0]) if is_linear else np.ones(1)
+            node = Node(self._classical, self._fitted, roundings=0)
+        elif clusters and absorbed and self.has_means and not clusters.contain(absorbed.levels):
+            # CR3 leaves a cluster out, which would change the means of levels that reach beyond it.
+            node = replace(self, has_means=False, _covariances={})._with_covariance(sandwich)
         else:
-            labels, found = sandwich.clusters.codes[None], np.zeros(len(facts))
-            fitting.make_cluster_robust(
-                x, counts, working, labels, sandwich.is_jackknife, matrices, facts, found
-            )
-            scale = np.ones(1) if sandwich.is_jackknife else found / (found - 1)
-            if is_linear and not sandwich.is_jackknife:
-                scale = scale * (counts.sum(axis=1) - 1) / freedom
-        facts[:, 3] = scale
+            node = self._node(self._robust, self._fitted, sandwich, self.labels, steps=2)
+        return self._covariances.setdefault(name, node)
+
+    def _classical(self, fits: Fitted) -> Fitted:
+        if not self.model.is_linear:
+            return fits
+        freedom = fits.facts[..., 1:2]
+        return replace(fits, scale=fits.facts[..., :1] / np.where(freedom > 0, freedom, np.nan))
+
+    def _robust(self, tables: _Tables, fits: Fitted, sandwich: Sandwich, labels: Any) -> Fitted:
+        family, clusters = FAMILIES[self.model.family], sandwich.clusters
+        out = [part.swapaxes(0, 1).copy() for part in (fits.vectors, fits.matrices, fits.facts)]
+        found = np.zeros(out[2].shape[:2])
+        for c, count in enumerate(found):
+            inputs = (*tables.of(c), family, *(part[c] for part in out))
+            if clusters is None:
+                fitting.make_hc3(*inputs, tables.leverage)
+            else:
+                own = np.require(
+                    clusters.codes[None] if labels is None else labels, np.int64, ["C", "W"]
+                )
+                fitting.make_cluster_robust(*inputs, own, sandwich.is_jackknife, count)
+        scale = np.ones(found.T.shape) if sandwich.is_jackknife else found.T / (found.T - 1)
+        if self.model.is_linear:
+            scale *= fits.facts[..., 0] > 0  # a perfect fit has no error, whatever rounding leaves
+        if self.model.is_linear and not sandwich.is_jackknife:
+            scale *= (tables.counts.sum(axis=1, keepdims=True) - 1) / fits.facts[..., 1]
+        vectors, matrices, facts = (part.swapaxes(0, 1) for part in out)
+        return Fitted(vectors, matrices, facts, scale[..., None])
 
     @cached_property
     def coefficients(self) -> Node:
@@ -272,10 +237,14 @@ class Fit:
         noise = np.linalg.norm(rows, axis=1)[:, None] * self.model.noise
         return Node(Fitted.values, self._fitted, rows, noise=noise, roundings=2)
 
-    def errors(self, rows: Array) -> Node:
-        return Node(Fitted.errors, self._fitted, rows, roundings=self.model.error_roundings)
+    def errors(self, rows: Array, sandwich: Sandwich | None = None) -> Node:
+        fits = self._with_covariance(sandwich)
+        return Node(Fitted.errors, fits, rows, roundings=self.model.error_roundings)
 
-    def wald(self, rows: Array, centre: Array | None = None) -> Node:
+    def wald(
+        self, rows: Array, sandwich: Sandwich | None = None, centre: Array | None = None
+    ) -> Node:
         """The F for these orthonormal rows jointly, against the coordinates `centre`."""
         gaps = Node(np.subtract, self.coefficients, 0 if centre is None else centre)
-        return Node(Fitted.wald, self._fitted, rows, gaps, roundings=2 * self.model.error_roundings)
+        fits = self._with_covariance(sandwich)
+        return Node(Fitted.wald, fits, rows, gaps, roundings=2 * self.model.error_roundings)

@@ -82,6 +82,37 @@ def _deviance(
     return 2 * total
 
 
+@helper
+def _fill_working(
+    family: int, y: Array, eta: Array, weights: Array, residual: Array, variance: Array
+) -> None:
+    """Each case's residual and variance, times its weight."""
+    if family == GAUSSIAN:
+        for i in range(len(y)):
+            variance[i], residual[i] = weights[i], weights[i] * (y[i] - eta[i])
+        return
+    for i in range(len(y)):
+        mean = np.exp(min(eta[i], 300.0))
+        rest = 1 / (1 + mean) if family == BINOMIAL else 1.0
+        variance[i] = weights[i] * mean * rest * rest
+        # Written so, 1 minus a mean that is nearly 1 keeps its digits.
+        below = (1 - y[i]) * mean if family == BINOMIAL else mean
+        residual[i] = weights[i] * (y[i] - below) * rest
+
+
+@helper
+def _fill_working_at(
+    family: int, x: Array, own: Array, drawn: Array, coef: Array, work: Array
+) -> None:
+    """`work` gets the linear predictor, the weights, and the residuals and variances."""
+    for i in range(x.shape[1]):
+        work[0, i], work[1, i] = own[1, i], drawn[i] * own[2, i]
+    for j in range(len(x)):
+        for i in range(x.shape[1] if coef[j] else 0):
+            work[0, i] += coef[j] * x[j, i]
+    _fill_working(family, own[0], work[0], work[1], work[2], work[3])
+
+
 @summing_kernel
 def fill_fits(
     designs: Array,
@@ -92,47 +123,33 @@ def fill_fits(
     vectors: Array,
     matrices: Array,
     facts: Array,
-    working: Array,
 ) -> None:
     """Newton's method, on as much of the design as each resample can tell apart.
 
     `cases[b]` holds the response, offset and prior weights, and `counts[b]` how often each case is
-    drawn. In these, in `designs` and in `working`, one entry may serve every resample.
+    drawn. In these and in `designs`, one entry may serve every resample.
 
     `vectors[b]` gets the coefficients, and the direction in which they run off. `matrices[b]` gets
     the three kinds of unknown directions, then the inverse of the information. `facts[b]` gets the
     deviance, the residual degrees of freedom, and 1 if anything is unknown. All three start as
-    zeros. `working[b]` gets each case's residual and variance, times its count and weight.
+    zeros.
     """
     p, n = len(start), cases.shape[2]
-    work, swept = np.empty((4, n)), np.empty(p, np.bool_)
-    eta, step, weights, scaled = work[0], work[1], work[2], work[3]
-    score, change = np.empty(p), np.empty(p)
+    work, swept = np.empty((6, n)), np.empty(p, np.bool_)
+    eta, weights, residual, variance = work[0], work[1], work[2], work[3]
+    step, scaled, score, change = work[4], work[5], np.empty(p), np.empty(p)
     for b in range(len(facts)):
-        x, own = designs[b % len(designs)], cases[b % len(cases)]
-        y, offset, prior = own[0], own[1], own[2]
-        residual, variance = working[b % len(working), 0], working[b % len(working), 1]
-        drawn, coef, inverse, total = counts[b % len(counts)], vectors[b, 0], matrices[b, 3], 0.0
+        x, own, drawn = designs[b % len(designs)], cases[b % len(cases)], counts[b % len(counts)]
+        y, coef, inverse, total = own[0], vectors[b, 0], matrices[b, 3], 0.0
         for i in range(n):
-            eta[i], weights[i] = offset[i], drawn[i] * prior[i]
             total += drawn[i]
         for j in range(p):
             coef[j] = start[j]
-            for i in range(n if start[j] else 0):
-                eta[i] += start[j] * x[j, i]
+        _fill_working_at(family, x, own, drawn, coef, work)
         done, separated, rank, finite_rank = False, False, p, p
         for number in range(MOST_STEPS):
-            if family == GAUSSIAN:
-                for i in range(n):
-                    variance[i], residual[i] = weights[i], weights[i] * (y[i] - eta[i])
-            else:
-                for i in range(n):
-                    mean = np.exp(min(eta[i], 300.0))
-                    rest = 1 / (1 + mean) if family == BINOMIAL else 1.0
-                    variance[i] = weights[i] * mean * rest * rest
-                    # Written so, 1 minus a mean that is nearly 1 keeps its digits.
-                    below = (1 - y[i]) * mean if family == BINOMIAL else mean
-                    residual[i] = weights[i] * (y[i] - below) * rest
+            if number:
+                _fill_working(family, y, eta, weights, residual, variance)
             largest = 0.0
             for i in range(n):
                 largest += variance[i]
@@ -194,8 +211,7 @@ def fill_fits(
         if family == GAUSSIAN:
             size = 0.0
             for i in range(n):
-                residual[i] = weights[i] * (y[i] - eta[i])
-                deviance += residual[i] * (y[i] - eta[i])
+                deviance += weights[i] * (y[i] - eta[i]) * (y[i] - eta[i])
                 size += weights[i] * y[i] * y[i]
             deviance *= deviance > 1e-27 * size  # a perfect fit, but for rounding
         elif done:
@@ -209,14 +225,23 @@ def fill_fits(
 
 @summing_kernel
 def make_hc3(
-    designs: Array, counts: Array, working: Array, absorbed: Array, matrices: Array, facts: Array
+    designs: Array,
+    cases: Array,
+    counts: Array,
+    family: int,
+    vectors: Array,
+    matrices: Array,
+    facts: Array,
+    absorbed: Array,
 ) -> None:
     """Replaces the inverse that `fill_fits` left. `absorbed` is the leverage of fixed effects."""
     p, n = designs.shape[1:]
-    pulls, left = np.empty((p, n)), np.empty(n)
+    pulls, work = np.empty((p, n)), np.empty((4, n))
+    left, residual, variance = work[0], work[2], work[3]
     for b in range(len(facts)):
         x, drawn, inverse = designs[b % len(designs)], counts[b % len(counts)], matrices[b, 3]
-        residual, variance, outside = working[b, 0], working[b, 1], absorbed[b % len(absorbed)]
+        _fill_working_at(family, x, cases[b % len(cases)], drawn, vectors[b, 0], work)
+        outside = absorbed[b % len(absorbed)]
         for i in range(n):
             left[i] = drawn[i] * (1 - outside[i])  # will be the count times 1 minus the leverage
         for j in range(p):
@@ -261,12 +286,14 @@ def _add_information(
 @summing_kernel
 def make_cluster_robust(
     designs: Array,
+    cases: Array,
     counts: Array,
-    working: Array,
-    clusters: Array,
-    is_jackknife: bool,
+    family: int,
+    vectors: Array,
     matrices: Array,
     facts: Array,
+    clusters: Array,
+    is_jackknife: bool,
     found: Array,
 ) -> None:
     """Replaces the inverse that `fill_fits` left by CR3, or by CR0. `found` counts the clusters.
@@ -276,10 +303,12 @@ def make_cluster_robust(
     p, n = designs.shape[1:]
     square, swept = np.empty((4, p, p)), np.empty(p, np.bool_)
     whole, inverse, lone, covariance = square[0], square[1], square[2], square[3]
-    score, change = np.empty(p), np.empty(p)
+    score, change, work = np.empty(p), np.empty(p), np.empty((4, n))
+    residual, variance = work[2], work[3]
     for b in range(len(facts)):
         x, drawn = designs[b % len(designs)], counts[b % len(counts)]
-        residual, variance, labels = working[b, 0], working[b, 1], clusters[b % len(clusters)]
+        _fill_working_at(family, x, cases[b % len(cases)], drawn, vectors[b, 0], work)
+        labels = clusters[b % len(clusters)]
         for j in range(p):
             for k in range(p):
                 whole[j, k], inverse[j, k], covariance[j, k] = 0.0, matrices[b, 3, j, k], 0.0

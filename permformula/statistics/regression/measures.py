@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import field, replace
 
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.confidence.derived import Transformed
+from permformula.confidence.method import Estimate
 from permformula.engine.graph import Node, as_observed
 from permformula.records import record
 from permformula.statistics.classical import chi_square_tails, f_tails, t_tails, z_tails
 from permformula.statistics.quantity import Classical, Quantity
 from permformula.statistics.regression.basis import Hypothesis
 from permformula.statistics.regression.clusters import Clusters
+from permformula.statistics.regression.combinations import Combination
 from permformula.statistics.regression.fits import Fit
 from permformula.statistics.regression.model import Refits, Regression
 from permformula.statistics.regression.projection import Projection
@@ -20,6 +24,13 @@ from permformula.statistics.regression.robust import Sandwich
 from permformula.statistics.regression.shuffled import Shuffled, studentised
 
 Robust = bool | str  # whether errors are robust; "CR1" names Stata's kind
+
+# From the linear predictor to the mean, and from the mean to its slope there.
+_LINKS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
+    "gaussian": (np.positive, np.ones_like),
+    "poisson": (np.exp, np.positive),
+    "binomial": (lambda eta: 1 / (1 + np.exp(-eta)), lambda mean: mean * (1 - mean)),
+}
 
 
 @record
@@ -30,6 +41,7 @@ class Measures:
     refits: Refits
     shuffled: Shuffled | None = None
     clusters: Clusters | None = None  # for robust errors
+    _observed: dict[tuple[int, Robust], tuple[Array, Array]] = field(default_factory=dict)
 
     def sandwich(self, robust: Robust) -> Sandwich | None:
         return Sandwich(self.clusters, robust != "CR1") if robust else None
@@ -38,38 +50,30 @@ class Measures:
         """Of the classical test."""
         return self.clusters.count - 1 if robust and self.clusters else self.model.freedom
 
-    def _is_intercept(self, hypothesis: Hypothesis) -> bool:
-        return self.model.basis.intercept and hypothesis.columns == [0]
-
-    def _estimate(self, fit: Fit | Projection, hypothesis: Hypothesis) -> tuple[Node, Node]:
+    def _combination(self, hypothesis: Hypothesis, refits: Refits) -> Combination:
         assert hypothesis.coefficient is not None
-        return self._combination(fit, hypothesis.coefficient, self._is_intercept(hypothesis))
-
-    def _combination(
-        self, fit: Fit | Projection, row: Array, has_intercept: bool
-    ) -> tuple[Node, Node]:
-        """A value and its standard error. The intercept gets back what centring took from y."""
-        units, level = self.model.units, self.model.level * has_intercept
-        value = Node(lambda v: v / units + level, fit.along(row[None]))
-        return value, Node(np.divide, fit.errors(row[None]), units)
+        is_intercept = self.model.basis.intercept and hypothesis.columns == [0]
+        return Combination(refits, hypothesis.coefficient, is_intercept)
 
     def observed(self, hypothesis: Hypothesis, robust: Robust) -> tuple[Array, Array]:
         """A coefficient and its standard error."""
-        model, row = self.model, hypothesis.coefficient
-        assert row is not None
-        if robust or not model.is_linear or self._is_intercept(hypothesis):
-            value, error = self._estimate(
-                Refits(model).fit(None, self.sandwich(robust)), hypothesis
-            )
-            return as_observed(value)[0], as_observed(error)[0]
-        error = np.sqrt(model.unexplained / model.freedom * (row @ row))
-        along = model.coordinates @ row
-        along = along * (np.abs(along) > 4 * model.noise * np.linalg.norm(row))
+        key = (hypothesis.columns[0], robust)
+        if key not in self._observed:
+            self._observed[key] = self._on_data(hypothesis, robust)
+        return self._observed[key]
+
+    def _on_data(self, hypothesis: Hypothesis, robust: Robust) -> tuple[Array, Array]:
+        model, own = self.model, self._combination(hypothesis, Refits(self.model))
+        if robust or not model.is_linear or own.has_intercept:
+            return as_observed(own.value)[0], as_observed(own.error(self.sandwich(robust)))[0]
+        error = np.sqrt(model.unexplained / model.freedom * (own.row @ own.row))
+        along = model.coordinates @ own.row
+        along = along * (np.abs(along) > 4 * model.noise * np.linalg.norm(own.row))
         return (along / model.units)[None], (error / model.units)[None]
 
     def _t_test(self, hypothesis: Hypothesis, robust: Robust) -> Classical:
         def classical() -> tuple[str, Array]:
-            t = np.divide(*self.observed(hypothesis, robust))
+            t = studentised(*self.observed(hypothesis, robust))
             sandwich = self.sandwich(robust)
             errors = f" with {sandwich.name} errors" if sandwich else ""
             if self.model.is_linear:
@@ -79,11 +83,15 @@ class Measures:
         return classical
 
     def coefficient(self, hypothesis: Hypothesis, robust: Robust) -> Quantity:
-        classical = self._t_test(hypothesis, robust)
         if not self.shuffled:
-            node, error = self._estimate(self.refits.fit(None, self.sandwich(robust)), hypothesis)
+            own = self._combination(hypothesis, self.refits)
             return Quantity(
-                node, neutral=0.0, is_location=True, error=lambda: error, classical=classical
+                own.value,
+                neutral=0.0,
+                is_location=True,
+                error=lambda: own.error(self.sandwich(robust)),
+                classical=self._t_test(hypothesis, robust),
+                interval=lambda: own.interval(self.clusters),
             )
         t, (value, size) = self.t(hypothesis, robust), self.observed(hypothesis, robust)
         size = np.where(size > 0, size, np.abs(value) * 1e-15)  # a perfect fit
@@ -95,12 +103,15 @@ class Measures:
     def t(self, hypothesis: Hypothesis, robust: Robust) -> Quantity:
         classical = self._t_test(hypothesis, robust)
         if not self.shuffled:
-            node, error = self._estimate(self.refits.fit(None, self.sandwich(robust)), hypothesis)
+            effect = self.coefficient(hypothesis, robust)
+            assert effect.error
+            node, error = effect.node, effect.error()
             return Quantity(
                 Node(studentised, node, error),
                 neutral=0.0,
                 spread=1.0,
                 classical=classical,
+                effect=effect,
                 pivot=lambda: Node(
                     lambda v, e, seen: (v - seen) / e, node, error, as_observed(node)
                 ),
@@ -141,7 +152,7 @@ class Measures:
 
     def _refitted_f(self, refits: Refits, hypothesis: Hypothesis, robust: Robust) -> Node:
         if robust:
-            return refits.fit(None, self.sandwich(robust)).wald(hypothesis.tested)
+            return refits.fit().wald(hypothesis.tested, self.sandwich(robust))
         return Node(
             lambda gain, q, left, df: gain / q / (left / df),
             self._gain(refits, hypothesis),
@@ -166,8 +177,8 @@ class Measures:
             is_size=True,
             value=value,
             classical=lambda: ("F test", f_tails(value, len(tested), self._freedom(robust))),
-            pivot=lambda: self.refits.fit(None, self.sandwich(robust)).wald(
-                tested, model.coordinates.T
+            pivot=lambda: self.refits.fit().wald(
+                tested, self.sandwich(robust), model.coordinates.T
             ),
         )
 
@@ -209,26 +220,20 @@ class Measures:
 
     def prediction(self, point: Array, offset: float) -> Quantity:
         """On the scale of the response."""
-        link, error = self._combination(self.refits.fit(), self.model.basis.at(point), True)
-        family = self.model.family
+        own = Combination(self.refits, self.model.basis.at(point), has_intercept=True)
+        inverse_link, slope = _LINKS[self.model.family]
 
         def mean(eta: Array) -> Array:
-            eta = eta + offset
-            return (
-                eta
-                if family == "gaussian"
-                else np.exp(eta)
-                if family == "poisson"
-                else 1 / (1 + np.exp(-eta))
-            )
+            return inverse_link(eta + offset)
 
-        def slope(mean: Array) -> Array | float:
-            return (
-                1.0 if family == "gaussian" else mean if family == "poisson" else mean * (1 - mean)
-            )
-
-        node = Node(mean, link)
-        return Quantity(node, error=lambda: Node(lambda m, e: slope(m) * e, node, error))
+        node = Node(mean, own.value)
+        return Quantity(
+            node,
+            error=lambda: Node(lambda m, e: slope(m) * e, node, own.error(None)),
+            interval=lambda: Transformed(
+                Estimate(own.value, own.interval(self.clusters)), mean, self.model.is_linear
+            ),
+        )
 
     def sigma(self) -> Quantity:
         units, refits = self.model.units, self.refits

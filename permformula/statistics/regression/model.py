@@ -10,19 +10,28 @@ import numpy as np
 from permformula.arrays import EPS, Array
 from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
+from permformula.schemes.samplers import Sampler
 from permformula.statistics.regression import fitting
 from permformula.statistics.regression.basis import Basis, prepared
 from permformula.statistics.regression.fits import Fit
 from permformula.statistics.regression.projection import Projection
-from permformula.statistics.regression.robust import Sandwich
 
 
 class Regression:
     """For `lm`, the responses are centred, scaled and weighted; `units` and `level` undo that."""
 
-    def __init__(self, basis: Basis, y: Array, family: str, offset: Array, prior: Array) -> None:
+    def __init__(
+        self,
+        basis: Basis,
+        y: Array,
+        family: str,
+        offset: Array,
+        prior: Array,
+        dimensions: int | None = None,
+    ) -> None:
+        """`dimensions` is how many the responses can vary in, if they lie in one stratum."""
         self.basis, self.family, self.is_linear = basis, family, family == "gaussian"
-        self.cases, self.freedom = y.shape[1], y.shape[1] - basis.rank
+        self.cases, self.freedom = y.shape[1], (dimensions or y.shape[1]) - basis.rank
         self.freedom -= basis.absorbed.rank if basis.absorbed else 0
         if self.is_linear:
             y = y - offset if offset.any() else y
@@ -83,7 +92,10 @@ class Refits:
     counts: Any = None
     extras: Any = None
     basis: Node | None = None  # where the design itself is redrawn
-    _fits: dict[tuple[bytes | None, str], Fit | Projection] = field(default_factory=dict)
+    labels: Node | None = None  # of the clusters, where the cases are not the data's own
+    copies: Node | int = 0  # of clusters, where each has an absorbed effect of its own
+    signs: Sampler | None = None  # in a wild bootstrap, what multiplies the residuals
+    _fits: dict[bytes | None, Fit | Projection] = field(default_factory=dict)
 
     @cached_property
     def freedom(self) -> Node | int:
@@ -92,22 +104,22 @@ class Refits:
             return self.model.freedom
         return self.fit().freedom
 
-    def fit(
-        self, subspace: Array | None = None, sandwich: Sandwich | None = None
-    ) -> Fit | Projection:
-        key = (None if subspace is None else subspace.tobytes(), sandwich.name if sandwich else "")
+    def fit(self, subspace: Array | None = None) -> Fit | Projection:
+        key = None if subspace is None else subspace.tobytes()
         if key not in self._fits:
             rows = np.eye(self.model.basis.rank) if subspace is None else subspace
-            self._fits[key] = self._fitted(rows, sandwich)
+            self._fits[key] = self._fitted(rows)
         return self._fits[key]
 
-    def _fitted(self, rows: Array, sandwich: Sandwich | None) -> Fit | Projection:
+    def _fitted(self, rows: Array) -> Fit | Projection:
         model = self.model
         y = model.y[None] if self.y is None else self.y
         if model.is_linear and self.counts is None and self.basis is None:
-            return Projection(model, y, rows, sandwich)
+            return Projection(model, y, rows)
         fixed, moving = rows @ model.basis.rows, None
         if self.basis is not None:
             fixed, moving = fixed[:0], Node(np.matmul, rows, self.basis, roundings=0)
         start = model.coordinates @ rows.T
-        return Fit(model, fixed, y, start, moving, self.counts, self.extras, sandwich)
+        return Fit(
+            model, fixed, y, start, moving, self.counts, self.extras, self.labels, self.copies
+        )

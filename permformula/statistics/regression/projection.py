@@ -23,7 +23,6 @@ class Projection:
     model: Regression
     y: Any  # resamples by responses by cases
     subspace: Array  # what is fitted, in the basis's coordinates
-    sandwich: Sandwich | None = None  # only for the whole model
 
     @cached_property
     def _coordinates(self) -> Node:
@@ -72,8 +71,9 @@ class Projection:
     def along(self, rows: Array) -> Node:
         return self._along(rows @ self.subspace)
 
-    def _covariance(self, rows: Array) -> Node:
-        model, sandwich = self.model, self.sandwich
+    def _covariance(self, rows: Array, sandwich: Sandwich | None) -> Node:
+        """A sandwich is for the whole model only."""
+        model = self.model
         if sandwich is None:
             shape = rows @ rows.T / self.freedom
             return Node(lambda left: left[:, 0, :, None, None] * shape, self.deviance, roundings=0)
@@ -86,18 +86,20 @@ class Projection:
         size = len(rows) * model.y.size
         return Node(covariance, self._residuals, self._squares, roundings=0, width=size, cost=size)
 
-    def errors(self, rows: Array) -> Node:
+    def errors(self, rows: Array, sandwich: Sandwich | None = None) -> Node:
         return Node(
             lambda v: np.sqrt(np.einsum("bcii->bic", v)),
-            self._covariance(rows),
+            self._covariance(rows, sandwich),
             roundings=self.model.error_roundings,
         )
 
-    def wald(self, rows: Array, centre: Array | None = None) -> Node:
+    def wald(
+        self, rows: Array, sandwich: Sandwich | None = None, centre: Array | None = None
+    ) -> Node:
         middle = 0 if centre is None else rows @ centre
         return Node(
             lambda values, covariance: wald((values - middle).swapaxes(1, 2), covariance),
             self.along(rows),
-            self._covariance(rows),
+            self._covariance(rows, sandwich),
             roundings=2 * self.model.error_roundings,
         )

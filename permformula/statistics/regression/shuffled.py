@@ -168,9 +168,11 @@ class Shuffled:
             return self.t_or_f(signed)
         if is_linear and sandwich and self.method in MOVE_TERM and sandwich.name != "CR3":
             return self._robust_with_term_moved(sandwich, signed)
-        fit = self.refit(self.hypothesis.nuisance, sandwich)
+        fit = self.refit(self.hypothesis.nuisance)
         last = np.eye(self.model.basis.rank)[-q:]
-        return Node(studentised, fit.along(last), fit.errors(last)) if signed else fit.wald(last)
+        if signed:
+            return Node(studentised, fit.along(last), fit.errors(last, sandwich))
+        return fit.wald(last, sandwich)
 
     def _robust_with_term_moved(self, sandwich: Sandwich, signed: bool) -> Node:
         """Only the tested columns are fitted again (Frisch, Waugh and Lovell)."""
@@ -216,14 +218,14 @@ class Shuffled:
 
         return Node(statistic, along, total)
 
-    def refit(self, others: Array, sandwich: Sandwich | None = None) -> Fit | Projection:
+    def refit(self, others: Array) -> Fit | Projection:
         """A fit to each resample of `others` and then the tested term."""
         model, tested = self.model, self.hypothesis.tested
         if self.method not in MOVE_TERM:
-            return self.refits.fit(np.vstack([others, tested]), sandwich)
+            return self.refits.fit(np.vstack([others, tested]))
         start = np.hstack([model.coordinates @ others.T, np.zeros((len(model.y), len(tested)))])
         moving = moved(self.sampler, self.term)
-        return Fit(model, others @ model.basis.rows, model.y, start, moving, sandwich=sandwich)
+        return Fit(model, others @ model.basis.rows, model.y, start, moving)
 
     @cached_property
     def refits(self) -> Refits:

@@ -126,19 +126,21 @@ class WildClusters:
     def against_any_value(self, residuals: Array) -> Node:
         """Five numbers a resample, which give its t for any null value of one coefficient.
 
-        `residuals` are the full model's. If the null lies d below the estimate, along the tested
-        direction, then t is (a + d b) / sqrt(A + 2 d B + d^2 C). These are a, b, A, B and C.
+        `residuals` are the full model's. If the null lies d standard errors below the estimate,
+        then t is (a + d b) / sqrt(A + 2 d B + d^2 C). These are a, b, A, B and C.
         """
-        scale = np.linalg.norm(residuals) or 1.0
-        parts = np.array([residuals / scale, self.tested[0]])
+        size = np.linalg.norm(residuals) or 1.0
+        parts = np.array([residuals / size, self.tested[0]])
         along = self.clusters.sums(self.tested * parts).T
         scores = [self._scores(part)[0] for part in parts]
+        error = np.linalg.norm(scores[0].own) or 1.0
+        units = np.array([1 / error, 1, 1 / error**2, 1 / error, 1])
 
         def numbers(multipliers: Array) -> Array:
             first, second = (one(multipliers) for one in scores)
             pairs = ((first, first), (first, second), (second, second))
             with one_blas_thread:
                 sums = [multipliers @ along, *(np.einsum("bg,bg->b", *pair) for pair in pairs)]
-            return np.column_stack(sums) * [scale, 1, scale**2, scale, 1]
+            return (np.column_stack(sums) * units)[:, :, None]
 
         return self._node(numbers, scores, 0.0)

@@ -1,0 +1,47 @@
+"""A coefficient, or any sum of them such as a prediction: its resamples, errors and interval."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.confidence.bootstrap import BootstrapT
+from permformula.confidence.method import Method
+from permformula.engine.graph import Node, as_observed
+from permformula.records import cached_property, record
+from permformula.statistics.combine import side_by_side
+from permformula.statistics.regression.clusters import Clusters
+from permformula.statistics.regression.model import Refits
+from permformula.statistics.regression.robust import Sandwich
+from permformula.statistics.regression.wild import WildClusters
+from permformula.statistics.regression.wild_interval import InvertedWild
+
+
+@record
+class Combination:
+    refits: Refits
+    row: Array  # from a fit's coordinates to its value
+    has_intercept: bool  # so it gets back what centring took from the response
+
+    @cached_property
+    def value(self) -> Node:
+        units, level = self.refits.model.units, self.refits.model.level * self.has_intercept
+        return Node(lambda v: v / units + level, self.refits.fit().along(self.row[None]))
+
+    def error(self, sandwich: Sandwich | None) -> Node:
+        errors = self.refits.fit().errors(self.row[None], sandwich)
+        return Node(np.divide, errors, self.refits.model.units)
+
+    def interval(self, clusters: Clusters | None) -> Method:
+        """By errors that allow for unequal spreads, and for any clusters."""
+        model, signs, sandwich = self.refits.model, self.refits.signs, Sandwich(clusters)
+        if not (clusters and signs):
+            freedom = clusters.count - 1 if clusters else model.freedom
+            return BootstrapT(
+                self.error(sandwich), freedom if model.is_linear or clusters else np.inf
+            )
+        tested = self.row[None] / np.linalg.norm(self.row) @ model.basis.rows
+        wild = WildClusters(model.basis.span, model.freedom, tested, clusters, signs, sandwich)
+        numbers = side_by_side([wild.against_any_value(own) for own in model.residuals])
+        error = Combination(Refits(model), self.row, self.has_intercept).error(sandwich)
+        return InvertedWild(numbers, as_observed(error)[0])
