@@ -63,6 +63,10 @@ def _jackknife_t(influence: Influence, freedom: Array | float = np.inf) -> Limit
     return Limits("t, with the jackknife's standard error", at)
 
 
+def _narrowness(influence: Influence, run: Resampling) -> Array | float:
+    return 1.0 if run.sampler.is_unbiased else influence.narrowness
+
+
 class _Widening:
     """BCa limits at a further tail, as distances from the estimate."""
 
@@ -70,10 +74,8 @@ class _Widening:
         from scipy.special import ndtri
 
         gaps, influence = run.gaps(estimate.node), run.influence(estimate)
-        spread = deviation(gaps)
-        least = 1.0 if run.sampler.is_unbiased else influence.narrowness
+        least, spread = _narrowness(influence, run), deviation(gaps)
         self.factor = np.fmax(np.fmin(influence.error / spread, MOST_WIDENING), least)
-        self.error = np.fmax(influence.error, least * spread)
         self.freedom = np.fmin(influence.robust_freedom, freedom)
         self.influence, self.gaps = influence, Quantiles(gaps)
         self.bias: Array | float = 0.0
@@ -155,27 +157,27 @@ class BootstrapT(Method):
     def limits(self, estimate: Estimate, run: Resampling) -> Limits:
         if not run.count:
             return _jackknife_t(run.influence(estimate), self.freedom)
-        centre, name = run.observe(estimate.node)[0], "bootstrap t"
+        node, centre = estimate.node, run.observe(estimate.node)[0]
+        gaps = run.gaps(node)
         if self.error and run.sampler.draws_alone:
             error, units = run.observe(self.error)[0], run.sampler.units
             freedom = np.fmin(self.freedom, units.cases.sum() - np.count_nonzero(units.table))
             errors = np.maximum(run.values(self.error), LEAST_ERROR * error)
-            gaps = run.gaps(estimate.node)
-            resamples = Quantiles(np.divide(gaps, errors, out=gaps, where=gaps != 0))
-        else:
-            widening = _Widening(estimate, run, self.freedom)
-            error, freedom, resamples = widening.error, widening.freedom, widening.gaps
-            if not (pivot := self._pivot(estimate, run)):
+            pivots = Quantiles(np.divide(gaps, errors, out=gaps, where=gaps != 0))
+            return _limits("bootstrap t", centre, pivots, _studentized(pivots, error, freedom))
+        influence = run.influence(estimate)
+        error = np.fmax(influence.error, _narrowness(influence, run) * deviation(gaps))
+        freedom = np.fmin(influence.robust_freedom, self.freedom)
+        if pivot := self._pivot(estimate, run):
+            pivots = Quantiles(np.where(np.isnan(gaps), np.nan, run.values(pivot)))
+            return _limits("bootstrap t", centre, pivots, _studentized(pivots, error, freedom))
+        widening = _Widening(estimate, run, self.freedom)
 
-                def widened(z: Array) -> tuple[Array, Array]:
-                    least, (below, above) = student(z, freedom) * error, widening(z)
-                    return np.maximum(below, least), np.maximum(above, least)
+        def reach(z: Array) -> tuple[Array, Array]:
+            least, (below, above) = student(z, freedom) * error, widening(z)
+            return np.maximum(below, least), np.maximum(above, least)
 
-                return _limits(widening.name, centre, resamples, widened)
-            resamples = Quantiles(
-                np.where(np.isnan(run.values(estimate.node)), np.nan, run.values(pivot))
-            )
-        return _limits(name, centre, resamples, _studentized(resamples, error, freedom))
+        return _limits(widening.name, centre, widening.gaps, reach)
 
 
 def _studentized(

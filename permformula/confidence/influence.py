@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.engine.graph import Node, rebuilt
+from permformula.engine.graph import Node, for_jackknife
 from permformula.engine.runner import Engine
 from permformula.records import cached_property, record
 from permformula.schemes.listing import LeaveOneOut
@@ -13,9 +13,9 @@ from permformula.schemes.listing import LeaveOneOut
 
 def left_out(node: Node, source: LeaveOneOut, engine: Engine) -> Array:
     """The node's values without each unit or bundle, by its parts' shortcuts where they apply."""
-    if source.is_one_by_one:
-        node = rebuilt(node, lambda part: part.without_one)
-    return engine.collect(node, source.count, source)
+    return engine.collect(
+        for_jackknife(node) if source.is_one_by_one else node, source.count, source
+    )
 
 
 @record
@@ -27,8 +27,14 @@ class Influence:
     observed: Array
     tolerance: Array
 
+    @cached_property
+    def _is_one_cell(self) -> bool:
+        return not self.source.cells.any()
+
     def _over_cells(self, values: Array) -> Array:
         """For each resample, the sum over those that leave out a unit of the same cell."""
+        if self._is_one_cell:
+            return values.sum(axis=0)
         rows = self.observed.size
         places = self.source.cells * rows + np.arange(rows).reshape(self.observed.shape)
         return np.bincount(places.ravel(), values.ravel())[places]

@@ -57,7 +57,7 @@ class Resampling:
         """The resamples' distances from the observed value; 0 where they tie with it."""
         values, (observed, tolerance) = self.values(node), self.observe(node)
         gaps = values - observed
-        gaps[(np.abs(gaps) <= tolerance) | (values == observed)] = 0
+        np.copyto(gaps, 0, where=(np.abs(gaps) <= tolerance) | (values == observed))
         return gaps
 
     def influence(self, estimate: Estimate) -> Influence:
@@ -73,17 +73,19 @@ class Resampling:
 
 def _stacked(*parts: Array) -> Array:
     size = max(map(len, parts))
-    rows = [np.broadcast_to(part, (size, *part.shape[1:])).T.reshape(-1, size) for part in parts]
-    return np.concatenate(rows).T
+    rows = [part.T.reshape(-1, len(part)) for part in parts]
+    return np.concatenate([r if r.shape[1] == size else r.repeat(size, 1) for r in rows]).T
 
 
 def deviation(gaps: Array) -> Array:
     """The standard deviation over the first axis, of the finite values."""
-    known = np.isfinite(gaps)
-    count = len(gaps)
-    if not known.all():
-        gaps, count = np.where(known, gaps, 0), known.sum(axis=0)
-    gaps = (gaps - gaps.sum(axis=0) / count) * known
+    count, total = len(gaps), gaps.sum(axis=0)
+    if np.isfinite(total).all():
+        gaps = gaps - total / count
+    else:
+        known = np.isfinite(gaps)
+        count = known.sum(axis=0)
+        gaps = np.where(known, gaps - gaps.sum(axis=0, where=known) / count, 0)
     return np.sqrt(np.einsum("b...,b...->...", gaps, gaps) / (count - 1))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from copy import copy
 from functools import lru_cache
 from math import prod
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -68,19 +69,21 @@ def parts(root: Node) -> list[Vertex]:
     return found
 
 
-def rebuilt(root: Node, twin: Callable[[Node], Callable[[], Node] | None]) -> Node:
-    """The same graph, with each node that has a twin giving way to it."""
+def for_jackknife(root: Node) -> Node:
+    """The same graph, with each node that has a quicker twin giving way to it."""
     known: dict[Node, Node] = {}
 
     def visit(part: Any) -> Any:
         if not isinstance(part, Node):
             return part
-        if part not in known:
-            if make := twin(part):
-                known[part] = make()
-            else:
-                known[part] = copy(part)
-                known[part].inputs = tuple(map(visit, part.inputs))
+        if part in known:
+            return known[part]
+        if part.without_one:
+            return known.setdefault(part, part.without_one())
+        known[part], inputs = part, tuple(map(visit, part.inputs))
+        if any(map(is_not, inputs, part.inputs)):
+            known[part] = copy(part)
+            known[part].inputs = inputs
         return known[part]
 
     return visit(root)

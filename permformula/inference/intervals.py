@@ -101,12 +101,12 @@ class _Rows(NamedTuple):
 
 def _moments(gaps: Array) -> tuple[Array, Array, Array]:
     """The standard error, the bias, and the count of the defined, from rows by resamples."""
-    if np.isfinite(total := gaps.sum(axis=1)).all():
-        defined = np.full(len(gaps), gaps.shape[1])
-    else:
-        defined, total = np.count_nonzero(gaps == gaps, axis=1), np.nansum(gaps, axis=1)
-    spread = np.where(np.isinf(gaps).any(axis=1), np.inf, deviation(gaps.T))
-    return spread, total / defined, defined
+    spread, total = deviation(gaps.T), gaps.sum(axis=1)
+    if np.isfinite(total).all():
+        return spread, total / gaps.shape[1], np.full(len(gaps), gaps.shape[1])
+    defined = np.count_nonzero(gaps == gaps, axis=1)
+    spread[np.isinf(gaps).any(axis=1)] = np.inf
+    return spread, np.nansum(gaps, axis=1) / defined, defined
 
 
 def _named(method: str, shares: Array, rows: _Rows) -> tuple[Array, ...]:

@@ -12,7 +12,7 @@ from permformula.engine.graph import Source
 from permformula.engine.jit import kernel
 from permformula.records import cached_property
 from permformula.schemes.draws import Draw, LeftOut, Permutation, Signs, Whole
-from permformula.schemes.samplers import Flip, RowsOf, Sampler, Units, WebbFlip
+from permformula.schemes.samplers import Flip, RowsOf, Sampler, WebbFlip
 
 Count = int | Decimal  # a Decimal stands for a whole number too long to write out
 LONG = Context(prec=6, Emax=MAX_EMAX)
@@ -144,30 +144,37 @@ class LeaveOneOut(Source):
         self.whole = Whole(units.labels, units.groups, units.counts)
         self.together = together and units.groups > 1
         cells = units.stratum * units.groups + units.labels
-        order, bundles = _bundled(units, cells, most * (units.groups if self.together else 1), run)
-        firsts = order[np.flatnonzero(np.diff(bundles, prepend=-1))]
-        groups, cases = units.labels[firsts].astype(np.int64), units.cases[firsts]
-        turns, lanes = np.arange(len(firsts)), np.zeros(len(firsts), np.int64)
-        if self.together:
-            by_group, lanes = np.argsort(groups, kind="stable"), groups
-            turns[by_group] = _places(groups[by_group])
-        self.count, self.is_bundled = int(turns.max()) + 1, len(firsts) < len(units)
-        self.is_one_by_one = not (self.is_bundled or self.together)
-        by_turn = np.argsort(turns[bundles], kind="stable")
-        self.order, self.turns = order[by_turn], turns[bundles][by_turn]
-
-        def laid_out(values: Array, absent: int) -> Array:
-            table = np.full((self.count, lanes.max() + 1, 1), absent, values.dtype)
-            table[turns, lanes, 0] = values
-            return table
-
-        cell = np.unique(cells[firsts] + lanes * (cells.max() + 1), return_inverse=True)[1]
-        least = np.full(lanes.max() + 1, len(cell))
-        np.minimum.at(least, lanes, cell)
-        self.cells = laid_out(cell - least[lanes], 0)  # from 0 in each lane
-        self.cases = laid_out(cases, 0)
-        self.in_group = laid_out(np.bincount(groups, cases)[groups], 1)
+        cells = (np.bincount(cells) > 0).cumsum()[cells] - 1
+        most *= units.groups if self.together else 1
+        self.is_one_by_one = run == 1 and (len(units) <= most or units.counts is not None)
+        if self.is_one_by_one:
+            self.order = self.turns = firsts = np.arange(len(units))
+        else:
+            self.order, self.turns = _bundled(cells, most, run)
+            firsts = self.order[np.flatnonzero(np.diff(self.turns, prepend=-1))]
+        self.is_bundled = len(firsts) < len(units)
+        groups, cases = units.labels[firsts], units.cases[firsts]
+        tables = [cells[firsts], cases, np.bincount(groups, cases)[groups]]
+        tables = self._in_lanes(groups, tables) if self.together else [t[:, None] for t in tables]
+        self.cells, self.cases, self.in_group = (table[:, :, None] for table in tables)
+        self.count = len(self.cases)
         self.width = len(units) / self.count
+
+    def _in_lanes(self, groups: Array, tables: list[Array]) -> list[Array]:
+        """Gives the first bundle of every group the first turn, and so on."""
+        turns, by_group = np.empty(len(groups), np.int64), np.argsort(groups, kind="stable")
+        turns[by_group] = _places(groups[by_group])
+        by_turn = np.argsort(turns[self.turns], kind="stable")
+        self.order, self.turns = self.order[by_turn], turns[self.turns][by_turn]
+        self.is_one_by_one = False
+        # Cells are numbered from 0 in each lane.
+        span = tables[0].max() + 1
+        cells, cell = np.unique(groups.astype(np.int64) * span + tables[0], return_inverse=True)
+        tables[0] = _places(cells // span)[cell]
+        laid_out = [np.full((turns.max() + 1, self.whole.groups), absent) for absent in (0, 0, 1.0)]
+        for table, values in zip(laid_out, tables, strict=True):
+            table[turns, groups] = values
+        return laid_out
 
     def draw(self, key: int, start: int, size: int) -> Draw:
         own = slice(*np.searchsorted(self.turns, [start, start + size]))
@@ -185,14 +192,12 @@ def _places(ordered: Array) -> Array:
     return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)
 
 
-def _bundled(units: Units, cells: Array, most: float, run: int) -> tuple[Array, Array]:
+def _bundled(cells: Array, most: float, run: int) -> tuple[Array, Array]:
     """An order of the units, and the bundle of each in that order."""
-    if run == 1 and (len(units) <= most or units.counts is not None):
-        return np.arange(len(units)), np.arange(len(units))
-    inside = np.arange(len(units)) if run > 1 else np.random.default_rng(0).random(len(units))
+    inside = np.arange(len(cells)) if run > 1 else np.random.default_rng(0).random(len(cells))
     order = np.lexsort((inside, cells))
     sizes = np.bincount(cells)[cells[order]]
-    lengths = np.minimum(math.ceil(len(units) / most), sizes // FEWEST_BUNDLES)
+    lengths = np.minimum(math.ceil(len(cells) / most), sizes // FEWEST_BUNDLES)
     if run > 1:
         lengths = np.maximum(lengths, np.minimum(3 * run, sizes // FEWEST_RUNS))
     return order, np.cumsum(_places(cells[order]) % np.maximum(lengths, run) == 0) - 1

@@ -11,7 +11,7 @@ from permformula.confidence.exact import Proportion
 from permformula.confidence.method import Method
 from permformula.engine.graph import Node
 from permformula.statistics import sampling, weighted
-from permformula.statistics.moments import moments, sum_noise
+from permformula.statistics.moments import moments, settled, sum_noise
 from permformula.statistics.order import trimmed_mean
 from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
@@ -31,21 +31,28 @@ def _totals(inputs: Inputs) -> tuple[Node, Node]:
     return sums, Node(whole, sums, sample.sizes)
 
 
-def _error_of_mean(inputs: Inputs) -> Node:
-    parts, scale = moments(inputs.sample, inputs.centred), inputs.centred.scale
-    return Node(lambda ss, n: np.sqrt(ss / (n * (n - 1))) / scale, parts.squares, parts.sizes)
-
-
 def _is_yes_or_no(inputs: Inputs) -> bool:
     return bool(((inputs.y == 0) | (inputs.y == 1)).all())
 
 
-def _interval_of_mean(inputs: Inputs, node: Node) -> Method:
+def _error_of_mean(inputs: Inputs, sums: Node) -> Node:
+    data, roundings = inputs.centred, 1 + inputs.sample.cases**0.5 / 2
+
+    def error(sums: Array, squares: Array, n: Array) -> Array:
+        about_mean = settled(
+            squares[:, :, 0] - sums[:, :, 0] ** 2 / n, squares[:, :, 0] * roundings
+        )
+        return np.sqrt(about_mean / (n * (n - 1))) / data.scale
+
+    return Node(error, sums, inputs.sample.sums(data.values[None] ** 2), inputs.sample.sizes)
+
+
+def _interval_of_mean(inputs: Inputs, node: Node, sums: Node | None = None) -> Method:
     if _is_yes_or_no(inputs):
         return Proportion(sampling.trials(inputs, lambda: node))
-    if sampling.has_design(inputs) or inputs.sample.sampler.is_unbiased:
+    if not sums or sampling.has_design(inputs) or inputs.sample.sampler.is_unbiased:
         return BootstrapT(freedom=sampling.freedom(inputs))
-    return BootstrapT(_error_of_mean(inputs), sampling.cases(inputs) - 1)
+    return BootstrapT(_error_of_mean(inputs, sums), sampling.cases(inputs) - 1)
 
 
 def _interval_of_sum(inputs: Inputs) -> Method:
@@ -75,8 +82,8 @@ def mean(inputs: Inputs, trim: float = 0.0) -> Quantity:
         is_location=True,
         spread=data.spread,
         relative=(about_centre, (data.centre - data.centre[0]) / data.scale),
-        error=(lambda: _error_of_mean(inputs)) if sample.unit_of_row is None else None,
-        interval=lambda: _interval_of_mean(inputs, node),
+        error=(lambda: _error_of_mean(inputs, sums)) if sample.unit_of_row is None else None,
+        interval=lambda: _interval_of_mean(inputs, node, sums),
     )
 
 
