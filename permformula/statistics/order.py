@@ -17,6 +17,7 @@ from permformula.statistics.table import Inputs, statistic
 
 Window = Callable[[Array], tuple[Array, Array]]  # from a group's size to a start and a length
 U = np.uint64
+LONG = 500  # cases in each group, from which a quantile's error has a formula close enough
 _OF_AN_EXTREME = Refused(
     "No resample goes past the data, so the resamples give no interval for a minimum or a maximum.",
     "Ask for a quantile, as in quantile(y, 0.95). "
@@ -57,6 +58,43 @@ def _fill_window_means(
             total, inside = total + weights[b, i] * values[i], inside + weights[b, i]
         total += (length - inside - head) * values[last]
         out[b] = total / length if length > 0 and into < weights[b, last] else np.nan
+
+
+@summing_kernel
+def _fill_deviations(weights: Array, values: Array, skipped: int, law: Array, out: Array) -> None:
+    """Of the resample's value at a random rank. `law[i]` is the chance of `skipped + i` or less."""
+    for b in range(weights.shape[0]):
+        row, ahead = _reach(weights, b, U(0), float(skipped))
+        origin, at, first, second, passed = values[row], -int(ahead), 0.0, 0.0, 0.0
+        while passed < 1 and row < U(len(values)):
+            at += int(weights[b, row])
+            reached, gap = law[min(at, len(law) - 1)], values[row] - origin
+            first, second = first + (reached - passed) * gap, second + (reached - passed) * gap**2
+            passed, row = reached, row + U(1)
+        out[b] = np.sqrt(max(second - first * first, 0.0))
+
+
+def _error_of_quantile(inputs: Inputs, share: float) -> Node:
+    """Maritz and Jarrett's (1978): what endless inner resamples would give."""
+    from scipy.special import betainc
+
+    sample, drawn, runs = inputs.sample, [], []
+    for group, n in enumerate(sampling.cases(inputs)[:, 0]):
+        rank, reach = 1 + (n - 1) * share, 10 + 6 * np.sqrt(n * share * (1 - share))
+        ranks = np.arange(int(max(rank - reach, 0)), int(min(rank + reach, n)) + 1)
+        law, rows = betainc(rank, n + 1 - rank, ranks / n), sample.rows_for(group)
+        for column in inputs.y:
+            order = rows[np.argsort(column[rows], kind="stable")]
+            drawn.append(sample.weights(group, order))
+            runs.append((column[order], ranks[0], (law - law[0]) / (law[-1] - law[0])))
+
+    def read(*weights: Array) -> Array:
+        out = np.empty((len(runs), len(weights[0])))
+        for own, run, found in zip(weights, runs, out, strict=True):
+            _fill_deviations(own, *run, found)
+        return out.reshape(sample.groups, len(inputs.y), -1).transpose(2, 0, 1)
+
+    return Node(read, *drawn, cost=len(inputs.y) * len(sample.labels) / 4)
 
 
 def _windowed(inputs: Inputs, window: Window) -> Quantity:
@@ -148,6 +186,13 @@ def _order_statistics(inputs: Inputs, share: float, node: Node) -> Method:
     return OrderStatistics(share, runs, sampling.trials(inputs, share_below))
 
 
+def _is_long_and_plain(inputs: Inputs) -> bool:
+    sample, units = inputs.sample, inputs.sample.sampler.units
+    if sample.mixes or sample.riding or sampling.has_design(inputs) or units.sizes.min() < LONG:
+        return False
+    return len(units.table) <= units.groups and sample.sampler.draws_alone
+
+
 def _quantile(inputs: Inputs, share: float) -> Quantity:
     if not 0 <= share <= 1:
         raise UnfitError(
@@ -155,6 +200,8 @@ def _quantile(inputs: Inputs, share: float) -> Quantity:
         )
     if inputs.weights is None:
         found = _windowed(inputs, lambda n: (np.maximum(n - 1, 0) * share, np.ones_like(n)))
+        if 0 < share < 1 and _is_long_and_plain(inputs):
+            found = replace(found, error=lambda: _error_of_quantile(inputs, share))
     else:
         found = weighted.quantile(inputs, share)
     return replace(found, interval=lambda: _order_statistics(inputs, share, found.node))
@@ -206,6 +253,7 @@ def interquartile_range(inputs: Inputs) -> Quantity:
         node=node,
         is_location=False,
         relative=None,
+        error=None,
         interval=lambda: carried.applied("-", np.subtract, [upper, lower]),
     )
 

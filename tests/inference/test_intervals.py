@@ -4,6 +4,7 @@ from scipy import stats
 
 import permformula as pf
 from permformula.inference import intervals
+from permformula.statistics import order
 
 CARS = pf.dataset("mtcars")
 
@@ -128,3 +129,14 @@ def test_a_trimmed_mean_of_a_loaded_die():
     chances = np.where(throws == 6, 0.5, 0.1).prod(axis=1)
     exact = chances @ np.sort(throws)[:, 1:4].mean(axis=1)
     assert result.replicates.iloc[:, 0].mean() == pytest.approx(exact, abs=4 / 4000**0.5)
+
+
+@pytest.mark.parametrize("statistic", ["median(y)", "quantile(y, 0.9)", "median(y) ~ g"])
+def test_a_long_quantiles_formula_stands_in_for_nested_errors(statistic, monkeypatch):
+    data = {"y": np.random.default_rng(3).gamma(2, size=1000), "g": np.arange(1000) % 2}
+    formula = f'{statistic} | resample(1000) | confint(method="studentized")'
+    quick = pf.run(formula, data, rng=1)
+    monkeypatch.setattr(order, "LONG", 10**6)
+    assert list(quick.confidence_interval) == pytest.approx(
+        list(pf.run(formula, data, rng=1).confidence_interval), abs=0.25 * quick.standard_error
+    )
