@@ -13,17 +13,17 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
+from permformula.course import values
 from permformula.data.scope import Scope
 from permformula.data.sources import as_table
 from permformula.engine.runner import Engine
 from permformula.engine.threads import one_blas_thread
 from permformula.errors import FormulaError
 from permformula.language.spec import FollowUp, Spec
-from permformula.plan import plain
-from permformula.plan.follow_up import confint
-from permformula.plan.outcome import outcome
 from permformula.plan.planner import plan
 from permformula.results.explanation import explained
+from permformula.results.follow_up import confint
+from permformula.results.outcome import outcome
 from permformula.results.result import Result
 
 
@@ -34,14 +34,18 @@ class Plan:
         self.formula, self._spec, self._scope = formula, spec, scope
         with self._blas:
             if spec.infers:
-                self._context, self._parts = plan(spec, scope, _as_draws(draws))
+                self._analyses = plan(spec, scope, _as_draws(draws))
             else:
-                self._context, self._parts = plain.prepared(spec, scope)
+                self._analyses = values.prepared(spec, scope)
 
     @property
     def _blas(self) -> AbstractContextManager[None]:
         """Models and users' functions call BLAS anywhere; the rest need not pay for the switch."""
-        return one_blas_thread if self._spec.model or self._scope.env else nullcontext()
+        return (
+            one_blas_thread
+            if self._spec.model or self._spec.models or self._scope.env
+            else nullcontext()
+        )
 
     def run(
         self,
@@ -69,11 +73,11 @@ class Plan:
         engine = Engine(key, workers, progress)
         with self._blas, np.errstate(all="ignore"):
             if not self._spec.infers:
-                return plain.value(self._context, self._parts, engine.key)
-            return Result(self.formula, seed, outcome(self._context, self._parts, engine))
+                return values.value(self._analyses[0], self._scope, engine.key)
+            return Result(self.formula, seed, outcome(self._analyses, engine))
 
     def __repr__(self) -> str:
-        return explained(self.formula, self._context, self._parts)
+        return explained(self.formula, self._analyses)
 
 
 def scope_of(data: Any, env: Mapping[str, Any] | None) -> Scope:

@@ -3,9 +3,15 @@
 import difflib
 import traceback
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import NamedTuple
 
 QUOTED_WIDTH = 76
+
+
+def printable(text: str) -> str:
+    """A label must not start a new line or send codes to the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 class Span(NamedTuple):
@@ -16,7 +22,7 @@ class Span(NamedTuple):
     end: int
 
     def underlined(self) -> str:
-        line = self.source.translate({9: " ", 10: " ", 13: " "})
+        line = printable(self.source)
         first = max(0, min(self.start - QUOTED_WIDTH // 2, len(line) - QUOTED_WIDTH))
         last = first + QUOTED_WIDTH
         before, after = "... " * (first > 0), " ..." * (last < len(line))
@@ -34,13 +40,19 @@ class FormulaError(ValueError):
 
     def __str__(self) -> str:
         place = self.span.underlined() if self.span else ""
-        return "\n".join(part for part in (self.cause, place, self.fix) if part)
+        return "\n".join(
+            part for part in (printable(self.cause), place, printable(self.fix)) if part
+        )
 
     def _render_traceback_(self) -> list[str]:
         """In a notebook, the message is the whole story, unless a user's function failed."""
         if self.__cause__:
             return "".join(traceback.format_exception(self)).splitlines()
         return f"FormulaError: {self}".splitlines()
+
+
+class TooLittleError(FormulaError):
+    """Too little data for one analysis. Among several, it spoils only that one."""
 
 
 def listing(items: Iterable[object], joint: str = "and", most: int = 12) -> str:
@@ -52,7 +64,13 @@ def listing(items: Iterable[object], joint: str = "and", most: int = 12) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def big(count: int | Decimal) -> str:
+    if count < 10_000:
+        return str(count)
+    return f"{count:,}" if count < 10**15 else f"about {Decimal(count):.3g}".replace("e+", "e")
 
 
 def suggestion(word: str, choices: Iterable[str], kind: str) -> str:

@@ -4,6 +4,7 @@ FORMULA_LENGTH = 50_000  # characters
 NESTING = 80  # brackets and operators inside one another
 TERMS = 2_000  # model terms after expansion, and also columns of a design
 DESIGN_CELLS = 200_000_000  # rows times columns of a design, or of a table of indicators
+TABLE_CELLS = 1_000_000  # levels times groups of a tally or a chi-square
 GROUPS = 1_000  # groups that are compared
 ANALYSES = 10_000  # separate analyses: levels of by() times pairs of pairwise()
 RESAMPLES = 100_000_000

@@ -15,8 +15,22 @@ if TYPE_CHECKING:
     def record(cls: type[T]) -> type[T]: ...
 
 else:
-    # Frozen for mypy alone: a frozen dataclass takes several times as long to make.
-    record = dataclass(eq=False)
+
+    def _fields(self: Any) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def _restore(self: Any, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        if hasattr(self, "__post_init__"):
+            self.__post_init__()
+
+    def record(cls: type) -> type:
+        """Frozen for mypy alone, as a frozen dataclass takes several times as long to make.
+
+        A pickle holds its fields, and nothing that was worked out from them.
+        """
+        cls.__getstate__, cls.__setstate__ = _fields, _restore
+        return dataclass(eq=False)(cls)
 
     class cached_property:
         """With no lock.

@@ -21,6 +21,7 @@ LAYERS = [
     "language",
     "data",
     "plan",
+    "course",
     "results",
 ]
 

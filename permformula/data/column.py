@@ -108,6 +108,16 @@ class Column:
         codes[np.asarray(order, int)] = np.arange(len(order))
         return replace(self, values=codes[self.values], levels=tuple(self.levels[i] for i in order))
 
+    def recoded(self, levels: tuple[str, ...]) -> Column:
+        """With these levels. Any other label is missing."""
+        if levels == self.levels:
+            return self
+        place = dict(zip(levels, range(len(levels)), strict=True))
+        codes = np.array(
+            [*(place.get(level, -1) for level in self.levels), -1], _code_type(len(levels))
+        )
+        return replace(self, values=codes[self.values], levels=levels)
+
     def shown(self) -> Array:
         """The values as a user would put them in a table."""
         if self.has_levels:

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permformula.arrays import EPS, Array
+from permformula.arrays import Array
 from permformula.data.checks import as_groups, as_numbers
 from permformula.data.column import Column, labelled, logical, numbers
-from permformula.data.scope import Cases, Scope
+from permformula.data.table import Table
 from permformula.errors import listing, suggestion
 from permformula.language.syntax import Call, Expr
 from permformula.records import cached_property, record
-from permformula.rounding import midranks, tie_codes
 
 
 @record
@@ -27,7 +26,8 @@ class Arguments:
     call: Call
     exprs: dict[str, Expr]
     columns: dict[str, Column]
-    scope: Scope
+    table: Table | None  # where x has a value for each of its rows
+    on_data: Column | None = None  # where that is a stack of resamples: the value on the data
 
     @property
     def x(self) -> Column:
@@ -47,36 +47,27 @@ class Arguments:
         return [str(label) for label in self.columns[name].as_labels().shown()]
 
     @cached_property
-    def cases(self) -> Cases:
-        """Those that a whole-column function looks at."""
-        cases, length = self.scope.cases, len(self.x)
-        return cases if cases and cases.length == length else Cases(length, np.arange(length))
-
-    @cached_property
-    def known(self) -> Cases:
-        """The same, but for missing values."""
-        cases, there = self.cases, ~self.x.missing[self.cases.rows]
-        counts = None if cases.counts is None else cases.counts[there]
-        return Cases(cases.length, cases.rows[there], counts)
-
-    def sample(self) -> Array:
-        return self.numbers()[self.known.one_by_one(self.call)]
+    def cases(self) -> Array:
+        """How many each value of x stands for."""
+        counts = self.table.counts if self.table else None
+        return counts if counts is not None and len(counts) == len(self.x) else np.ones(len(self.x))
 
 
 @record
 class Function:
     apply: Callable[[Arguments], Column]
     parameters: tuple[str, ...]  # none: any number of arguments
-    needs: int
-    rowwise: bool
+    needs: int = 1
+    sees: str = "row"  # as `expressions.sight` explains
+    settles: bool = False  # it makes a choice on the data, and keeps to it in resamples
 
 
 FUNCTIONS: dict[str, Function] = {}
 
 
-def _function(names: str, *parameters: str, needs: int = 1, rowwise: bool = True) -> Any:
+def function(names: str, *parameters: str, **details: Any) -> Any:
     def register(apply: Callable[[Arguments], Column]) -> Callable[[Arguments], Column]:
-        FUNCTIONS.update(dict.fromkeys(names.split(), Function(apply, parameters, needs, rowwise)))
+        FUNCTIONS.update(dict.fromkeys(names.split(), Function(apply, parameters, **details)))
         return apply
 
     return register
@@ -87,99 +78,41 @@ ELEMENTWISE: dict[str, Callable[[Array], Array]] = {
     "sqrt": np.sqrt, "abs": np.abs, "floor": np.floor, "ceiling": np.ceil, "sin": np.sin,
     "cos": np.cos, "atanh": np.arctanh,
 }  # fmt: skip
-AGGREGATES: dict[str, Callable[[Array], Any]] = {
-    "mean": np.mean, "median": np.median, "sum": np.sum, "min": np.min, "max": np.max,
-    "sd": lambda v: np.std(v, ddof=1) if len(v) > 1 else np.nan,
-}  # fmt: skip
 
 
-@_function(" ".join(ELEMENTWISE), "x")
+@function(" ".join(ELEMENTWISE), "x")
 def _elementwise(args: Arguments) -> Column:
     args.numbers()
     values = ELEMENTWISE[args.call.function](args.x.exact.astype(float, copy=False))
     return numbers(values, args.x.noise if args.call.function == "abs" else 0.0)
 
 
-@_function("log", "x", "base")
+@function("log", "x", "base")
 def _log(args: Arguments) -> Column:
     return numbers(_elementwise(args).values / np.log(args.number("base", math.e)))
 
 
-@_function(" ".join(AGGREGATES), "x", "na.rm", rowwise=False)
-def _aggregate(args: Arguments) -> Column:
-    values = args.sample()
-    return numbers(AGGREGATES[args.call.function](values) if len(values) else np.nan)
-
-
-@_function("length", "x", rowwise=False)
-def _length(args: Arguments) -> Column:
-    return numbers(len(args.cases.rows) if args.cases.counts is None else args.cases.counts.sum())
-
-
-@_function("sign", "x")
+@function("sign", "x")
 def _sign(args: Arguments) -> Column:
     return numbers(np.sign(args.numbers()) * (np.abs(args.numbers()) > args.x.noise))
 
 
-@_function("round", "x", "digits")
+@function("round", "x", "digits")
 def _round(args: Arguments) -> Column:
     return numbers(np.round(args.numbers(), int(np.clip(args.number("digits", 0), -200, 200))))
 
 
-@_function("I", "x")
+@function("I fixed", "x")
 def _identity(args: Arguments) -> Column:
     return args.x
 
 
-@_function("is.na", "x")
+@function("is.na", "x")
 def _is_missing(args: Arguments) -> Column:
     return logical(args.x.missing)
 
 
-@_function("rank", "x", rowwise=False)
-def _rank(args: Arguments) -> Column:
-    rows, counts = args.known.rows, args.known.counts
-    values = args.x.values if args.x.kind in ("factor", "date") else args.numbers()
-    ranks = np.full(len(values), np.nan)
-    ranks[rows] = midranks(tie_codes(values[rows].astype(float), args.x.noise), counts)
-    return numbers(ranks)
-
-
-@_function("scale", "x", "center", "scale", rowwise=False)
-def _scale(args: Arguments) -> Column:
-    def amount(name: str, estimate: float, otherwise: float) -> float:
-        if name in args.columns and args.columns[name].kind == "number":
-            return args.number(name, otherwise)
-        return estimate if args.number(name, 1) else otherwise
-
-    sample = args.sample()
-    centre = amount("center", sample.sum() / np.float64(len(sample)), 0.0)
-    spread = amount("scale", np.sqrt(np.sum((sample - centre) ** 2) / (len(sample) - 1.0)), 1.0)
-    return numbers((args.numbers() - centre) / spread, EPS * abs(centre / np.float64(spread)))
-
-
-@_function("poly", "x", "degree", "raw", rowwise=False)
-def _poly(args: Arguments) -> Column:
-    """Orthogonal polynomials, by the three-term recurrence on the rows in use."""
-    degree, x, rows = args.number("degree", 1), args.numbers(), args.known.one_by_one(args.call)
-    if degree != int(degree) or not 1 <= degree < min(len(np.unique(x[rows])), 51):
-        cause = (
-            "The degree must be a whole number from 1 to 50, below the number of distinct values."
-        )
-        raise args.exprs.get("degree", args.call).error(cause)
-    names = tuple(map(str, range(1, int(degree) + 1))) if degree > 1 else ("",)
-    if args.number("raw", 0):
-        return Column("number", x[:, None] ** np.arange(1, degree + 1), names=names)
-    x, basis = x - x[rows].mean(), [np.full(len(x), len(rows) ** -0.5)]
-    for _ in names:
-        higher = x * basis[-1]
-        for lower in 2 * basis:
-            higher = higher - (higher[rows] @ lower[rows]) * lower
-        basis.append(higher / np.linalg.norm(higher[rows]))
-    return Column("number", np.column_stack(basis[1:]), names=names)
-
-
-@_function("c")
+@function("c")
 def _concatenate(args: Arguments) -> Column:
     return concatenated(list(args.columns.values()), args.call)
 
@@ -197,7 +130,7 @@ def concatenated(columns: list[Column], call: Call) -> Column:
     return Column("logical" if logicals else "number", values, noise=max(c.noise for c in columns))
 
 
-@_function("rep", "x", "times")
+@function("rep", "x", "times")
 def _repeat(args: Arguments) -> Column:
     times = args.numbers("times") if "times" in args.columns else np.ones(1)
     if (
@@ -213,7 +146,7 @@ def _repeat(args: Arguments) -> Column:
     )
 
 
-@_function("ifelse", "x", "yes", "no", needs=3)
+@function("ifelse", "x", "yes", "no", needs=3)
 def _ifelse(args: Arguments) -> Column:
     test, yes, no = args.numbers(), args.columns["yes"], args.columns["no"]
     if {len(yes), len(no)} - {1, len(test)}:
@@ -224,7 +157,7 @@ def _ifelse(args: Arguments) -> Column:
     return pool.take(np.where(np.isnan(test), -1, picks))
 
 
-@_function("factor as.factor", "x", "levels", "labels")
+@function("factor as.factor", "x", "levels", "labels")
 def _factor(args: Arguments) -> Column:
     if args.x.values.ndim > 1:
         args.numbers()
@@ -251,7 +184,7 @@ def _level(column: Column, name: str, expr: Expr) -> int:
     return column.levels.index(name)
 
 
-@_function("relevel", "x", "ref", needs=2)
+@function("relevel", "x", "ref", needs=2)
 def _relevel(args: Arguments) -> Column:
     column, names = replace(args.x.as_labels(), kind="factor"), args.labels("ref")
     if len(names) != 1:
@@ -260,11 +193,11 @@ def _relevel(args: Arguments) -> Column:
     return column.with_levels([first, *(i for i in range(len(column.levels)) if i != first)])
 
 
-@_function("cut", "x", "breaks", "labels", "include.lowest", "right", needs=2)
+@function("cut", "x", "breaks", "labels", "include.lowest", "right", needs=2)
 def _cut(args: Arguments) -> Column:
     args.numbers()
     x, breaks, right = args.x.exact, np.unique(args.numbers("breaks")), args.number("right", 1)
-    known = args.sample() if len(args.columns["breaks"]) == 1 else x[:0]
+    known = args.numbers()[args.cases > 0] if len(args.columns["breaks"]) == 1 else x[:0]
     if len(known := known[np.isfinite(known)]) and 2 <= breaks[0] <= 1000:
         margin = (np.ptp(known) or abs(known[0]) or 1) / 1000
         breaks = np.linspace(known.min(), known.max(), int(breaks[0]) + 1)
@@ -286,7 +219,7 @@ def _cut(args: Arguments) -> Column:
     )
 
 
-@_function("as.numeric as.integer", "x")
+@function("as.numeric as.integer", "x")
 def _as_numeric(args: Arguments) -> Column:
     """Labels that spell numbers give those numbers; other categories give their positions."""
     if not args.x.has_levels:
@@ -301,14 +234,14 @@ def _as_numeric(args: Arguments) -> Column:
     return numbers(np.trunc(values) if args.call.function == "as.integer" else values)
 
 
-@_function("tolower toupper trimws", "x")
+@function("tolower toupper trimws", "x")
 def _respelled(args: Arguments) -> Column:
     change = {"tolower": str.lower, "toupper": str.upper, "trimws": lambda s: " ".join(s.split())}
     column = args.x.as_labels()
     return labelled(column.values, [change[args.call.function](level) for level in column.levels])
 
 
-@_function("interaction")
+@function("interaction")
 def _interaction(args: Arguments) -> Column:
     if len({len(column) for column in args.columns.values()}) != 1:
         raise args.call.error("interaction() takes columns of one length.")
@@ -329,25 +262,25 @@ def crossed(columns: list[Column]) -> Column:
     return cells
 
 
-@_function(".tally", "x", "complete")
+@function(".tally .table", "x")
 def _as_tallied(args: Arguments) -> Column:
-    """TRUE comes before FALSE, and missing values are a level unless only `complete` rows count."""
+    """TRUE comes before FALSE, and missing values are a level of a tally, but not of a table."""
     column = as_groups(args.x, args.exprs["x"])
     if args.x.kind == "logical":
         column = Column(
             "factor", np.where(args.x.missing, -1, args.x.values == 0), ("TRUE", "FALSE")
         )
-    if column.missing[args.cases.rows].any() and "complete" not in args.columns:
+    if args.call.function == ".tally" and column.missing[args.cases > 0].any():
         codes = np.where(column.missing, len(column.levels), column.values.astype(int))
         return replace(column, values=codes, levels=(*column.levels, "<NA>"))
     return column
 
 
-@_function(".success .first", "x", "level")
+@function(".success .first", "x", settles=True)
 def _chosen_level(args: Arguments) -> Column:
     """Whether each row has the level that mosaic counts. The result names that level."""
-    if "level" in args.columns:
-        return logical(args.x.as_labels().shown() == args.labels("level")[0], args.x.missing)
+    if args.on_data and args.on_data.names:
+        return logical(args.x.as_labels().shown() == args.on_data.names[0], args.x.missing)
     binary = not args.x.has_levels and np.isin(args.x.values[~args.x.missing], (0, 1)).all()
     if args.x.kind == "logical" or (binary and args.call.function == ".success"):
         return args.x

@@ -3,34 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
-from permformula.arrays import Array
 from permformula.data.column import Column, logical, numbers, to_column
 from permformula.data.sources import as_table, dataset, dataset_names, vector
 from permformula.data.table import Table
 from permformula.errors import FormulaError, listing, suggestion
-from permformula.language.syntax import Call, Expr, Name, quoted
+from permformula.language.syntax import Expr, Name, quoted
 from permformula.records import record
 
 _BUILT_IN = {"T": logical(np.ones(1)), "F": logical(np.zeros(1)), "pi": numbers(np.pi)}
-
-
-@record
-class Cases:
-    """What rank(), mean() and the like look at, in a column of this length."""
-
-    length: int
-    rows: Array
-    counts: Array | None = None  # how many cases each of those rows stands for
-
-    def one_by_one(self, call: Call) -> Array:
-        if self.counts is not None and self.counts.sum() > 1e7:
-            raise call.error(f"{call.function}() cannot be taken of so many counts here.")
-        return self.rows if self.counts is None else self.rows.repeat(self.counts)
 
 
 @record
@@ -41,11 +26,12 @@ class Scope:
     env: Mapping[str, Any]
     argument: Table | None  # the table that was passed as `data`
     named: dict[str, Table] = field(default_factory=dict)
-    cases: Cases | None = None  # None for every row, once
-    stand_ins: Mapping[str, Column] = field(default_factory=dict)  # for expressions, by key
+
+    def on(self, table: Table | None) -> Scope:
+        return Scope(table, self.env, self.argument, self.named)
 
     def using(self, table: Expr | None) -> Scope:
-        return self if table is None else replace(self, table=self.table_called(table))
+        return self if table is None else self.on(self.table_called(table))
 
     def table_called(self, expr: Expr) -> Table:
         if not isinstance(expr, Name):
@@ -99,7 +85,7 @@ class Scope:
             return f"Formulas follow R: write {words[name]}."
         if name == ".":
             return "A dot stands alone, for all the columns: mean(.) ~ group."
-        if not self.table:
+        if not self.table or not self.table.names:
             return "No data was given. Pass a table: pf.run(formula, data)."
         values = [key for key in self.env if not callable(self.env[key])]
         fix = suggestion(name, map(quoted, [*self.table.names, *values]), "columns")

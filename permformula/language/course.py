@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from permformula.language.arguments import bind
 from permformula.language.mistakes import refuse_foreign_call
-from permformula.language.redraws import DRAWS, RANDOM
+from permformula.language.redraws import DRAWS, RANDOM, draws_in
 from permformula.language.spec import FollowUp, Inner, Spec, Step
 from permformula.language.steps import with_steps
 from permformula.language.syntax import Call, Expr, Literal, Name, as_call, unbracketed
@@ -44,8 +44,8 @@ def lower(head: Expr, steps: Sequence[Expr]) -> Spec | FollowUp:
             "Write mean(y) ~ g | shuffle(1000), or do(1000) * diffmean(y ~ shuffle(g)).",
         )
     if spec.scheme:
-        count = repeats or Literal(body.span, 1.0)
-        spec = replace(spec, scheme=replace(spec.scheme, args=spec.scheme.args | {"n": count}))
+        args = spec.scheme.args | {"n": repeats or Literal(body.span, 1.0)}
+        spec = replace(spec, scheme=replace(spec.scheme, args=args, is_once=not repeats))
     return with_steps(replace(spec, infers=bool(repeats)), steps)
 
 
@@ -98,7 +98,12 @@ def _combine(body: Expr, repeated: bool) -> Spec:
 
     spec, outer = replace(calls[leader], statistic=rewritten(body)), unbracketed(body)
     if outer is leader:
-        return spec
+        # Of a whole fit, a shuffle tests the terms that it touches.
+        is_fit = as_call(unbracketed(spec.statistic), "coef")
+        is_shuffled = (
+            is_fit and spec.model and any(map(draws_in, (*spec.model.responses, spec.model.terms)))
+        )
+        return replace(spec, statistic=body.call(".effect")) if is_shuffled else spec
     assert isinstance(outer, Call) and spec.presentation
     kind = outer.function if outer.function == "[" or not outer.is_operator else "result"
     return replace(spec, presentation=replace(spec.presentation, kind=kind))

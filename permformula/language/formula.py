@@ -1,5 +1,6 @@
 """A formula to its Spec: tells the two forms apart, and reads the short one."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from permformula.errors import FormulaError
@@ -7,9 +8,10 @@ from permformula.language import course
 from permformula.language.mistakes import EXAMPLE
 from permformula.language.models import MODELS, read_model
 from permformula.language.parser import parse
-from permformula.language.spec import FollowUp, Spec
+from permformula.language.redraws import RANDOM, with_data
+from permformula.language.spec import Fitted, FollowUp, Model, Spec
 from permformula.language.steps import STEPS, with_steps
-from permformula.language.syntax import Call, Expr, as_call, operands
+from permformula.language.syntax import Call, Expr, Literal, Name, as_call, operands
 
 
 @lru_cache(maxsize=512)
@@ -18,6 +20,8 @@ def read(source: str) -> Spec | FollowUp:
     if tilde := as_call(tree, "~"):
         return _compared(tilde)
     head, *steps = operands(tree, "|")
+    if _holds_models(head, steps):
+        return with_steps(_with_models(head), steps)
     if course.is_course_form(head):
         return course.lower(head, steps)
     return with_steps(Spec(head), steps)
@@ -33,6 +37,35 @@ def _compared(tilde: Call) -> Spec:
         return with_steps(Spec(statistic, groups=operands(right, "+")), steps)
     model, args = read_model(call)
     return with_steps(Spec(statistic, model=model, table=args.get("data")), steps)
+
+
+def _holds_models(head: Expr, steps: Sequence[Expr]) -> bool:
+    """As in `coef(lm(m ~ x))["x"] * coef(lm(y ~ x + m))["m"] | resample()`."""
+    infers = any(not as_call(step, "where") for step in steps)
+    return (
+        infers and bool(head.functions & {*MODELS}) and head.functions.isdisjoint({"do", *RANDOM})
+    )
+
+
+def _with_models(head: Expr) -> Spec:
+    models: dict[Call, Model] = {}
+    tables: dict[str, Expr] = {}
+
+    def measured(expr: Expr) -> Expr:
+        call = as_call(expr, "coef", "coefficients", "rsquared", "anova", "t")
+        if not call or not (fit := as_call(next(iter(call.args), None), *MODELS)):
+            return expr.mapped(measured) if isinstance(expr, Call) else expr
+        name = "coef" if call.function == "coefficients" else call.function
+        kind = {"type": Literal(call.span, 1.0)} if name == "anova" else {}
+        measure = Fitted(call.span, name, (Name(call.span, "."),), kind | call.keywords, call)
+        models[measure], args = read_model(fit)
+        tables.update({args["data"].key: args["data"]} if "data" in args else {})
+        return measure
+
+    statistic = measured(head)
+    if len(tables) > 1:
+        raise head.error("The models of one statistic must share their table.", "Leave data= out.")
+    return with_data(Spec(statistic, models=models), next(iter(tables.values()), None))
 
 
 def _check_order(statistic: Expr, right: Expr) -> None:

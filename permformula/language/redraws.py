@@ -37,8 +37,7 @@ def with_data(spec: Spec, data: Expr | None) -> Spec:
         spec = replace(spec, filters=(kept.children[1:], *spec.filters))
         return with_data(spec, kept.args[0])
     if call := as_call(data, *DRAWS):
-        table, again, args = read_draw(call)
-        return with_data(_schemed(spec, whole_rows(call, again, args)), table)
+        return with_data(_schemed(spec, draw_step("draw rows", call)), read_draw(call)[0])
     if call := as_call(data, "swap"):
         args = bind(call, ("data", "which"), needs=2)
         return with_data(_schemed(spec, Step("swap", call, {"which": args["which"]})), args["data"])
@@ -48,48 +47,21 @@ def with_data(spec: Spec, data: Expr | None) -> Spec:
     )
 
 
-def with_columns_drawn(spec: Spec, response: Expr) -> Spec:
-    """Read `shuffle(x)` or `resample(x)` around the response or around what it is compared by."""
-    left, right = draws_in(response), [call for g in spec.groups for call in draws_in(g)]
-    if not left and not right:
+def with_columns_drawn(spec: Spec, *exprs: Expr) -> Spec:
+    """Read any `shuffle(x)` or `resample(x)` in the response, which comes first, and the rest."""
+    calls = [call for expr in exprs for call in draws_in(expr)]
+    if not calls:
         return spec
-    if signed := _randomly_signed(response):
-        return _schemed(_replaced(spec, response, signed), Step("flip", response))
-    call = (left or right)[0]
+    if not spec.model and (signed := _randomly_signed(exprs[0])):
+        return _schemed(_replaced(spec, exprs[0], signed), Step("flip", exprs[0]))
+    return _schemed(spec, draw_step("draw columns", calls[0]))
+
+
+def draw_step(name: str, call: Call) -> Step:
     _, again, args = read_draw(call)
-    if not spec.groups and (again or "size" in args):
-        return _schemed(spec, whole_rows(call, again, args))
-    if right and (again or len(right) < len(spec.groups)):
-        raise right[0].error(
-            "Drawing these labels would change the sizes of the groups.",
-            "Redraw the response instead: resample(y) ~ g."
-            if again
-            else "Write shuffle(y) ~ a + b, or shuffle(y, groups = b) ~ a + b.",
-        )
-    if again and [args.get("within", call).key] == [group.key for group in spec.groups]:
-        return _schemed(spec, Step("resample", call))
-    return _schemed(spec, shuffle_step(call, moves_groups=not left))
-
-
-def with_terms_drawn(spec: Spec) -> Spec:
-    assert spec.model
-    calls = [call for e in (*spec.model.responses, spec.model.terms) for call in draws_in(e)]
-    return _schemed(spec, shuffle_step(calls[0], moves_groups=False)) if calls else spec
-
-
-def shuffle_step(call: Call, moves_groups: bool) -> Step:
-    _, again, args = read_draw(call)
-    if extra := args.get("size") or args.get("p"):
-        raise extra.error("A column that is paired with another must be drawn whole.", "Remove it.")
-    flags = {"replace": again, "moves_groups": moves_groups}
-    return Step("shuffle", call, args | {k: Literal(call.span, v) for k, v in flags.items()})
-
-
-def whole_rows(call: Call, again: bool, args: dict[str, Expr]) -> Step:
     if "p" in args and (not again or "within" in args):
         raise args["p"].error("prob= needs replace = TRUE, and no groups=.")
-    marks = dict.fromkeys(["rows", *["unobserved"] * ("p" in args)], Literal(call.span, True))
-    return Step("resample" if again else "sample", call, args | marks)
+    return Step(name, call, args, again)
 
 
 def _schemed(spec: Spec, step: Step) -> Spec:

@@ -15,6 +15,8 @@ class Step:
     name: str
     call: Expr
     args: dict[str, Expr] = field(default_factory=dict)
+    replace: bool = False  # a course line's draw is with replacement
+    is_once: bool = False  # it stands in a line with no do()
 
 
 @record
@@ -25,10 +27,6 @@ class Model:
     family: str = "gaussian"
     weights: Expr | None = None
     subset: Expr | None = None  # as in R, it applies once the terms are worked out
-
-    @property
-    def parts(self) -> list[Expr]:
-        return [*self.responses, self.terms, *filter(None, [self.weights])]
 
 
 @record
@@ -44,7 +42,8 @@ class Presentation:
 class Spec:
     statistic: Expr
     groups: tuple[Expr, ...] = ()
-    model: Model | None = None
+    model: Model | None = None  # on the right of the ~
+    models: dict[Call, Model] = field(default_factory=dict)  # inside the statistic, by measure
     scheme: Step | None = None
     steps: dict[str, Step] = field(default_factory=dict)  # test, confint, adjust, by, counts
     filters: tuple[tuple[Expr, ...], ...] = ()  # in turn; the conditions of one see the same rows
@@ -57,13 +56,27 @@ class Spec:
         subset = [self.model.subset] if self.model and self.model.subset else []
         return [condition for conditions in self.filters for condition in conditions] + subset
 
+    @property
+    def arranging(self) -> list[Expr]:
+        """The columns that its steps split, count or restrict by."""
+        steps = [
+            *self.steps.values(),
+            *([self.scheme] if self.scheme and not self.presentation else []),
+        ]
+        return [
+            arg
+            for step in steps
+            for name, arg in step.args.items()
+            if name in ("within", "cluster", "column")
+        ]
+
     @cached_property
     def mentioned(self) -> frozenset[str]:
         """Every name in the formula; a dot stands for none of them."""
         steps = (*self.steps.values(), *filter(None, [self.scheme]))
         parts = [self.statistic, *self.groups, *self.conditions]
         parts += [arg for step in steps for arg in step.args.values()]
-        parts += [self.model.call] if self.model else []
+        parts += [model.call for model in (self.model, *self.models.values()) if model]
         return frozenset(name for part in parts for name in part.names)
 
 
@@ -76,6 +89,16 @@ class Inner(Expr):
 
     def spelled(self, hidden: frozenset[str]) -> str:
         return self.original.spelled(hidden)
+
+
+@record
+class Fitted(Call):
+    """A measure of a model that stands inside the statistic, named as it was written."""
+
+    written: Expr = field(default=None)  # type: ignore[assignment]
+
+    def spelled(self, hidden: frozenset[str]) -> str:
+        return self.written.spelled(hidden)
 
 
 @record

@@ -56,7 +56,8 @@ def with_steps(spec: Spec, written: Sequence[Expr]) -> Spec:
             conditions.append(step.args["condition"])
         elif step.name in SCHEMES and spec.scheme:
             raise step.call.error(
-                f"The data is already redrawn by {spec.scheme.name}(), "
+                "The data is already redrawn by "
+                f"{getattr(spec.scheme.call, 'function', 'flip')}(), "
                 "and a formula has one scheme.",
                 "Remove one. For a test and an interval together, add test() and confint().",
             )

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import field, replace
 
-from permformula.errors import FormulaError, Span
+from permformula.errors import FormulaError, Span, TooLittleError
 from permformula.records import cached_property, record
 
 # Calls that mark randomness, or that the course form adds; labels leave them out.
-UNSPOKEN = frozenset({"shuffle", "resample", "sample", ".success", ".first", ".tally"})
+UNSPOKEN = frozenset({"shuffle", "resample", "sample", ".success", ".first", ".tally", ".table"})
 _TIGHT = frozenset({"^", ":", "/", "$"})
 
 
@@ -20,6 +20,9 @@ class Expr:
 
     def error(self, cause: str, fix: str = "") -> FormulaError:
         return FormulaError(cause, fix, self.span)
+
+    def too_little(self, cause: str, fix: str = "") -> TooLittleError:
+        return TooLittleError(cause, fix, self.span)
 
     @cached_property
     def text(self) -> str:

@@ -11,14 +11,13 @@ from permformula.language.models import MODELS, read_model
 from permformula.language.redraws import (
     DRAWS,
     RANDOM,
+    draw_step,
     read_draw,
-    whole_rows,
     with_columns_drawn,
     with_data,
-    with_terms_drawn,
 )
 from permformula.language.spec import Presentation, Spec, Step
-from permformula.language.syntax import Call, Expr, Literal, Name, as_call, operands
+from permformula.language.syntax import Call, Expr, Literal, Name, as_call, is_dot, operands
 from permformula.records import record
 
 
@@ -151,20 +150,15 @@ def read_template(call: Call) -> Spec:
             'Write mean(~ (a - b), data = swap(D, c("a", "b"))).',
         )
     if call.function in DRAWS:
-        source, again, args = read_draw(call)
-        return Spec(
-            call,
-            scheme=whole_rows(call, again, args),
-            table=source,
-            presentation=Presentation("data"),
-        )
+        scheme, source = draw_step("draw rows", call), read_draw(call)[0]
+        return Spec(call, scheme=scheme, table=source, presentation=Presentation("data"))
     build, unnamed, named = _TEMPLATES.get(call.function, (_summary, (), tuple(call.keywords)))
     slots, spec = _slots(_usual_order(call), unnamed, named)
     if call.function in ("diffmean", "diffprop", "cor") and not slots.groups:
         fix = f"Write {call.function}(y ~ x)."
         raise call.error(f"{call.function}() needs two columns.", fix)
     spec = replace(spec, statistic=build(slots), groups=slots.groups)
-    return with_columns_drawn(spec, slots.response)
+    return with_columns_drawn(spec, slots.response, *spec.groups)
 
 
 def _usual_order(call: Call) -> Call:
@@ -213,14 +207,14 @@ def _table(call: Call) -> Spec:
         raise call.error(f"{call.function}() needs a 2 by 2 table.", "Give it tally(~ a + b).")
     else:
         summary = "prop" if call.function == "relrisk" else "odds"
-        rows, columns = columns[0].call(".first", columns[0]), (rows.call(".tally", rows, rows),)
+        rows, columns = columns[0].call(".first", columns[0]), (rows.call(".table", rows),)
         statistic = call.call("ratio", call.call(summary, rows))
     assert spec.presentation
     presentation = Presentation(
         call.function, spec.presentation.options | options, call.function == "tally"
     )
     spec = replace(spec, statistic=statistic, groups=columns, presentation=presentation)
-    return with_columns_drawn(spec, rows)
+    return with_columns_drawn(spec, rows, *columns)
 
 
 def _tosses(call: Call) -> Spec:
@@ -229,7 +223,7 @@ def _tosses(call: Call) -> Spec:
     chance = args.get("prob", Literal(call.span, 0.5))
     function = "prop" if call.function == "rflip" else "count"
     statistic = call.call(function, Literal(call.span, 0.0), n=tosses)
-    scheme = Step("simulate", call, {"p": chance, "unobserved": Literal(call.span, True)})
+    scheme = Step("toss", call, {"p": chance})
     return Spec(statistic, scheme=scheme, presentation=Presentation(call.function))
 
 
@@ -254,13 +248,19 @@ def _model(call: Call) -> Spec:
         statistic = call.call("anova", dot, type=Literal(call.span, 1.0))
     presentation = Presentation("lm" if kind in (*MODELS, "relm") else kind, keeps_quiet=True)
     spec = Spec(statistic, model=model, scheme=refit, presentation=presentation)
-    return with_terms_drawn(with_data(spec, args.get("data")))
+    if len(model.responses) > (2 if model.family == "binomial" else 1) or is_dot(
+        model.responses[0]
+    ):
+        raise model.call.error(
+            "Here a model takes one response.", "For several, write t(x) ~ lm(cbind(a, b) ~ x)."
+        )
+    return with_columns_drawn(with_data(spec, args.get("data")), *model.responses, model.terms)
 
 
 def _refitted(expr: Expr) -> tuple[Call, Step | None]:
     step = None
     if relm := as_call(expr, "relm"):
-        step = Step("resample", relm, {"signed": Literal(relm.span, True)})
+        step = Step("relm", relm, replace=True)
         expr = bind(relm, ("model",), needs=1)["model"]
     if not (call := as_call(expr, *MODELS)):
         fix = "A fit cannot be kept under a name, so write it here: lm(y ~ x, data = D)."

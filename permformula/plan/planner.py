@@ -1,106 +1,294 @@
-"""Spec and data to parts."""
+"""The one loop: a Spec and its data, to an analysis for each frame."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations, count, islice
 
 import numpy as np
 
+from permformula import limits
 from permformula.arrays import Array
+from permformula.data import frame as stages
+from permformula.data.expressions import evaluate
+from permformula.data.frame import Frame
 from permformula.data.scope import Scope
-from permformula.engine.graph import Node, as_observed
-from permformula.errors import FormulaError
-from permformula.language.spec import Spec
-from permformula.plan.columns.planning import plan_columns
-from permformula.plan.columns.typed import with_typed_counts
-from permformula.plan.context import Context
-from permformula.plan.part import Part, check_size
-from permformula.plan.recomputed import needs_recomputing, recomputed
-from permformula.plan.settings import settings
-from permformula.statistics.quantity import Quantity
+from permformula.errors import FormulaError, TooLittleError, listing, suggestion
+from permformula.inference.exact import listed
+from permformula.language.spec import Inner, Spec
+from permformula.language.syntax import Expr
+from permformula.plan.analysis import Analysis, Place
+from permformula.plan.null import at_null, inversion
+from permformula.plan.question import Question, question_of
+from permformula.plan.typed import with_typed_counts
+
+SPELLED_OUT = 100_000  # up to this many cases, counts simply become rows
 
 
-def plan(spec: Spec, scope: Scope, draws: Array | None = None) -> tuple[Context, list[Part]]:
-    context, parts = _planned(spec, scope, draws, iter(range(2**40)))
-    check_size(parts, context)
-    if spec.infers:
-        _check_defined(parts, context)
-    return context, parts
-
-
-def _planned(
-    spec: Spec, scope: Scope, draws: Array | None, streams: Iterator[int]
-) -> tuple[Context, list[Part]]:
-    spec, scope = with_typed_counts(spec, scope.using(spec.table))
-    context = Context(spec, scope, settings(spec, scope), _inner, draws, streams)
+def plan(spec: Spec, scope: Scope, draws: Array | None = None) -> list[Analysis]:
     with np.errstate(all="ignore"):
-        if spec.model:
-            from permformula.plan.models.planning import plan_model
-
-            parts = plan_model(context)
-        else:
-            context, parts = plan_columns(context)
-        if needs_recomputing(context):
-            parts = [recomputed(parts[0], context, _planned_again)]
-    return context, parts
+        analyses = _analyses(spec, scope, draws, count())
+    _check_size(analyses)
+    if spec.infers:
+        _check_defined(analyses)
+    return analyses
 
 
-def _planned_again(context: Context) -> list[Part]:
-    return _planned(context.spec, context.scope, None, iter(range(2**40)))[1]
-
-
-def _inner(spec: Spec, outer: Context) -> Quantity:
-    """A second call in a course line has its own rows and draws; with no draws, it is fixed."""
-    if spec.scheme and (
-        outer.draws is not None
-        or (
-            "confint" in outer.spec.steps
-            and getattr(outer.settings.interval, "method", "") == "bca"
+def _analyses(
+    spec: Spec, scope: Scope, draws: Array | None, streams: Iterator[int]
+) -> list[Analysis]:
+    spec, scope = with_typed_counts(spec, scope.using(spec.table))
+    question = question_of(spec, scope, draws)
+    analyses = [
+        analysis
+        for level, frame in _frames(question, scope)
+        for place, own in _pairs(question, level, frame)
+        for analysis in _alike(question, own, place, streams)
+    ]
+    inner: dict[Expr, Analysis] = {
+        e: _inner(e, question, scope, streams)
+        for e in spec.statistic.walk()
+        if isinstance(e, Inner)
+    }
+    groups = _all_groups(question, analyses, scope)
+    return [
+        ready
+        for analysis in analyses
+        for ready in _checked(
+            replace(analysis, inner=inner) if inner else analysis, groups, len(analyses) == 1
         )
+    ]
+
+
+def _frames(question: Question, scope: Scope) -> Iterator[tuple[Place, Frame]]:
+    """One for each level of by(), with the rows that have all that every response needs."""
+    spec, scheme, variables, left_out = question.spec, question.scheme, question.variables, 0
+    columns = [
+        *(e for own in [*variables, *filter(None, [question.by])] for e in own.exprs),
+        *spec.conditions,
+    ]
+    scope = stages.with_outside_vectors(scope, [*columns, *filter(None, [question.counts])])
+    if question.counts:
+        scope, left_out = stages.with_counts(scope, question.counts, columns)
+    for conditions in spec.filters:
+        scope = stages.where(scope, conditions)
+    assert scope.table
+    table = Frame(scope, {}, scope.table.counts, left_out)
+    levels = [("", table)]
+    if question.by:
+        # What no other row affects is read once, so that all the levels share its labels.
+        table = table.evaluated([question.by, *(own for own in variables if own.is_rowwise(scope))])
+        if (many := len(table[question.by].levels)) > limits.ANALYSES:
+            raise question.by.expr.error(
+                f"by() would make {many:,} analyses; the limit is {limits.ANALYSES:,}."
+            )
+        levels = list(table.split(question.by)) or [("", table.complete([question.by]))]
+    subsets = [own.subset for own in question.statistic.fittings if own.subset]
+    shared = [own for own in variables if not (own.is_several and own.has_own_gaps)]
+    for at, (level, frame) in enumerate(levels):
+        try:
+            frame = frame.evaluated(variables)
+        except TooLittleError as error:
+            if len(levels) == 1:
+                raise
+            yield Place(level, by=at), replace(frame, problem=error.cause)
+            continue
+        if subsets:
+            frame = replace(frame.complete(subsets), left_out=frame.left_out)
+        frame = frame.complete(shared)
+        if frame.counts is not None and (
+            frame.cases <= SPELLED_OUT or scheme.needs_cases() or scheme.redone(frame)
+        ):
+            frame = frame.case_by_case(spec.steps["counts"].call)
+        yield Place(level, by=at), frame.settled() if question.by or frame.whole else frame
+
+
+def _pairs(question: Question, level: Place, frame: Frame) -> Iterator[tuple[Place, Frame]]:
+    groups = question.statistic.groups
+    if not question.pairwise or not groups or frame.problem or len(frame[groups].levels) < 2:
+        yield level, frame
+        return
+    column, pairs = frame[groups], combinations(range(len(frame[groups].levels)), 2)
+    if ref := question.pairwise.keywords.get("ref"):
+        name = str(evaluate(ref, frame.scope).as_labels().shown()[0])
+        if name not in column.levels:
+            error = ref.too_little(
+                f'There is no group "{name}".', suggestion(name, column.levels, "groups")
+            )
+            if not question.by:
+                raise error
+            yield level, replace(frame, problem=error.cause)
+            return
+        first = column.levels.index(name)
+        pairs = ((first, other) for other in range(len(column.levels)) if other != first)  # type: ignore[assignment]
+    if len(chosen := list(pairs)) * (level.by + 1) > limits.ANALYSES:
+        raise question.pairwise.error(
+            f"This makes over {limits.ANALYSES:,} analyses, which is the limit."
+        )
+    joint = " / " if "ratio" in question.statistic.expr.functions else " - "
+    for at, pair in enumerate(chosen):
+        own = frame.take(np.flatnonzero((column.values == pair[0]) | (column.values == pair[1])))
+        name = joint.join(column.levels[i] for i in pair[::-1])
+        yield (
+            replace(level, pair=name, pair_number=at),
+            own.with_values({groups: own[groups].with_levels(pair)}).settled(),
+        )
+
+
+def _alike(
+    question: Question, frame: Frame, place: Place, streams: Iterator[int]
+) -> Iterator[Analysis]:
+    """Responses that are present in the same rows share an analysis, and so their resamples."""
+
+    def next_stream() -> int:
+        return min(islice(streams, question.scheme.streams))
+
+    stream, several = next_stream(), question.statistic.several
+    if not several or frame.problem:
+        yield Analysis(question, frame, place, stream, frame.problem)
+        return
+    present = ~np.logical_or.reduce([np.isnan(frame[own].values.T) for own in several])
+    alike: dict[bytes, list[int]] = {b"": list(range(len(present)))}
+    if not present.all():
+        alike = {}
+        for column, pattern in enumerate(np.packbits(present, axis=1)):
+            alike.setdefault(pattern.tobytes(), []).append(column)
+    for columns in alike.values():
+        kept = np.flatnonzero(present[columns[0]])
+        own_stream = next_stream() if len(alike) > 1 else stream
+        for window in _windows(question, np.array(columns)):
+            own = frame.narrowed(window)
+            if len(kept) < frame.length:
+                own = own.take(kept, frame.length - len(kept)).settled()
+            yield Analysis(
+                question,
+                replace(own, among=(frame, kept, stream)) if len(alike) > 1 else own,
+                place,
+                own_stream,
+            )
+
+
+def _windows(question: Question, columns: Array) -> list[Array]:
+    """Intervals and minP hold whole distributions, so they take many columns a few at a time."""
+    size = len(columns)
+    if question.inverts:
+        size = 1
+    elif question.interval or (question.test and question.test.adjustment == "minP"):
+        size = max(1, 4_000_000 // question.scheme.resamples)
+    return [columns[start : start + size] for start in range(0, len(columns), size)]
+
+
+def _inner(expr: Inner, outer: Question, scope: Scope, streams: Iterator[int]) -> Analysis:
+    """A second call in a course line has its own rows and its own draws."""
+    spec = replace(expr.spec, infers=False)
+    if spec.scheme and (
+        outer.scheme.given is not None or (outer.interval and outer.interval.method == "bca")
     ):
-        raise spec.statistic.error(
+        raise expr.error(
             "BCa and draws= need a line with one random call.", "Write mean(y) ~ g | resample()."
         )
-    scope = replace(outer.scope, table=outer.scope.argument)
-    spec = replace(
-        spec,
-        infers=False,
-        presentation=spec.presentation and replace(spec.presentation, kind="result"),
-    )
-    context, (part, *_) = _planned(spec, scope, None, outer.streams)
-    if spec.scheme and context.scheme.makes_null != outer.scheme.makes_null:
-        raise spec.statistic.error(
+    (analysis, *_) = _analyses(spec, scope.on(scope.argument), None, streams)
+    if spec.scheme and analysis.question.scheme.makes_null != outer.scheme.makes_null:
+        raise expr.error(
             "This line both shuffles and resamples.",
             "Keep shuffle() for a test, or resample() for an interval.",
         )
-    assert part.trial
-    quantity = part.trial.quantity
-    if spec.scheme:
-        return replace(quantity, per="item", error=None)
-    return Quantity(
-        Node(np.asarray, as_observed(quantity.node)), "item", quantity.items, is_linear=True
-    )
+    return analysis
 
 
-def _check_defined(parts: list[Part], context: Context) -> None:
+def _all_groups(question: Question, analyses: list[Analysis], scope: Scope) -> list[str]:
+    """Those that every analysis must have, if all the rows of the result are to mean the same."""
+    groups = question.statistic.groups
+    if len(analyses) == 1 or not groups or question.pairwise:
+        return []
+    frames = [own.frame for own in analyses if not own.problem]
+    if not frames or (question.by and not groups.is_rowwise(frames[0].scope)):
+        return []
+    return list(dict.fromkeys(level for frame in frames for level in frame[groups].levels))
+
+
+def _checked(analysis: Analysis, groups: list[str], is_alone: bool) -> list[Analysis]:
+    """Builds its graph. Among several, one with too little data spoils only itself."""
+    if analysis.problem:
+        return [analysis]
+    try:
+        _check_rows(analysis, groups)
+        if len(analysis.columns) > 1 and analysis.wants_exact and not listed(analysis.sampler):
+            # Past listing, each column needs a shortcut of its own.
+            frames = (
+                analysis.frame.narrowed(one) for one in np.arange(len(analysis.columns))[:, None]
+            )
+            return [
+                own
+                for frame in frames
+                for own in _checked(replace(analysis, frame=frame), groups, False)
+            ]
+        ready = at_null(analysis)
+        _ = ready.trial, ready.exact, analysis.question.inverts and inversion(ready)
+    except TooLittleError as error:
+        if is_alone:
+            raise
+        return [replace(analysis, problem=error.cause)]
+    return [ready]
+
+
+def _check_rows(analysis: Analysis, groups: list[str]) -> None:
+    question, frame, statistic = analysis.question, analysis.frame, analysis.question.statistic
+    if not frame.length:
+        cause = (
+            "Every row lacks a value that the formula needs."
+            if frame.left_out
+            else "There are no rows."
+        )
+        raise statistic.expr.too_little(cause)
+    ranked = [own.y for own in statistic.summaries if own.reads == "ranks"]
+    for variable in statistic.variables:
+        if variable not in ranked:
+            frame.refuse_infinite(variable)
+    if not statistic.groups or not question.spec.infers or "each" in statistic.expr.functions:
+        return
+    levels = frame[statistic.groups].levels
+    if len(levels) < 2:
+        raise statistic.groups.expr.too_little(
+            f"There is only one group, {levels[0]}, so there is nothing to compare."
+        )
+    if absent := [name for name in groups if name not in levels]:
+        raise statistic.groups.expr.too_little(f"There are no rows for {listing(absent)}.")
+
+
+def _check_size(analyses: list[Analysis]) -> None:
+    question = analyses[0].question
+    if question.test and question.test.adjustment == "minP":
+        held = sum(analysis.size for analysis in analyses)
+    else:
+        held = max(analysis.size for analysis in analyses) if question.interval else 0
+    if held * question.scheme.resamples > limits.KEPT_VALUES:
+        raise question.scheme.call.error(
+            f"This would hold {held * question.scheme.resamples:,} values; the limit is "
+            f"{limits.KEPT_VALUES:,}.",
+            "Ask for fewer resamples.",
+        )
+
+
+def _check_defined(analyses: list[Analysis]) -> None:
     """Among several rows, an undefined one spoils only itself."""
-    trials = [part.trial for part in parts if part.trial]
-    if not trials:
+    question, first = analyses[0].question, analyses[0]
+    expr: Expr = question.statistic.expr
+    observed = [analysis.trial.observed for analysis in analyses if not analysis.problem]
+    if not observed:
         raise FormulaError(
             "No part of the analysis has enough data.",
-            parts[0].story.notes[0],
-            context.spec.statistic.span,
+            f"{listing(first.terms)}: {first.problem}",
+            expr.span,
         )
-    usable = (
-        np.isfinite
-        if context.settings.interval and not context.settings.inverts
-        else lambda values: values == values
-    )
-    if not any(np.count_nonzero(usable(trial.observed)) for trial in trials):
-        what = "infinite" if np.isinf(trials[0].observed).any() else "undefined"
-        raise context.spec.statistic.error(
-            f"The statistic is {what} on the observed data.",
-            "That happens when a group has a single row, when values do not vary, "
-            "or on dividing by 0.",
+    needs_finite = question.interval and not question.inverts
+    if not any(
+        np.count_nonzero(np.isfinite(own) if needs_finite else own == own) for own in observed
+    ):
+        raise expr.error(
+            f"The statistic is {'infinite' if np.isinf(observed[0]).any() else 'undefined'} on the "
+            "observed data.",
+            "That happens when a group has a single row, when values do not vary, or on dividing "
+            "by 0.",
         )

@@ -1,173 +1,266 @@
-"""The left side of a formula: summaries, and all that is built from them."""
+"""The statistic of a formula: its leaves, which are summaries and measures of models."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
+from permformula import limits
 from permformula.arrays import Array
-from permformula.data.checks import as_numbers
+from permformula.data.checks import as_groups, refuse_stray_words
+from permformula.data.column import Column
 from permformula.data.expressions import evaluate
-from permformula.data.functions import ELEMENTWISE
-from permformula.data.operators import ARITHMETIC
-from permformula.engine.graph import Node
-from permformula.errors import counted, listing, suggestion
+from permformula.data.frame import Frame
+from permformula.data.scope import Scope
+from permformula.data.variables import Factor, Scores, Variable
+from permformula.errors import FormulaError, suggestion
 from permformula.language.arguments import bind
 from permformula.language.mistakes import refuse_foreign_call
-from permformula.language.spec import Inner
-from permformula.language.syntax import Call, Expr, Literal, Name
-from permformula.plan.context import Context
-from permformula.statistics import combine
-from permformula.statistics.combine import Operand
-from permformula.statistics.quantity import Quantity, UnfitError
+from permformula.language.models import MODELS
+from permformula.language.spec import Inner, Spec
+from permformula.language.syntax import Call, Expr, Name, as_call, unbracketed
+from permformula.plan import options
+from permformula.plan.arithmetic import COMBINERS, COMPARERS, constant
+from permformula.plan.models import Fitting
+from permformula.plan.summaries import Summary, summary
+from permformula.records import cached_property, record
+from permformula.schemes.sample import Sample
+from permformula.statistics import STATISTICS
+from permformula.statistics.combine import REDUCERS
+from permformula.statistics.table import Inputs
 
-COMPARERS = ("diff", "ratio", "each", "pairwise")
-COMBINERS = frozenset({*COMPARERS, ".gap", "range", "c", *combine.REDUCERS, *ELEMENTWISE})
-
-
-def build(expr: Expr, leaves: dict[Expr, Callable[[], Quantity]], context: Context) -> Quantity:
-    """`leaves` are the calls that read the data."""
-    result = _Builder(leaves, context).operand(expr)
-    if not isinstance(result, Quantity):
-        raise expr.error("There is no statistic here.", "Write, for example, mean(y) ~ g.")
-    return result
-
-
-def unknown_statistic(call: Call, known: list[str]) -> Exception:
-    refuse_foreign_call(call)
-    fix = suggestion(call.function, [*known, *COMPARERS], "statistics")
-    own = f' For one of your own, pass env={{"{call.function}": function}}.' * (
-        not fix.startswith("Did")
-    )
-    return call.error(f"There is no statistic called {call.function}.", fix + own)
+# What is measured on a model, and the arguments that each takes by name.
+MEASURES = {
+    "t": ("robust",), "coef": ("robust",), "F": ("robust", "type"), "anova": ("robust", "type"),
+    "rsquared": (), "deviance": ("type",), "predict": (), ".effect": (),
+}  # fmt: skip
 
 
-class _Builder:
-    def __init__(self, leaves: dict[Expr, Callable[[], Quantity]], context: Context) -> None:
-        self.leaves, self.context = leaves, context
+@record
+class Measure:
+    call: Call
+    fitting: Fitting
+    robust: bool = False
+    type: int = 2  # of sums of squares
 
-    def operand(self, expr: Expr) -> Operand:
-        try:
-            if expr in self.leaves:
-                return self.leaves[expr]()
-            if isinstance(expr, Inner):
-                return self.context.inner(expr.spec, self.context)
-            if isinstance(expr, Call) and any(
-                e in self.leaves or isinstance(e, Inner) for e in expr.walk()
-            ):
-                return self._operator(expr) if expr.is_operator else self._function(expr)
-        except UnfitError as error:
-            raise expr.error(*error.args) from None
-        return self._constant(expr)
+    @classmethod
+    def of(cls, call: Call, fitting: Fitting, scope: Scope) -> Measure:
+        name, is_linear = call.function, fitting.model.family == "gaussian"
+        if name == "predict":
+            return cls(call, fitting)
+        args = bind(call.call(name, **call.keywords), (), MEASURES[name])
+        robust, kind = options.like(False, args.get("robust"), scope, "robust"), 2
+        if written := args.get("type"):
+            kind = {'"I"': 1, '"II"': 2, '"III"': 3}.get(written.text) or options.whole(
+                written, scope, "type", 3
+            )
+        if is_linear and name == "deviance":
+            raise call.error(
+                "deviance() is for a logistic or Poisson glm().", "For lm(), write F()."
+            )
+        if not is_linear and (name in ("F", "rsquared") or (name == "anova" and robust)):
+            raise call.error(
+                f"{name}({'robust=TRUE' if robust else ''}) is for lm().",
+                "For a glm, write deviance().",
+            )
+        return cls(call, fitting, robust, kind)
 
-    def _constant(self, expr: Expr) -> Array:
-        column = evaluate(expr, self.context.scope)
-        if len(column) != 1 or self.context.scope.reads_table(expr):
+
+@record
+class Groups(Factor):
+    infers: bool
+
+    def read(self, scope: Scope) -> Column:
+        cells = super().read(scope)
+        if (
+            self.infers
+            and len(cells.levels) > limits.GROUPS
+            and not (scope.table and scope.table.stack)
+        ):
+            raise self.expr.error(
+                f"There are {len(cells.levels):,} groups; the limit is {limits.GROUPS:,}."
+            )
+        return cells
+
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        if as_call(expr, "*", ":"):
             raise expr.error(
-                f"{expr.label} is a column, and a statistic is needed here.",
-                f"Say what to measure, as in mean({expr.text}).",
+                "Outside a model, groups are crossed with +.",
+                "Write ~ a + b, or use lm(y ~ a * b).",
             )
-        return as_numbers(column, expr, "arithmetic")
+        groups = as_groups(column, expr)
+        if (count := len(groups.levels)) <= 2:
+            return groups
+        refuse_stray_words(column, expr)
+        if column.kind == "number" and self.infers and scope.table:
+            sizes = np.bincount(groups.values.astype(int) + 1, scope.table.counts)[1:]
+            if sizes.mean() < 2 or (count > 20 and sizes.min() < 2):
+                raise expr.error(
+                    f"{expr.label} has {count:,} different numbers, so it looks continuous, not "
+                    "like groups.",
+                    f"To relate the two, write cor(y) ~ {expr.text} or slope(y) ~ {expr.text}. If "
+                    f"these are groups, write factor({expr.text}).",
+                )
+        return groups
 
-    def _quantity(self, call: Call) -> Quantity:
-        return build(bind(call, ("statistic",), needs=1)["statistic"], self.leaves, self.context)
 
-    def _operator(self, call: Call) -> Operand:
-        name = call.function
-        if name == "(":
-            return self.operand(call.args[0])
-        if name in "[$":
-            return self._picked(build(call.args[0], self.leaves, self.context), call.args[1])
-        if name not in ARITHMETIC:
-            fix = (
-                "Compare inside a summary, as in prop(y > 3). To test a value, add | test(null=3)."
-            )
-            raise call.error(f"{name} cannot be applied to a statistic.", fix)
-        result = self.operand(call.args[0])
-        if len(call.args) == 1:
-            return combine.applied(name, np.negative, result) if name == "-" else result
-        for right in map(self.operand, call.args[1:]):
-            if isinstance(result, Quantity) or isinstance(right, Quantity):
-                result = combine.applied(name, ARITHMETIC[name], result, right)
-            else:
-                result = result + right  # only sums have more than two parts
-        return result
+@record
+class Statistic:
+    """Arithmetic over leaves that share one draw."""
 
-    def _picked(self, values: Quantity, index: Expr) -> Quantity:
-        wanted = index.value if isinstance(index, Literal) else None
-        names = [item.strip("()") for item in values.items]
-        if isinstance(wanted, str) and wanted.strip("()") in names:
-            return combine.picked(values, names.index(wanted.strip("()")))
-        if isinstance(wanted, float) and wanted in range(1, len(names) + 1):
-            return combine.picked(values, int(wanted) - 1)
-        fix = (
-            f"Give a position from 1 to {len(names)}, "
-            f"or one of {listing(values.items, 'or')} in quotes."
+    expr: Expr
+    summaries: list[Summary]
+    measures: list[Measure]
+    groups: Groups | None = None
+    x: Variable | None = None  # the second column of a pair
+
+    @cached_property
+    def fittings(self) -> list[Fitting]:
+        return list(dict.fromkeys(measure.fitting for measure in self.measures))
+
+    @cached_property
+    def responses(self) -> list[Variable]:
+        """What the summaries read."""
+        return list(dict.fromkeys(variable for own in self.summaries for variable in own.variables))
+
+    @property
+    def right(self) -> Variable | None:
+        return self.groups or self.x
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        modelled = (variable for fitting in self.fittings for variable in fitting.variables)
+        return [*self.responses, *modelled, *filter(None, [self.right])]
+
+    @cached_property
+    def several(self) -> list[Variable]:
+        """The responses of which each column gets a row of the result."""
+        found = [variable for variable in self.variables if variable.is_several]
+        if odd := [variable for variable in found if len(variable.names) != len(found[0].names)]:
+            raise odd[0].expr.error("The summaries are of different numbers of columns.")
+        return found
+
+    @property
+    def names(self) -> list[str]:
+        return self.several[0].names if self.several else [""]
+
+    @property
+    def is_ranked(self) -> bool:
+        return bool(self.variables[0].scores)
+
+    @cached_property
+    def lone(self) -> Summary | Measure | None:
+        """The leaf, where the statistic is just that or its difference between groups."""
+        expr = unbracketed(self.expr)
+        if (outer := as_call(expr, "diff", ".gap")) and self.summaries:
+            expr = (as_call(outer.children[0], "each") or outer).children[0]
+        leaves: list[Summary | Measure] = [*self.summaries, *self.measures]
+        return next((leaf for leaf in leaves if leaf.call is expr), None)
+
+    def is_just(self, *names: str) -> bool:
+        """Whether it is one of these built-in leaves, as it is."""
+        if isinstance(self.lone, Summary) and (
+            not self.lone.is_built_in or self.lone.options.get("trim")
+        ):
+            return False
+        return bool(self.lone and self.lone.call.function in names)
+
+    def grouping(self, frame: Frame) -> tuple[Array, int]:
+        """The group of each row, and how many there are."""
+        if not self.groups:
+            return np.zeros(frame.length, np.int8), 1
+        return frame[self.groups].values, len(frame[self.groups].levels)
+
+    def inputs(self, own: Summary, frame: Frame, sample: Sample) -> Inputs:
+        names = frame[self.groups].levels if self.groups else ("",)
+        return own.inputs(frame, sample, names, frame[self.x].floats if self.x else None)
+
+
+def statistic_of(spec: Spec, scope: Scope) -> Statistic:
+    calls = list(_leaves(spec.statistic, spec, scope))
+    if not calls:
+        example = "t(x) ~ lm(y ~ x)" if spec.model else "mean(y) ~ g"
+        constant(spec.statistic, scope)
+        raise spec.statistic.error("There is no statistic here.", f"Write, for example, {example}.")
+    models = {call: model for call in calls if (model := spec.model or spec.models.get(call))}
+    fittings = {model: Fitting.of(model, spec, scope) for model in dict.fromkeys(models.values())}
+    measures = [Measure.of(call, fittings[model], scope) for call, model in models.items()]
+    summaries = [summary(call, spec, scope) for call in calls if call not in models]
+    several = [own.call for own in summaries if len(own.options.get("probs", ())) > 1]
+    if several and spec.groups and "each" not in spec.statistic.functions:
+        raise several[0].error(
+            "Groups are compared by one quantile at a time.",
+            "Write c(quantile(y, 0.1), quantile(y, 0.9)) ~ g.",
         )
-        raise index.error(f"There is no value {index.text} here.", fix)
+    if not (paired := [own.call for own in summaries if own.reads == "pairs"]):
+        groups = Groups(spec.groups, spec.infers) if spec.groups else None
+        return Statistic(spec.statistic, summaries, measures, groups)
+    name = paired[0].function
+    if len(spec.groups) != 1 or len(paired) < len(summaries):
+        raise paired[0].error(
+            f"{name}() relates a column to one other, after the ~.",
+            f"Write {name}(y) ~ x. To allow for more columns, write t(x) ~ lm(y ~ x + z).",
+        )
+    return Statistic(spec.statistic, summaries, measures, x=Scores(spec.groups, f"{name}()"))
 
-    def _function(self, call: Call) -> Quantity:
-        name = call.function
-        if name == "c":
-            return self._joined(call)
-        values = self._quantity(call)
-        if name in ELEMENTWISE:
-            return combine.applied(name, ELEMENTWISE[name], values)
-        if name == "range":
-            return combine.joined(
-                [combine.reduced(end, values) for end in ("min", "max")], ("min", "max")
+
+def _leaves(expr: Expr, spec: Spec, scope: Scope) -> Iterator[Call]:
+    if not isinstance(expr, Call):
+        return
+    name = expr.function
+    if expr in spec.models or (spec.model and name in MEASURES):
+        yield expr
+        return
+    is_summary = bool(scope.function(name)) or name in STATISTICS or name in REDUCERS
+    if is_summary and not _reads_leaves(expr, spec, scope):
+        if spec.model:
+            raise expr.error(
+                f"{name}() is a statistic on columns, not on a model.",
+                f"On a model, write one of {', '.join(list(MEASURES)[:-1])}; for example t(x) ~ "
+                "lm(y ~ x + z).",
             )
-        if name in combine.REDUCERS:
-            return combine.reduced(name, values)
-        if name not in COMBINERS:
-            raise call.error(f"{name}() cannot be applied to a statistic.")
-        if name == "each":
-            return replace(values, per="item")
-        if name == "pairwise" and values.effect and self.context.spec.groups:
-            return values  # t() is of each pair already
-        count = len(values.items)
-        if count < 2:
-            raise call.error(
-                f"{name}() needs a value for each of several groups.", f"Write {name}(mean(y)) ~ g."
-            )
-        if name == "pairwise":
-            return replace(combine.gaps(values), items=combine.pair_names(values.items))
-        if count > 2 and (name != "diff" or values.per == "group"):
-            raise call.error(
-                f"This compares two groups, but there are {counted(count, 'group')}: "
-                f"{listing(values.items)}.",
-                "For every pair write pairwise(mean(y)) ~ g, or keep two with where().",
-            )
-        return combine.ratio(values) if name == "ratio" else combine.gaps(values, neighbours=True)
-
-    def _joined(self, call: Call) -> Quantity:
-        named = {arg.label: arg for arg in call.args} | call.keywords
-        parts = [compared(build(arg, self.leaves, self.context)) for arg in named.values()]
-        items = [
-            f"{name}.{item}" if len(part.items) > 1 or (part.per == "item" and item) else name
-            for name, part in zip(named, parts, strict=True)
-            for item in part.items
-        ]
-        return replace(combine.joined(parts, items), per="item")
+        yield expr
+        return
+    if name in MODELS or (name in MEASURES and not is_summary):
+        raise expr.error(
+            "This needs a model on the right of the ~.", "Write, for example, coef(x) ~ lm(y ~ x)."
+        )
+    if not (expr.is_operator or is_summary or name in COMBINERS or name == "nrow"):
+        refuse_foreign_call(expr)
+        own = (name for name in scope.env if scope.function(name))
+        known = list(MEASURES)[:-1] if spec.model else [*STATISTICS, *own]
+        fix = suggestion(name, [*known, *COMPARERS], "statistics")
+        if not fix.startswith("Did"):
+            fix += f' For one of your own, pass env={{"{name}": function}}.'
+        raise expr.error(f"There is no statistic called {name}.", fix)
+    for child in expr.children:
+        yield from _leaves(child, spec, scope)
 
 
-def compared(quantity: Quantity) -> Quantity:
-    """A value for each group stands for their difference, or their mean absolute gap."""
-    if quantity.per != "group" or len(quantity.items) < 2:
-        return quantity
-    gaps = combine.gaps(quantity)
-    if len(gaps.items) == 1:
-        return gaps
-    size = Node(lambda v: np.abs(v).mean(axis=1, keepdims=True), gaps.node, roundings=2)
-    return Quantity(size, is_size=True)
+def _reads_leaves(call: Call, spec: Spec, scope: Scope) -> bool:
+    """`mean(sd(y))` is a mean over the groups, and `mean(y - sd(y))` one of a column."""
+
+    def kinds(expr: Expr) -> Iterator[str]:
+        if isinstance(expr, Inner) or (isinstance(expr, Call) and _is_leaf(expr, spec, scope)):
+            yield "leaf"
+        elif isinstance(expr, Name) and not scope.is_constant(expr.name):
+            yield "column"
+        else:
+            for child in expr.children:
+                yield from kinds(child)
+
+    return bool(call.args) and set(kinds(call.args[0])) == {"leaf"}
 
 
-def bare_columns(expr: Expr, is_summary: Callable[[Call], bool], context: Context) -> bool:
-    """Whether any column is read outside a summary."""
-    if isinstance(expr, Name):
-        return not context.scope.is_constant(expr.name)
-    if isinstance(expr, Call) and is_summary(expr):
-        return False
-    return any(bare_columns(child, is_summary, context) for child in expr.children)
+def _is_leaf(call: Call, spec: Spec, scope: Scope) -> bool:
+    if scope.function(call.function):
+        try:  # only its value on the data tells mean(boxcox(y)) from mean(gini(y))
+            return len(evaluate(call, scope)) == 1
+        except FormulaError:
+            return True
+    if call in spec.models or (spec.model and call.function in MEASURES):
+        return True
+    return (
+        call.function in STATISTICS or call.function in REDUCERS
+    ) and "within" not in call.keywords

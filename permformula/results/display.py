@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import field
 from html import escape
 
+from permformula.errors import printable
 from permformula.records import record
 
 WIDTH = 88
@@ -18,11 +19,6 @@ class Report:
     lines: list[tuple[str, str]]
     table: dict[str, list[str]] = field(default_factory=dict)  # by column
     notes: list[str] = field(default_factory=list)
-
-
-def printable(text: str) -> str:
-    """A label must not start a new line or send codes to the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def _wrapped(text: str, lead: str) -> str:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from permformula.errors import counted
+from permformula.errors import big, counted, listing
 from permformula.inference.exact import outcomes
 from permformula.inference.tails import side_of
-from permformula.plan.context import Context
-from permformula.plan.part import Part
-from permformula.plan.story import big
+from permformula.plan.analysis import Analysis
+from permformula.plan.question import Question
 from permformula.results import display
 from permformula.results.display import Report
 from permformula.results.numbers import percent
+from permformula.results.wording import Story, story
 
 Lines = list[tuple[str, str]]
 ADJUSTMENTS = {
@@ -22,123 +22,93 @@ ADJUSTMENTS = {
 _METHODS = {"bca": "BCa", "se": "standard-error"}
 
 
-def noun(context: Context, exact: bool = False) -> str:
-    scheme = context.scheme
-    if exact:
-        return "possible outcomes" if scheme.name == "simulate" else "arrangements"
-    names = {
-        "shuffle": "shuffles",
-        "flip": "sign flips",
-        "swap": "swaps",
-        "simulate": "simulations",
-        "sample": "samples",
-    }
-    return "resamples" if scheme.replace else names.get(scheme.name, "resamples")
+def noun(question: Question, exact: bool = False) -> str:
+    return question.scheme.exact_noun if exact else question.scheme.noun
 
 
-def is_simulation(context: Context) -> bool:
-    """The draws show a sampling distribution; they are no bootstrap of this sample."""
-    scheme = context.scheme
-    return scheme.name == "sample" or scheme.marked("unobserved") or bool(scheme.size)
-
-
-def title(context: Context, parts: list[Part]) -> str:
-    scheme, settings = context.scheme, context.settings
-    if not context.spec.infers:
+def title(analyses: list[Analysis]) -> str:
+    question = analyses[0].question
+    if not question.spec.infers:
         return "A summary, with no inference"
-    if scheme.name == "jackknife":
-        return "Jackknife"
-    if is_simulation(context):
-        return "Sampling distribution"
-    if not settings.test:
-        return "Bootstrap interval"
-    kinds = {
-        "shuffle": "permutation",
-        "flip": "sign-flip",
-        "swap": "permutation",
-        "simulate": "simulation",
-    }
-    kind = "bootstrap" if scheme.replace else kinds.get(scheme.name, "bootstrap")
-    if all(part.exact for part in parts if part.trial):
-        kind = "exact" if scheme.name == "simulate" else f"exact {kind}"
-    return f"{kind.capitalize()} test{' and interval' * bool(settings.interval)}"
+    if not question.test:
+        return question.scheme.title or "Bootstrap interval"
+    is_exact = all(own.exact for own in analyses if not own.problem)
+    kind = question.scheme.exact_name if is_exact else question.scheme.test_name
+    return f"{kind.capitalize()} test{' and interval' if question.interval else ''}"
 
 
-def interval_name(context: Context) -> str:
-    options = context.settings.interval
-    assert options
-    if is_simulation(context):
-        return f"middle {percent(options.level)}"
-    return f"{percent(options.level)} interval"
+def interval_name(question: Question) -> str:
+    assert question.interval
+    level = percent(question.interval.level)
+    return f"middle {level}" if question.scheme.is_simulation else f"{level} interval"
 
 
-def interval_method(context: Context) -> str:
-    assert context.settings.interval
-    method = context.settings.interval.method
-    if context.settings.inverts:
+def interval_method(question: Question) -> str:
+    assert question.interval
+    if question.inverts:
         return "the effects that this test does not reject"
-    method = "se" if context.scheme.name == "jackknife" else method
+    method = question.interval.method if question.scheme.is_random else "se"
     return f"{_METHODS.get(method, method)} method"
 
 
-def setting(context: Context, parts: list[Part]) -> Lines:
+def setting(analyses: list[Analysis], told: Story) -> Lines:
     """The null hypothesis, the data and the scheme."""
-    first = next(part for part in parts if part.trial)
-    story, spec, cases = first.story, context.spec, sorted({part.cases for part in parts})
-    lines = [("Null hypothesis", story.null)] if context.settings.test else []
-    unit = "case" if "counts" in spec.steps else "row"
-    data = (
-        counted(cases[0], unit)
-        if len(cases) == 1
-        else f"{cases[0]:,} to {counted(cases[-1], unit)}"
-    )
-    if story.groups:
-        sizes = [f"{name}: {size:,}" for name, size in story.groups]
+    question = analyses[0].question
+    lines = [("Null hypothesis", told.null)] if question.test else []
+    lines.append(("Data", _data(analyses, told)))
+    return [*lines, ("Resampling", told.redrawn)] if told.redrawn else lines
+
+
+def _data(analyses: list[Analysis], told: Story) -> str:
+    question, cases = analyses[0].question, sorted({own.frame.cases for own in analyses})
+    data = counted(cases[-1], "case" if question.counts else "row")
+    if len(cases) > 1:
+        data = f"{cases[0]:,} to {data}"
+    if told.groups:
+        sizes = [f"{name}: {size:,}" for name, size in told.groups]
         data += f" ({', '.join(sizes)})" if len(sizes) <= 8 else f" in {len(sizes):,} groups"
-    data += "".join(f", where {condition.label}" for condition in spec.conditions)
-    data += " for each pair" * any(part.labels.pair for part in parts)
-    if "by" in spec.steps:
-        data += f" for each {spec.steps['by'].args['column'].label}"
-    by_level = [{p.left_out for p in own} for _, own in groupby(parts, lambda part: part.labels.by)]
+    data += "".join(f", where {condition.label}" for condition in question.spec.conditions)
+    if any(own.place.pair_number for own in analyses):
+        data += " for each pair"
+    if question.by:
+        data += f" for each {question.by.label}"
+    levels = groupby(analyses, lambda own: own.place.by)
+    by_level = [{own.frame.left_out for own in level} for _, level in levels]
     if left_out := sum(map(max, by_level)):
-        most = "up to " * any(len(counts) > 1 for counts in by_level)
+        most = "up to " if any(len(counts) > 1 for counts in by_level) else ""
         data += f"; {most}{counted(left_out, 'row')} left out for missing values"
-    return [
-        *lines,
-        ("Data", data),
-        *[("Resampling", story.redrawn)] * bool(spec.scheme or spec.infers),
-    ]
+    return data
 
 
-def notes(parts: list[Part]) -> list[str]:
-    first = next(part for part in parts if part.trial)
-    told = [*[part for part in parts if not part.trial][:10], first]
-    return list(dict.fromkeys(note for part in told for note in part.story.notes))
+def notes(analyses: list[Analysis], told: Story) -> list[str]:
+    spoiled = [own for own in analyses if own.problem][:10]
+    return list(
+        dict.fromkeys([*(f"{listing(own.terms)}: {own.problem}" for own in spoiled), *told.notes])
+    )
 
 
-def explained(formula: str, context: Context, parts: list[Part]) -> str:
-    first, test = next(part for part in parts if part.trial), context.settings.test
-    assert first.trial
-    lines = [*setting(context, parts), ("Statistic", first.story.measured)]
-    if context.spec.infers and context.scheme.name != "jackknife":
+def explained(formula: str, analyses: list[Analysis]) -> str:
+    first = next(own for own in analyses if not own.problem)
+    question, told = first.question, story(first)
+    lines = [*setting(analyses, told), ("Statistic", told.measured)]
+    if question.spec.infers and question.scheme.is_random:
         count = (
-            f"all {big(outcomes(first.trial.sampler))}"
+            f"all {big(outcomes(first.sampler))}"
             if first.exact
             else f"{first.trial.resamples:,} random"
         )
-        lines.append(("How many", f"{count} {noun(context, bool(first.exact))}"))
-    if test:
-        side = {"greater": "large values", "less": "small values"}.get(
-            side_of(first.trial, test), "values far out on either side"
-        )
+        lines.append(("How many", f"{count} {noun(question, bool(first.exact))}"))
+    if test := question.test:
+        sides = {"greater": "large values", "less": "small values"}
+        side = sides.get(side_of(first.trial, test), "values far out on either side")
         lines.append(
             (
                 "Question",
                 f"{side} count against the null hypothesis, at the {percent(test.alpha)} level",
             )
         )
-    if context.settings.interval:
-        lines.append(("Interval", f"{interval_name(context)}, {interval_method(context)}"))
+    if question.interval:
+        lines.append(("Interval", f"{interval_name(question)}, {interval_method(question)}"))
     return display.text(
-        Report(f"Plan: {title(context, parts).lower()}", formula, lines, notes=notes(parts))
+        Report(f"Plan: {title(analyses).lower()}", formula, lines, notes=notes(analyses, told))
     )

@@ -7,16 +7,16 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from permformula.inference.options import TestOptions
-from permformula.plan.outcome import Outcome
 from permformula.results.explanation import interval_name
 from permformula.results.numbers import percent, shown_p
+from permformula.results.outcome import Outcome
 from permformula.results.style import COUNTED, ESTIMATE, QUIET, literal, tidy_up
 
 MOST_ROWS = 40
 
 
 def forest(outcome: Outcome, rows: list[int], ax: Axes | None) -> Axes:
-    columns, options, total = outcome.columns, outcome.context.settings.test, len(rows)
+    columns, options, total = outcome.columns, outcome.question.test, len(rows)
     if options and total > MOST_ROWS:
         rows = sorted(
             rows, key=lambda row: (columns["pvalue_adjusted"][row], columns["pvalue"][row])
@@ -26,10 +26,10 @@ def forest(outcome: Outcome, rows: list[int], ax: Axes | None) -> Axes:
     places, values, label = (
         np.arange(len(rows)),
         columns["statistic"][rows],
-        outcome.live[0].story.measured,
+        outcome.story.measured,
     )
     if "low" in columns or not options:
-        heading = f"{interval_name(outcome.context).capitalize()}s"
+        heading = f"{interval_name(outcome.question).capitalize()}s"
         ax.hlines(places, columns["low"][rows], columns["high"][rows], ESTIMATE, linewidth=2)
         if isinstance(neutral := outcome.trials[0].quantity.neutral, float):
             ax.axvline(neutral, color=QUIET, linewidth=1, zorder=0)

@@ -13,9 +13,9 @@ from permformula.data.expressions import evaluate
 from permformula.data.scope import Scope
 from permformula.data.sources import as_table
 from permformula.language.syntax import Expr, Name
-from permformula.plan.outcome import Outcome
 from permformula.results.explanation import noun
 from permformula.results.numbers import shown
+from permformula.results.outcome import Outcome
 from permformula.results.style import ESTIMATE, QUIET, literal, tidy_up
 
 MOST_POINTS = 2000
@@ -23,8 +23,8 @@ MOST_POINTS = 2000
 
 def gallery(outcome: Outcome, samples: list[pd.DataFrame]) -> Figure:
     part, trial = outcome.live[0], outcome.trials[0]
-    across, up = part.story.picture
-    tables = [part.resampled(lambda sampler: sampler.observed()), *samples]
+    across, up = outcome.story.picture
+    tables = [outcome.table(part, lambda sampler: sampler.observed()), *samples]
     values = [trial.observed[0], *(outcome.value(part, i)[0] for i in range(len(samples)))]
     wide = min(len(tables), 3 if len(tables) <= 6 else 4)
     down = -(-len(tables) // wide)
@@ -40,13 +40,11 @@ def gallery(outcome: Outcome, samples: list[pd.DataFrame]) -> Figure:
     for i, (ax, table, value) in enumerate(zip(axes.flat, tables, values, strict=False)):
         x, y = (_column(expr, table, outcome) if expr else None for expr in (across, up))
         assert y
-        counts = (
-            table["count"].to_numpy()
-            if outcome.context.scheme.name == "simulate"
-            else outcome.counts_in(table)
-        )
-        _draw(ax, x, y, counts, bool(part.story.groups), ESTIMATE if i == 0 else "#777777")
-        name = noun(outcome.context).capitalize()[:-1]
+        name = outcome.counts_name(table)
+        is_counted = outcome.question.counts or part.arrangement.frame.counts is not None
+        counts = table[name].to_numpy() if is_counted and name in table else np.ones(len(table))
+        _draw(ax, x, y, counts, bool(outcome.story.groups), ESTIMATE if i == 0 else "#777777")
+        name = noun(outcome.question).capitalize()[:-1]
         ax.set_title(
             f"{f'{name} {i}' if i else 'The data'}: {shown(value, 3)}",
             loc="left",
@@ -55,7 +53,7 @@ def gallery(outcome: Outcome, samples: list[pd.DataFrame]) -> Figure:
         tidy_up(ax)
     for ax in axes.flat[len(tables) :]:
         ax.set_visible(False)
-    figure.suptitle(literal(part.story.measured, 30 * wide), fontsize="medium")
+    figure.suptitle(literal(outcome.story.measured, 30 * wide), fontsize="medium")
     figure.supxlabel(literal(across.label if across else ""), fontsize="medium")
     figure.supylabel(literal(up.label if up else "", 30 * down), fontsize="medium")
     return figure
@@ -65,7 +63,7 @@ def _column(expr: Expr, table: pd.DataFrame, outcome: Outcome) -> Column:
     own = as_table(table)
     return evaluate(
         Name(expr.span, expr.label) if expr.label in own else expr,
-        Scope(own, outcome.context.scope.env, own),
+        Scope(own, outcome.live[0].frame.scope.env, own),
     )
 
 

@@ -12,11 +12,11 @@ from matplotlib.ticker import MaxNLocator
 from permformula.arrays import Array
 from permformula.errors import suggestion
 from permformula.inference.exact import Weighted
-from permformula.plan.outcome import Outcome
 from permformula.results.bins import Bars, bars
 from permformula.results.explanation import interval_name, noun
 from permformula.results.forest import forest
 from permformula.results.numbers import shown, shown_p
+from permformula.results.outcome import Outcome
 from permformula.results.report import limits_text, tally
 from permformula.results.style import COUNTED, ESTIMATE, INSIDE, QUIET, literal, tidy_up
 
@@ -44,7 +44,7 @@ def plot(outcome: Outcome, ax: Axes | None, kind: str, term: str | None) -> Any:
     across = 2 if len(rows) in (2, 4) else 3
     down = -(-len(rows) // across)
     figure = plt.figure(figsize=(4.3 * across, 3.2 * down), layout="constrained")
-    figure.supxlabel(literal(outcome.live[0].story.measured, 40 * across), fontsize="medium")
+    figure.supxlabel(literal(outcome.story.measured, 40 * across), fontsize="medium")
     panels = [
         _distribution(outcome, row, figure.add_subplot(down, across, i + 1), kind)
         for i, row in enumerate(rows)
@@ -65,7 +65,7 @@ def _values(outcome: Outcome, row: int) -> tuple[Array, Array | None, str]:
         return values[visible, own], chances[visible], "Probability"
     kept = None if outcome.tested or not outcome.estimated else outcome.estimated[index].values
     values = outcome.collect(part, trial.null_node, own) if kept is None else kept[:, own]
-    name = noun(outcome.context, exact=bool(source and part.exact))
+    name = noun(outcome.question, exact=bool(source and part.exact))
     return (
         values,
         None,
@@ -82,7 +82,7 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
     else:
         low, high = columns["low"][row], columns["high"][row]
         lower, upper = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)
-        heading = f"{interval_name(outcome.context).capitalize()}: {limits_text(low, high)}"
+        heading = f"{interval_name(outcome.question).capitalize()}: {limits_text(low, high)}"
         for limit in filter(np.isfinite, (low, high)):
             ax.axvline(limit, color=ESTIMATE, linestyle="--", linewidth=1.3)
     known = ~np.isnan(values)
@@ -117,7 +117,7 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
             linewidth=0.4,
         )
     line = ax.axvline(observed, color=plt.rcParams["text.color"], linewidth=1.6)
-    label = "expected" if outcome.context.scheme.marked("unobserved") else "observed"
+    label = "observed" if outcome.question.scheme.is_observed else "expected"
     ax.margins(y=0.16)
     on_right = observed > np.mean(ax.get_xlim())
     ax.annotate(
@@ -135,7 +135,7 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
         loc="left",
         fontsize="medium",
     )
-    ax.set(xlabel=literal(outcome.live[index].story.measured), ylabel=name)
+    ax.set(xlabel=literal(outcome.story.measured), ylabel=name)
     ax.set_ylim(bottom=0)
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=chances is None))
     tidy_up(ax)
@@ -143,14 +143,14 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
 
 
 def _panel_name(outcome: Outcome, row: int) -> str:
-    by = outcome.context.spec.steps.get("by")
+    by = outcome.question.spec.steps.get("by")
     return f"{by.args['column'].label} = {outcome.terms[row]}" if by else outcome.terms[row]
 
 
 def _counted_tails(
     outcome: Outcome, row: int, values: Array, chances: Array | None
 ) -> tuple[float, float, str]:
-    assert outcome.tested and outcome.context.settings.test
+    assert outcome.tested and outcome.question.test
     index, own = outcome.locate(row)
     tails, doubled = outcome.tested.tails[index], ""
     lower, upper = tails.lower[own], tails.upper[own]
@@ -161,7 +161,7 @@ def _counted_tails(
         lower, upper, doubled = (
             (np.nan, upper, " (doubled)") if above <= below else (lower, np.nan, " (doubled)")
         )
-    pvalue = shown_p(outcome.columns["pvalue"][row], outcome.context.settings.test.alpha)
+    pvalue = shown_p(outcome.columns["pvalue"][row], outcome.question.test.alpha)
     brief = len(outcome.terms) > 1
     return (
         lower,

@@ -7,33 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from permformula.errors import counted
+from permformula.errors import big, counted
 from permformula.inference.options import TestOptions
-from permformula.plan.outcome import Outcome
-from permformula.plan.story import big
 from permformula.results import explanation
 from permformula.results.display import Report
 from permformula.results.explanation import ADJUSTMENTS, Lines, interval_name, noun
 from permformula.results.numbers import percent, shown, shown_p
+from permformula.results.outcome import Outcome
 
 MOST_ROWS, FIRST_ROWS = 25, 10
 
 
 def report(formula: str, seed: int, outcome: Outcome) -> Report:
-    context, parts, several = outcome.context, outcome.parts, len(outcome.terms) > 1
-    lines, notes = explanation.setting(context, parts), explanation.notes(parts)
-    if (
-        context.draws is None
-        and context.scheme.name != "jackknife"
-        and not all(p.exact for p in outcome.live)
-    ):
+    question, analyses, several = outcome.question, outcome.analyses, len(outcome.terms) > 1
+    lines, notes = (
+        explanation.setting(analyses, outcome.story),
+        explanation.notes(analyses, outcome.story),
+    )
+    scheme = question.scheme
+    if scheme.given is None and scheme.is_random and not all(own.exact for own in outcome.live):
         lines[-1] = (lines[-1][0], f"{lines[-1][1]} (seed {seed})")
     if (undefined := max(outcome.columns["undefined"].tolist())) > 0:
         notes.append(
-            f"{'Up to ' * several}{big(undefined)} {noun(context)} had an undefined statistic "
+            f"{'Up to ' * several}{big(undefined)} {noun(question)} had an undefined statistic "
             "and were left out."
         )
-    title, measured = explanation.title(context, parts), outcome.live[0].story.measured
+    title, measured = explanation.title(analyses), outcome.story.measured
     if several:
         return _several(
             outcome, Report(title, formula, [*lines, ("Statistic", measured)], notes=notes)
@@ -43,7 +42,7 @@ def report(formula: str, seed: int, outcome: Outcome) -> Report:
     observed = shown(outcome.trials[0].observed[0], beside=width)
     lines += [
         ("Statistic", measured),
-        ("Expected" if context.scheme.marked("unobserved") else "Observed", observed),
+        ("Observed" if scheme.is_observed else "Expected", observed),
     ]
     lines += _interval(outcome, row, width) if "low" in row else []
     lines += _test(outcome, row) if outcome.tested else []
@@ -56,12 +55,12 @@ def limits_text(low: float, high: float) -> str:
 
 
 def _interval(outcome: Outcome, row: dict[str, Any], width: float) -> Lines:
-    context = outcome.context
-    how = explanation.interval_method(context)
-    if outcome.estimated and context.scheme.name != "jackknife":
-        how += f", {row['resamples']:,} {noun(context)}"
+    question = outcome.question
+    how = explanation.interval_method(question)
+    if outcome.estimated and question.scheme.is_random:
+        how += f", {row['resamples']:,} {noun(question)}"
     lines = [
-        (interval_name(context).capitalize(), f"{limits_text(row['low'], row['high'])} ({how})")
+        (interval_name(question).capitalize(), f"{limits_text(row['low'], row['high'])} ({how})")
     ]
     if outcome.estimated:
         bias = row["bias"] * (abs(row["bias"]) > 1e-9 * row["standard_error"])  # not mere rounding
@@ -77,10 +76,10 @@ def tally(outcome: Outcome, row: int) -> str:
     """ "39 of 1000 shuffles" """
     exact = bool(outcome.live[outcome.locate(row)[0]].exact)
     extreme, total = (outcome.columns[name].tolist()[row] for name in ("extreme", "resamples"))
-    if exact and (outcome.context.scheme.name == "simulate" or total >= 10**15):
+    if exact and (not outcome.trials[0].sampler.permutes or total >= 10**15):
         share = outcome.columns["pvalue"][row] / (1 + _is_doubled(outcome, row))
-        return f"{shown(100 * share, 3)}% of all {noun(outcome.context, exact)}"
-    return f"{big(extreme)} of {'all ' * exact}{big(total)} {noun(outcome.context, exact)}"
+        return f"{shown(100 * share, 3)}% of all {noun(outcome.question, exact)}"
+    return f"{big(extreme)} of {'all ' * exact}{big(total)} {noun(outcome.question, exact)}"
 
 
 def _is_doubled(outcome: Outcome, row: int) -> bool:
@@ -101,7 +100,7 @@ def _direction(outcome: Outcome) -> str:
 
 
 def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
-    options, part, p = outcome.context.settings.test, outcome.live[0], row["pvalue"]
+    options, part, p = outcome.question.test, outcome.live[0], row["pvalue"]
     assert options
     factor, rule = 1 + _is_doubled(outcome, 0), "exact"
     if not part.exact:
@@ -129,7 +128,7 @@ def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
             ("Classical", f"p = {shown_p(classical[1][0], options.alpha)} ({classical[0]})")
         )
     level = f"at the {percent(options.alpha)} level"
-    verdict = f"reject the null hypothesis {level}: there is evidence that {part.story.finding}"
+    verdict = f"reject the null hypothesis {level}: there is evidence that {outcome.story.finding}"
     return [
         *lines,
         (
@@ -142,10 +141,10 @@ def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
 
 
 def _warnings(outcome: Outcome, row: dict[str, Any]) -> list[str]:
-    options, exact = outcome.context.settings.test, bool(outcome.live[0].exact)
+    options, exact = outcome.question.test, bool(outcome.live[0].exact)
     if options and options.plus_one and row["resamples"] < 1 / options.alpha:
         return [
-            f"With only {row['resamples']} {noun(outcome.context, exact)}, "
+            f"With only {row['resamples']} {noun(outcome.question, exact)}, "
             f"no p-value can be below {options.alpha:g}."
         ]
     if outcome.estimated and row["low"] == row["high"]:
@@ -154,7 +153,7 @@ def _warnings(outcome: Outcome, row: dict[str, Any]) -> list[str]:
 
 
 def _several(outcome: Outcome, report: Report) -> Report:
-    context, columns, options = outcome.context, outcome.columns, outcome.context.settings.test
+    question, columns, options = outcome.question, outcome.columns, outcome.question.test
     rows, lines, notes = list(range(len(outcome.terms))), list(report.lines), list(report.notes)
     ran = np.flatnonzero(outcome.live_row >= 0)
     totals, exact = (
@@ -163,7 +162,7 @@ def _several(outcome: Outcome, report: Report) -> Report:
     )
     if len(totals) == len(exact) == 1:
         lines.append(
-            ("How many", f"{'all ' * all(exact)}{big(max(totals))} {noun(context, all(exact))}")
+            ("How many", f"{'all ' * all(exact)}{big(max(totals))} {noun(question, all(exact))}")
         )
     if len(rows) > MOST_ROWS:
         rows = (
@@ -184,10 +183,10 @@ def _several(outcome: Outcome, report: Report) -> Report:
     if len(set(columns["n"].tolist())) > 1:
         table["n"] = [f"{columns['n'][i]:,}" for i in rows]
     if "low" in columns:
-        table[interval_name(context)] = [
+        table[interval_name(question)] = [
             limits_text(columns["low"][i], columns["high"][i]) for i in rows
         ]
-        lines.append(("Intervals", explanation.interval_method(context)))
+        lines.append(("Intervals", explanation.interval_method(question)))
     if outcome.estimated:
         table["std. error"] = [shown(columns["standard_error"][i], 3) for i in rows]
     if options:

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.data.sources import as_table
+from permformula.course import fits, naming
+from permformula.data.sources import StoredTable
 from permformula.data.table import Table
-from permformula.plan import naming
-from permformula.plan.outcome import Outcome
 from permformula.records import cached_property
 from permformula.results import display
+from permformula.results.outcome import Outcome
 from permformula.results.report import report
+from permformula.results.wording import success
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -94,7 +95,7 @@ class Result:
 
     @cached_property
     def bootstrap_distribution(self) -> Any:
-        if not self._outcome.estimated and self._outcome.context.scheme.makes_null:
+        if not self._outcome.estimated and self._outcome.question.scheme.makes_null:
             raise AttributeError("This result has no bootstrap_distribution: use resample().")
         return self._labelled(self._outcome.distribution(null=False), "")
 
@@ -103,11 +104,11 @@ class Result:
         """A row for each resample, run again from the seed if they were too many to keep."""
         outcome = self._outcome
         part = outcome.live[0]
-        if part.report and len(outcome.parts) == 1:
+        if fits.has_report(part) and len(outcome.analyses) == 1:
             with np.errstate(all="ignore"):
-                return part.report(lambda node: outcome.collect(part, node))
-        values = outcome.distribution(null=outcome.context.scheme.makes_null)
-        return naming.replicates(values, outcome.terms, outcome.parts, outcome.context.spec)
+                return fits.report(part, lambda node: outcome.collect(part, node))
+        values = outcome.distribution(null=outcome.question.scheme.makes_null)
+        return naming.replicates(values, outcome.terms, part)
 
     def tidy(self) -> pd.DataFrame:
         """A row for each quantity."""
@@ -120,12 +121,12 @@ class Result:
         """The data as it was in resample `i`, counting from 0."""
         outcome = self._outcome
         # Levels of by() have rows of their own; other parts redraw the same rows again.
-        parts = list({part.labels.by: part for part in reversed(outcome.live)}.values())[::-1]
+        parts = list({part.place.by: part for part in reversed(outcome.live)}.values())[::-1]
         count = min(outcome.source(part)[1] for part in parts)
         if not isinstance(i, int | np.integer) or not -count <= i < count:
             raise IndexError(f"There are {count:,} resamples, numbered from 0; there is no {i!r}.")
         return pd.concat(
-            [part.resampled(outcome.draw(part, int(i) % count)) for part in parts],
+            [outcome.table(part, outcome.draw(part, int(i) % count)) for part in parts],
             ignore_index=True,
         )
 
@@ -159,8 +160,9 @@ class Result:
 
     def _as_table(self) -> Table:
         """The replicates, with their rounding errors, so that a later comparison keeps its ties."""
-        table, outcome = as_table(self.replicates), self._outcome
-        table.aliases = outcome.live[0].aliases if "prop" in table else {}
+        table, outcome = StoredTable(self.replicates, len(self.replicates)), self._outcome
+        for summary in outcome.question.statistic.summaries[:1] if "prop" in table else ():
+            table.aliases = {f"prop_{success(outcome.live[0], summary)}": "prop"}
         if len(table.names) == len(outcome.terms):
             tolerances = outcome.by_row(
                 np.concatenate([trial.tolerance for trial in outcome.trials]), 0

@@ -245,6 +245,12 @@ class Dirichlet(Sampler):
         return Fractions(shares, self.units.slots)
 
 
+def replacing(units: Units, stream: int, in_order: bool, size: int | None = None) -> Sampler:
+    """`in_order` where it matters which position receives a unit, and not just which group."""
+    long = (size or len(units)) >= TILED_ROWS * np.count_nonzero(units.table)
+    return (ReplaceInTiles if long and not in_order else Replace)(units, stream, size)
+
+
 class Subsample(Permute):
     """Some of the units, without replacement."""
 

@@ -42,7 +42,14 @@ def _table(inputs: Inputs) -> Node:
     """Counts: resamples by groups by levels by columns. The last level is what the others leave."""
     levels, sample = max(2, int(inputs.y.max()) + 1, len(inputs.levels)), inputs.sample
     if levels * inputs.y.size * (sample.groups if sample.riding else 1) > limits.DESIGN_CELLS:
-        raise UnfitError(f"A table of {levels:,} levels is too large here.", "Merge the rare ones.")
+        raise UnfitError(
+            f"A table of {levels:,} levels is past the limit here.", "Merge the rare ones."
+        )
+    if levels * sample.groups > limits.TABLE_CELLS:
+        cause = (
+            f"This table has {levels * sample.groups:,} cells; the limit is {limits.TABLE_CELLS:,}."
+        )
+        raise UnfitError(cause, "Merge the rare levels.")
     sums = sample.sums(inputs.y == np.arange(levels - 1)[:, None, None])
 
     def completed(sums: Array, sizes: Array) -> Array:
@@ -94,5 +101,6 @@ def tally(inputs: Inputs, format: str, joint: bool) -> Quantity:
         counts = counts[:, :, : len(inputs.levels)] * (100 if spelled == ["percent"] else 1)
         return counts.reshape(len(counts), -1, counts.shape[-1])
 
+    table = _table(inputs)
     items = tuple(f"{a}.{g}" if g else a for g in inputs.group_names for a in inputs.levels)
-    return Quantity(Node(cells, _table(inputs)), "item", items, is_linear=True)
+    return Quantity(Node(cells, table), "item", items, is_linear=True)

@@ -31,7 +31,7 @@ def observed(formula, data):
     return pf.run(formula, data, rng=1, env=ENV).tidy().statistic.tolist()
 
 
-@pytest.mark.parametrize("formula", [*FORMULAS, "mean(mpg) | counts(round(wt / max(wt) * 3))"])
+@pytest.mark.parametrize("formula", FORMULAS)
 def test_where_is_a_smaller_table(formula):
     assert observed(f"{formula} | where(am == 1)", CARS) == pytest.approx(observed(formula, MANUAL))
 
@@ -181,13 +181,23 @@ def test_signed_ranks_can_be_swapped():
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"),
+    ("line", "plain"),
     [
-        ('mean(~ wt - mean(drat), data = swap(D, c("wt", "drat")))', "other rows are swapped"),
-        ("lm(mpg ~ wt, subset = wt > median(wt), data = resample(D))", "Keep the rows first"),
-        ("mean(centred(resample(mpg)))", "cannot be worked out again"),
+        ('sd(~ wt - mean(drat), data = swap(D, c("wt", "drat")))', "sd(~ wt - mean(drat))"),
+        (
+            "rsquared(lm(mpg ~ wt, subset = wt > median(wt), data = resample(D)))",
+            "rsquared(lm(mpg ~ wt, subset = wt > median(wt)))",
+        ),
+        ("max(centred(resample(mpg)))", "max(~ centred(mpg))"),
     ],
 )
-def test_what_cannot_be_worked_out_for_each_resample_is_refused(line, cause):
-    with pytest.raises(pf.FormulaError, match=cause):
-        pf.run(f"do(9) * {line}", CARS, env=ENV)
+def test_whatever_reads_other_rows_is_worked_out_for_each_resample(line, plain):
+    found = pf.run(f"do(4) * {line}", CARS, env=ENV, rng=1)
+    each = [pf.run(plain, found.sample(i), env=ENV) for i in range(4)]
+    assert found.replicates.iloc[:, 0].tolist() == pytest.approx(each)
+
+
+def test_counts_are_worked_out_before_any_row_is_left_out():
+    counts = (CARS.wt / CARS.wt.max() * 3).round()[CARS.am == 1]
+    formula = "mean(mpg) | counts(round(wt / max(wt) * 3)) | where(am == 1)"
+    assert observed(formula, CARS) == pytest.approx([np.average(MANUAL.mpg, weights=counts)])

@@ -1,0 +1,1 @@
+"""The names and shapes of output that mosaic has."""

@@ -1,0 +1,57 @@
+"""The tests that are shown beside ours: the textbook's, and Welch's on the same shuffles."""
+
+from __future__ import annotations
+
+from permformula.arrays import Array
+from permformula.inference.trial import Trial
+from permformula.plan.analysis import Analysis
+from permformula.plan.schemes.simulate import Simulation
+from permformula.statistics import comparisons
+from permformula.statistics.classical import binomial_tails
+
+
+def classical_test(analysis: Analysis) -> tuple[str, Array] | None:
+    """Its name, and its p-values for greater and less. t, F and the like bring their own."""
+    question, quantity = analysis.question, analysis.trial.quantity
+    statistic, scheme, null = question.statistic, question.scheme, question.null or 0.0
+    if scheme.cluster or (scheme.is_restricted and not (statistic.measures and scheme.within)):
+        return None  # it would ask another question
+    if not statistic.is_just("mean", "prop"):
+        return quantity.classical() if quantity.classical else None
+    if isinstance(found := analysis.arrangement, Simulation):
+        counts = analysis.sampler.units.cases
+        return "exact binomial test", binomial_tails(counts[1], counts.sum(), found.shares[1])
+    inputs, cases, is_share = (
+        analysis.inputs(statistic.summaries[0]),
+        analysis.frame.cases,
+        statistic.is_just("prop"),
+    )
+    groups = inputs.sample.groups
+    if len(quantity.items) > 1 or (is_share and (groups == 1 or null)):
+        return None
+    if is_share:
+        name = "chi-square test" if groups > 2 else "z test, with no continuity correction"
+        return name, comparisons.score_tails(inputs, cases, cases)
+    if groups > 1 and statistic.is_ranked:
+        name = "Kruskal-Wallis test" if groups > 2 else "Wilcoxon z test"
+        return name, comparisons.score_tails(inputs, cases, cases - 1)
+    is_taken_out = scheme.makes_null and groups > 1
+    own = (
+        comparisons.f(inputs)
+        if groups > 2
+        else comparisons.t(inputs, mu=0 if is_taken_out else null)
+    )
+    assert own.classical
+    return own.classical()
+
+
+def welch_test(analysis: Analysis) -> Trial | None:
+    """A plain difference of means misleads where sizes and spreads both differ."""
+    statistic, sizes = analysis.question.statistic, analysis.sampler.units.sizes
+    is_uneven = len(sizes) == 2 and sizes[0] != sizes[1] and sizes.min() > 1
+    if (
+        not (is_uneven and analysis.question.scheme.makes_null and statistic.is_just("mean"))
+        or statistic.is_ranked
+    ):
+        return None
+    return analysis.trial_of(comparisons.t(analysis.inputs(statistic.summaries[0])))

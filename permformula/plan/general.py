@@ -1,0 +1,221 @@
+"""The general path: each resample is a table, on which the variables are worked out again.
+
+It takes any statistic, and is quick because it stacks a batch of resamples in one table. The
+kernels are shortcuts for the case where each row keeps its values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.data.column import Column
+from permformula.data.design import design
+from permformula.data.expressions import sight, whole_column_calls
+from permformula.data.frame import Frame
+from permformula.data.variables import Variable
+from permformula.engine.graph import Node, as_observed, observe
+from permformula.engine.job import CACHED_VALUES
+from permformula.errors import FormulaError
+from permformula.plan.models import Fit
+from permformula.plan.schemes.base import Arrangement, Scheme
+from permformula.plan.statistic import Statistic
+from permformula.plan.summaries import Argument, Summary
+from permformula.schemes.draws import Draw, Observed
+from permformula.schemes.stack import StackSample
+from permformula.statistics.quantity import Quantity
+from permformula.statistics.regression.model import Refits
+from permformula.statistics.table import Inputs
+
+WEIGHTS = 1_000_000  # resamples times stacked rows, where a statistic needs that table
+
+
+def pool(frame: Frame, redone: Sequence[Variable], scheme: Scheme) -> Frame:
+    """The rows to draw from: those in use, unless the variables depend on the others too."""
+    held = scheme.held()
+    if frame.rows is None or not frame.whole or _stands_alone(frame.holding(held), redone):
+        return frame.holding(held)
+    whole = frame.whole if frame.columns is None else frame.whole.narrowed(frame.columns)
+    placed = whole.complete([*scheme.variables, *filter(None, [scheme.statistic.groups])])
+    return placed.case_by_case(scheme.call).settled().holding(held)
+
+
+def _stands_alone(frame: Frame, redone: Sequence[Variable]) -> bool:
+    alone = frame.alone()
+    try:
+        return all(alone.read(variable).equals(frame[variable]) for variable in redone)
+    except FormulaError:
+        return False
+
+
+def stacks(
+    frame: Frame, arrangement: Arrangement, redone: Sequence[Variable], scheme: Scheme
+) -> Node:
+    """Each batch of resamples as one frame: complete, and with the levels of the data's."""
+
+    def stack(*draws: Draw) -> Frame:
+        if all(type(draw) is Observed for draw in draws):
+            return _as_stack(frame)
+        drawn = scheme.apply(arrangement, *draws).evaluated(scheme.statistic.variables)
+        return _completed(drawn, frame, redone, scheme.statistic.variables)
+
+    scope, rows = frame.scope, arrangement.data.length
+    calls = (
+        call for own in redone for expr in own.exprs for call in whole_column_calls(expr, scope)
+    )
+    loops = any(sight(call, scope) != "sets" for call in calls)
+    return Node(
+        stack,
+        *arrangement.samplers,
+        roundings=0,
+        width=rows * (2 + len(scheme.statistic.names if frame.columns is None else frame.columns)),
+        cost=60 * rows + 30_000 * loops,
+        serial=loops,
+    )
+
+
+def _as_stack(frame: Frame) -> Frame:
+    return frame.redrawn(resamples=np.zeros(frame.length, np.int64))
+
+
+def _completed(
+    drawn: Frame, like: Frame, redone: Sequence[Variable], variables: Sequence[Variable]
+) -> Frame:
+    """A resample with a value that the data could not have had loses all its rows."""
+    assert drawn.table.stack
+    resamples, values = drawn.table.stack.codes, {}
+    unusable = np.zeros(drawn.length, bool)
+    for variable in variables:
+        column = drawn[variable]
+        if column.has_levels and not isinstance(variable, Argument):
+            values[variable] = column.recoded(like[variable].levels)
+            unusable |= (variable in redone) & values[variable].missing & ~column.missing
+        elif variable in redone and not column.has_levels:
+            unusable |= np.isinf(column.values).reshape(len(column), -1).any(axis=1)
+    drawn = drawn.with_values(values)
+    if unusable.any():
+        drawn = drawn.take(np.flatnonzero(~np.isin(resamples, resamples[unusable])))
+    return drawn.complete(variables).scored()
+
+
+def inputs(summary: Summary, statistic: Statistic, frame: Frame) -> Inputs:
+    """Of a stack; a frame that is none is taken as one resample."""
+    stack = frame.table.stack or _as_stack(frame).table.stack
+    assert stack
+    return statistic.inputs(
+        summary, frame, StackSample.of(*statistic.grouping(frame), stack.codes, stack.size)
+    )
+
+
+def summarised(
+    summary: Summary, statistic: Statistic, frame: Frame, stacked: Node, stated: dict[str, Any]
+) -> Quantity:
+    """The summary's own builder, run on each stack."""
+    seen = inputs(summary, statistic, frame)
+    plain = summary.quantity(frame, seen, stated)
+    value, noise = observe(plain.node)
+    assert isinstance(seen.sample, StackSample)
+    width = CACHED_VALUES / (WEIGHTS / frame.length) ** 0.5 if seen.sample.is_quadratic else 1.0
+
+    def build(stack: Frame) -> Quantity | None:
+        return (
+            summary.quantity(stack, inputs(summary, statistic, stack), stated)
+            if stack.length
+            else None
+        )
+
+    built = Node(
+        build,
+        stacked,
+        roundings=0,
+        width=width,
+        cost=40 * frame.length,
+        serial=not summary.is_built_in,
+    )
+
+    def each(part: Callable[[Any], Node]) -> Node:
+        def read(stack: Frame, quantity: Quantity | None) -> Array:
+            assert stack.table.stack
+            has_rows = np.diff(stack.table.stack.ends, prepend=0)[:, None, None] > 0
+            return np.where(has_rows, as_observed(part(quantity)) if quantity else value, np.nan)
+
+        return Node(read, stacked, built, noise=noise, roundings=64)
+
+    def pivot() -> Node:
+        assert plain.effect
+        effects, errors = each(lambda own: own.effect.node), each(lambda own: own.effect.error())
+        return Node(
+            lambda e, se, seen: (e - seen) / se, effects, errors, as_observed(plain.effect.node)
+        )
+
+    return Quantity(
+        each(lambda own: own.node),
+        plain.per,
+        plain.items,
+        neutral=plain.neutral,
+        is_ratio=plain.is_ratio,
+        is_size=plain.is_size,
+        error=plain.error and (lambda: each(lambda own: own.error())),
+        classical=plain.classical,
+        pivot=plain.pivot and pivot,
+        effect=plain.effect,
+    )
+
+
+def refits(fit: Fit, stacked: Node) -> Refits:
+    """The model on each resample's own design, in the coordinates of its fit to the data."""
+    fitting, model = fit.fitting, fit.regression
+    basis = model.basis
+
+    def arrays(stack: Frame) -> tuple[Array, ...]:
+        assert stack.table.stack
+        resamples, size = stack.table.stack.codes, stack.table.stack.size
+        frame = stack if stack.length else fit.frame.take(np.zeros(0, int))
+        columns: dict[str, Column] = {key: frame[own] for key, own in fitting.predictors.items()}
+        matrix = (
+            design(fitting.terms, columns, frame.length, fit.sum_to_zero).matrix
+            if stack.length
+            else fit.design.matrix[:, :0]
+        )
+        (y, weights), offset = fitting.observations(frame), fitting.offset(frame)
+        if fit.shift:
+            offset = offset + fit.shift[1] * matrix[fit.shift[0]]
+        rows = (
+            basis.from_columns
+            @ ((matrix - basis.shift[:, None]) * basis.scale[:, None])[basis.kept]
+        )
+        ones = np.ones(frame.length)
+        extras = np.array([offset, ones if weights is None else weights])
+        if model.is_linear:
+            y = (y - offset - model.level[:, None]) * model.units[:, None]
+            if weights is not None:
+                y, rows = y * np.sqrt(weights), rows * np.sqrt(weights)
+            extras = np.array([0 * ones, ones])
+        return tuple(_padded(own, resamples, size) for own in (y, ones[None], extras, rows))
+
+    both = Node(
+        arrays,
+        stacked,
+        roundings=0,
+        width=model.cases * (basis.rank + 2),
+        cost=10 * model.cases * basis.rank,
+    )
+    y, counts, extras, rows = (
+        Node(lambda own, at=at: own[at], both, roundings=0) for at in range(4)
+    )
+    return Refits(model, y, Node(lambda own: own[:, 0], counts, roundings=0), extras, rows)
+
+
+def _padded(values: Array, resamples: Array, size: int) -> Array:
+    """From columns by stacked rows, to resamples by columns by rows, with 0 after a short one."""
+    lengths = np.bincount(resamples, minlength=size)
+    if lengths.min() == lengths.max() > 0:
+        return values.reshape(len(values), size, -1).transpose(1, 0, 2)
+    out = np.zeros((size, len(values), max(1, lengths.max())))
+    out[resamples, :, np.arange(len(resamples)) - (lengths.cumsum() - lengths)[resamples]] = (
+        values.T
+    )
+    return out

@@ -1,1 +1,0 @@
-"""Planning a statistic on `lm()` or `glm()`."""

@@ -1,0 +1,100 @@
+"""A formula, checked against its data: the statistic, the scheme, and what is asked of them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from permformula.arrays import Array
+from permformula.data.scope import Scope
+from permformula.data.variables import Factor, Variable
+from permformula.inference.options import IntervalOptions, TestOptions
+from permformula.language.spec import Spec
+from permformula.language.syntax import Call, Expr, as_call, unbracketed
+from permformula.plan import options
+from permformula.plan.schemes import scheme_of
+from permformula.plan.schemes.base import Scheme, factor_of
+from permformula.plan.statistic import Statistic, statistic_of
+from permformula.records import cached_property, record
+
+
+@record
+class Question:
+    spec: Spec
+    statistic: Statistic
+    scheme: Scheme
+    test: TestOptions | None = None
+    interval: IntervalOptions | None = None
+    by: Factor | None = None
+    pairwise: Call | None = None  # where each pair of groups is an analysis of its own
+
+    @property
+    def inverts(self) -> bool:
+        """Whether the interval is the set of effects that the test does not reject."""
+        return self.interval is not None and self.scheme.makes_null
+
+    @cached_property
+    def null(self) -> float | None:
+        return self.scheme.null_value(self.test.null) if self.test else None
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        return [*self.statistic.variables, *self.scheme.variables]
+
+    @property
+    def counts(self) -> Expr | None:
+        return self.spec.steps["counts"].args["column"] if "counts" in self.spec.steps else None
+
+
+def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
+    spec, pairwise = _without_pairwise(_as_pair(spec))
+    statistic, steps = statistic_of(spec, scope), spec.steps
+    scheme, test, interval = scheme_of(spec, statistic, scope), None, None
+    if spec.infers and (scheme.makes_null or "test" in steps):
+        test = _test(spec, scheme, scope, pairwise)
+    elif "adjust" in steps:
+        raise steps["adjust"].call.error(
+            "adjust() changes p-values, and this makes none.", "Add | test()."
+        )
+    if "confint" in steps:
+        scheme.check_interval(steps["confint"])
+    if spec.infers and ("confint" in steps or not test):
+        interval = options.interval_options(steps.get("confint"), scope)
+    scheme = scheme.with_null(test.null if test else None)
+    scheme = scheme if draws is None else scheme.with_given(draws)
+    by = factor_of(steps["by"].args["column"]) if "by" in steps else None
+    return Question(spec, statistic, scheme, test, interval, by, pairwise)
+
+
+def _test(spec: Spec, scheme: Scheme, scope: Scope, pairwise: Call | None) -> TestOptions:
+    if "test" in spec.steps:
+        scheme.check_test(spec.steps["test"])
+    test = options.test_options(spec.steps, scope)
+    method = spec.steps["adjust"].args.get("method") if "adjust" in spec.steps else None
+    if pairwise and method and test.adjustment in ("maxT", "minP"):
+        raise method.error(
+            "Each pair is shuffled on its own rows, so the pairs have no joint distribution.",
+            'Write adjust("holm"), or test max(abs(pairwise(t(y)))) ~ g.',
+        )
+    return replace(test, adjustment="holm") if pairwise and not method else test
+
+
+def _as_pair(spec: Spec) -> Spec:
+    """`cor(x, y)` is `cor(x) ~ y`."""
+    call = as_call(spec.statistic, "cor", "slope")
+    if not call or len(call.args) != 2 or spec.groups:
+        return spec
+    return replace(spec, statistic=replace(call, args=call.args[:1]), groups=call.args[1:])
+
+
+def _without_pairwise(spec: Spec) -> tuple[Spec, Call | None]:
+    """Outermost, it asks for the two-group analysis of each pair."""
+    call = as_call(unbracketed(spec.statistic), "pairwise")
+    if (
+        not call
+        or len(call.args) != 1
+        or set(call.keywords) - {"ref"}
+        or not spec.groups
+        or "each" in call.functions
+    ):
+        return spec, None
+    return replace(spec, statistic=call.args[0]), call

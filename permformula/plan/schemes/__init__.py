@@ -1,0 +1,78 @@
+"""The ways of redrawing data. Only this folder knows them by name."""
+
+from collections.abc import Callable
+
+from permformula.data.scope import Scope
+from permformula.language.spec import Spec, Step
+from permformula.language.syntax import as_call
+from permformula.plan import options
+from permformula.plan.schemes.base import Scheme
+from permformula.plan.schemes.bootstrap import Bootstrap, DrawRows, Jackknife
+from permformula.plan.schemes.columns import scheme_for_columns
+from permformula.plan.schemes.flip import Flip, Swap
+from permformula.plan.schemes.residuals import (
+    FlipResiduals,
+    Relm,
+    ResidualBootstrap,
+    ShuffleModel,
+    WildBootstrap,
+)
+from permformula.plan.schemes.shuffle import Shuffle
+from permformula.plan.schemes.simulate import Simulate, Tosses
+from permformula.plan.statistic import Statistic
+
+Reader = Callable[[Step, Statistic, Scope], Scheme]
+
+_BOOTSTRAPS = {"cases": Bootstrap, "residuals": ResidualBootstrap, "wild": WildBootstrap}
+
+
+def _bootstrap(step: Step, statistic: Statistic, scope: Scope) -> Scheme:
+    written = step.args.get("method")
+    method = options.choice(written, scope, "method", list(_BOOTSTRAPS)) if written else "cases"
+    return _BOOTSTRAPS[method].of(step, statistic, scope)
+
+
+_ANY: dict[str, Reader] = {
+    "none": Scheme.of,
+    "jackknife": Jackknife.of,
+    "draw rows": DrawRows.of,
+    "draw columns": scheme_for_columns,
+}
+_ON_COLUMNS: dict[str, Reader] = _ANY | {
+    "shuffle": Shuffle.of,
+    "flip": Flip.of,
+    "swap": Swap.of,
+    "resample": Bootstrap.of,
+    "simulate": Simulate.of,
+    "toss": Tosses.of,
+}
+_ON_MODELS: dict[str, Reader] = _ANY | {
+    "shuffle": ShuffleModel.of,
+    "flip": FlipResiduals.of,
+    "resample": _bootstrap,
+    "relm": Relm.of,
+}
+
+
+def scheme_of(spec: Spec, statistic: Statistic, scope: Scope) -> Scheme:
+    step = spec.scheme or Step(_usual(spec), spec.statistic)
+    readers = _ON_MODELS if statistic.measures else _ON_COLUMNS
+    if step.name not in readers:
+        raise step.call.error(
+            f"{step.name}() does not apply to a model.", "Use shuffle(), flip() or resample()."
+        )
+    scheme = readers[step.name](step, statistic, scope)
+    scheme.check()
+    return scheme
+
+
+def _usual(spec: Spec) -> str:
+    """For a formula that names none."""
+    if not spec.infers:
+        return "none"
+    expr = spec.statistic
+    is_estimate = bool(expr.functions & {"each", "predict"}) and not as_call(expr, "max", "min")
+    is_estimate |= "coef" in expr.functions and not as_call(expr, "coef")
+    if (spec.groups or spec.model) and "confint" not in spec.steps and not is_estimate:
+        return "shuffle"
+    return "simulate" if as_call(expr, "chisq") and not spec.groups else "resample"

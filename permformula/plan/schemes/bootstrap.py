@@ -1,0 +1,383 @@
+"""The schemes that draw whole rows: `resample()`, `jackknife()`, and mosaic's `sample()`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from permformula import limits
+from permformula.arrays import Array
+from permformula.data.column import Column
+from permformula.data.frame import Frame
+from permformula.data.scope import Scope
+from permformula.data.variables import Variable
+from permformula.engine.graph import Node, evaluate
+from permformula.engine.runner import Engine
+from permformula.errors import counted
+from permformula.inference import intervals
+from permformula.inference.options import IntervalOptions
+from permformula.inference.trial import Trial
+from permformula.language.spec import Step
+from permformula.language.syntax import Expr, Name, as_call
+from permformula.plan import options
+from permformula.plan.models import Fit
+from permformula.plan.schemes import collapsing
+from permformula.plan.schemes.base import (
+    Arrangement,
+    Scheme,
+    Words,
+    how_many,
+    refuse_method,
+    unfit_rows,
+    varies_inside,
+)
+from permformula.plan.statistic import Statistic
+from permformula.records import record
+from permformula.schemes import samplers
+from permformula.schemes.draws import Draw, LeftOut, Observed
+from permformula.schemes.listing import LeaveOneOut
+from permformula.schemes.sample import Sample
+from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.tables import Multinomial
+from permformula.statistics.quantity import Quantity
+from permformula.statistics.regression.model import Refits
+
+
+@record
+class Bootstrap(Scheme):
+    """Efron's (1979); with `block`, the circular block bootstrap of Politis and Romano (1992)."""
+
+    block: int | None = None
+
+    is_random = True
+
+    @classmethod
+    def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
+        if not statistic.measures:
+            refuse_method(step)
+        block = step.args.get("block")
+        if block and "cluster" in step.args:
+            raise block.error(
+                "block= and cluster= are two ways to keep rows together.", "Choose one."
+            )
+        length = options.whole(block, scope, "block", limits.EXPANDED_ROWS) if block else None
+        return cls(step, statistic, *how_many(step, scope, can_list=False), block=length)
+
+    @property
+    def is_restricted(self) -> bool:
+        return super().is_restricted or bool(self.block)
+
+    def check_test(self, step: Step) -> None:
+        if self.is_simulation or not self.is_random:
+            super().check_test(step)
+
+    def unfit_draws(self, draws: Array) -> str:
+        return (
+            super().unfit_draws(draws)
+            if self.is_simulation or not self.is_random
+            else unfit_rows(draws)
+        )
+
+    def groups_ride(self, frame: Frame, labels: Array) -> bool:
+        """Whether the groups' sizes are left to chance, as where clusters span groups."""
+        return bool(self.cluster and varies_inside(labels, frame[self.cluster]))
+
+    def sampler(self, units: Units, stream: int, in_order: bool) -> Sampler:
+        """`in_order` where it matters which position receives a row, and not just which group."""
+        if not self.block:
+            return samplers.replacing(units, stream, in_order)
+        if self.block >= (shortest := int(units.pools[1].min())):
+            raise self.step.args["block"].error(
+                f"Blocks of {self.block} need a longer series than {counted(shortest, 'row')}.",
+                "A usual length is the cube root of the series' own.",
+            )
+        return samplers.Blocks(units, stream, self.block)
+
+    def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
+        return collapsing.resampled(frame, self.statistic, stream, rides)
+
+    def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
+        labels, groups = self.statistic.grouping(frame)
+        if self.given is not None:
+            sampler = self.as_given(samplers.Replace(Units(0 * labels)), frame)
+            return Arrangement(
+                frame, frame, Sample(sampler, labels, groups, False, riding=groups > 1)
+            )
+        rides = groups > 1 and self.groups_ride(frame, labels)
+        by_row = frame.counts is None and (self.needs_cases() or self.redone(frame))
+        if not by_row and (found := self.collapsed(frame, stream, rides)):
+            return found
+        keys = [] if self.block or not self.is_observed else self.sort_keys(frame)
+        order, clusters, units = self.units(frame, labels, groups, keys, groups > 1 and not rides)
+        if rides:
+            units = Units(np.zeros(len(units), np.int8), 1, units.strata)
+        elif groups > 1:
+            units = replace(units, strata=units.stratum * groups + units.labels)
+        sampler = self.sampler(units, stream, in_order=False)
+        self.check_varies(units, groups)
+        sample = Sample(
+            sampler, labels if order is None else labels[order], groups, False, clusters, rides
+        )
+        return Arrangement(frame, frame.take(order), sample, order, clusters)
+
+    def held(self) -> list[Expr]:
+        """So that groups, coefficients and predictions keep their meaning."""
+        held = [*super().held(), *(self.statistic.groups.exprs if self.statistic.groups else ())]
+        for fitting in self.statistic.fittings:
+            for variable in (*fitting.predictors.values(), *fitting.offsets):
+                parts = (e for e in variable.expr.walk() if as_call(e, "poly"))
+                held += variable.exprs if "predict" in self.statistic.expr.functions else parts
+        return held
+
+    def cluster_terms(self, frame: Frame) -> list[Variable]:
+        if not self.cluster or not self.is_random or self.given is not None:
+            return []
+        keys = {expr.key for expr in self.cluster.exprs} if len(self.cluster.exprs) == 1 else set()
+        return [
+            variable
+            for fitting in self.statistic.fittings
+            for variable in fitting.predictors.values()
+            if frame[variable].has_levels
+            and (
+                as_call(variable.expr, "factor", "as.factor")
+                or variable.expr.call("I", variable.expr)
+            )
+            .children[0]
+            .key
+            in keys
+        ]
+
+    def redone(self, frame: Frame) -> list[Variable]:
+        return [*self.reading_other_rows(frame.scope), *self.cluster_terms(frame)]
+
+    def apply(self, arrangement: Arrangement, *draws: Draw) -> Frame:
+        data, (draw,) = arrangement.data, draws
+        if isinstance(arrangement, collapsing.Collapsed):
+            if data.counts is None:
+                return data.redrawn(np.concatenate(arrangement.members(draw)))
+            rows, _, counts = arrangement.counted(draw)
+            return replace(data.redrawn(rows), counts=counts)
+        units, resamples, size = _units_drawn(draw)
+        places, lengths = units, np.ones(len(units), np.int64)
+        if arrangement.clusters is not None:
+            sizes = np.bincount(arrangement.clusters)
+            lengths = sizes[units]
+            places = (sizes.cumsum()[units] - lengths.cumsum()).repeat(lengths) + np.arange(
+                lengths.sum()
+            )
+        rows, in_resample = arrangement.rows[places], resamples.repeat(lengths)
+        is_drawn = not isinstance(draw, Observed | LeftOut)
+        rows = rows if is_drawn else rows[np.lexsort((rows, in_resample))]  # as in the table
+        stale = self.reading_other_rows(data.scope)
+        stack = data.redrawn(rows, resamples=in_resample, size=size).changed({}, stale)
+        if arrangement.clusters is None or not is_drawn:
+            return stack
+        return self._relabelled(stack, data, units, resamples, lengths)
+
+    def _relabelled(
+        self, stack: Frame, data: Frame, units: Array, resamples: Array, lengths: Array
+    ) -> Frame:
+        """A cluster drawn twice is two clusters, with two labels."""
+        assert self.cluster
+        keys = resamples * (units.max() + 1) + units
+        order, copies = keys.argsort(kind="stable"), np.empty(len(keys), np.int64)
+        copies[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+        column = stack[self.cluster]
+        suffixes = ["", *(f" ({copy + 2})" for copy in range(copies.max()))]
+        codes = column.values.astype(np.int64) * len(suffixes) + copies.repeat(lengths)
+        levels = tuple(level + suffix for level in column.levels for suffix in suffixes)
+        labels = Column("factor", codes, levels, vouched=True)
+        # In a model the clusters are numbered as they were drawn, so its columns stay the same.
+        slots = (np.arange(len(units)) - resamples.searchsorted(resamples)).repeat(lengths)
+        terms = {
+            term: replace(data[term].without_unused(), values=slots)
+            for term in self.cluster_terms(data)
+        }
+        name = self.cluster.expr
+        is_column = len(self.cluster.exprs) == 1 and isinstance(name, Name)
+        return stack.changed({name.label: labels} if is_column else {}).with_values(
+            {self.cluster: labels} | terms
+        )
+
+    def refits(self, fit: Fit, arrangement: Arrangement) -> Refits:
+        counts = arrangement.sample.weights(0, np.arange(fit.frame.length))
+        return Refits(fit.regression, counts=counts)
+
+    def stated(self, arrangement: Arrangement, null: float | None) -> dict[str, Any]:
+        return {} if null is None else {"mu": null}
+
+    def null_node(
+        self, trial: Trial, null: float | None, place: Expr
+    ) -> tuple[Quantity, Node | None]:
+        """The bootstrap distribution, moved to the null value."""
+        quantity = trial.quantity
+        if quantity.pivot:
+            return quantity, quantity.pivot()
+        if quantity.is_size:
+            raise place.error(
+                "This statistic only grows with any effect, so its bootstrap cannot be moved to a "
+                "null.",
+                "Write shuffle(), or shuffle(replace=TRUE) for a bootstrap test.",
+            )
+        value = quantity.neutral if null is None else null
+        if value is None:
+            raise place.error(
+                "The test needs the value to test.", "Write, for example, test(null=0)."
+            )
+        if quantity.is_ratio and np.any(value <= 0):
+            raise place.error(
+                "The null value of a ratio must be above 0.", "No effect is test(null=1)."
+            )
+        seen = trial.observed.reshape(-1, len(quantity.items)).T
+        if quantity.is_ratio:
+            return replace(quantity, neutral=value), Node(lambda v: v / seen * value, quantity.node)
+        return replace(quantity, neutral=value), Node(lambda v: v - seen + value, quantity.node)
+
+    def describe(self, words: Words, arrangement: Arrangement) -> str:
+        sample = arrangement.sample
+        sizes = ", each group keeping its size" if sample.groups > 1 and not sample.riding else ""
+        return f"rows are drawn with replacement{sizes}{self.restrictions}"
+
+    def notes(self, arrangement: Arrangement) -> list[str]:
+        sizes = arrangement.sample.sampler.units.sizes
+        if len(sizes) > 1 and sizes.min() == 1:
+            return ["A group of one never varies, so the interval leaves its uncertainty out."]
+        return []
+
+    @property
+    def restrictions(self) -> str:
+        runs = f", in runs of {self.block} neighbouring rows" if self.block else ""
+        return runs + super().restrictions
+
+
+def _units_drawn(draw: Draw) -> tuple[Array, Array, int]:
+    """Those of all the resamples in turn, the resample of each, and how many there are."""
+    members = [draw.members(group) for group in range(draw.groups)]
+    size = len(members[0])
+    if all(isinstance(own, np.ndarray) for own in members):
+        units = np.hstack(members).astype(np.int64)
+        return units.ravel(), np.arange(size).repeat(units.shape[1]), size
+    each = [np.concatenate(own) for own in zip(*members, strict=True)]
+    return np.concatenate(each), np.arange(size).repeat(list(map(len, each))), size
+
+
+@record
+class Jackknife(Bootstrap):
+    """Each row or cluster is left out in turn (Quenouille, 1949; Tukey, 1958)."""
+
+    verb, title, is_random = "jackknife", "Jackknife", False
+
+    def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
+        return None if frame.counts is None else super().collapsed(frame, stream, rides)
+
+    def listing(self, sampler: Sampler) -> LeaveOneOut:
+        return LeaveOneOut(sampler)
+
+    def estimated(
+        self, trial: Trial, wanted: IntervalOptions, engine: Engine, cases: Trial | None
+    ) -> intervals.Estimated:
+        return intervals.jackknife(trial, wanted, engine)
+
+    def describe(self, words: Words, arrangement: Arrangement) -> str:
+        return f"each {self.cluster.label if self.cluster else 'row'} is left out in turn"
+
+    def notes(self, arrangement: Arrangement) -> list[str]:
+        if any(own.sorts for own in self.statistic.summaries):
+            return ["The jackknife is unreliable for medians and other quantiles; use resample()."]
+        return []
+
+
+@record
+class DrawRows(Bootstrap):
+    """mosaic's `resample(D)` and `sample(D, size)`. Each row takes its group along."""
+
+    again: bool = True  # with replacement
+    size: int | None = None
+    shares: tuple[float, ...] = ()
+    parts_held: tuple[Expr, ...] = ()  # where one column is drawn, what stands beside it
+
+    @classmethod
+    def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
+        size, shares = step.args.get("size"), step.args.get("p")
+        return cls(
+            step,
+            statistic,
+            *how_many(step, scope, can_list=False),
+            again=step.replace,
+            size=options.whole(size, scope, "size", limits.EXPANDED_ROWS) if size else None,
+            shares=options.numbers(shares, scope, "prob") if shares else (),
+        )
+
+    def __post_init__(self) -> None:
+        self.is_simulation = not self.again or bool(self.size or self.shares)
+        self.is_observed = not self.shares
+        self.title = "Sampling distribution" if self.is_simulation else ""
+        if not self.again:
+            self.verb, self.noun = "sample", "samples"
+
+    def check(self) -> None:
+        if self.shares and (
+            self.statistic.measures
+            or any(
+                not s.is_built_in or (s.sorts and not s.options.get("trim"))
+                for s in self.statistic.summaries
+            )
+        ):
+            raise self.call.error(
+                "With prob=, the statistic must be built from sums.",
+                "Use mean, sd, sum, prop or tally.",
+            )
+
+    def needs_cases(self) -> bool:
+        return super().needs_cases() or not self.again or bool(self.shares)
+
+    def groups_ride(self, frame: Frame, labels: Array) -> bool:
+        return not (self.again and self.within) or bool(varies_inside(labels, frame[self.within]))
+
+    def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
+        return collapsing.resampled(frame, self.statistic, stream, rides, self.size)
+
+    def sampler(self, units: Units, stream: int, in_order: bool) -> Sampler:
+        if self.size and units.strata is not None:
+            raise self.call.error("A size cannot be combined with groups=.")
+        if not self.again and (self.size or 0) > len(units):
+            raise self.call.error(
+                f"{self.size:,} rows cannot be drawn from {len(units):,} without replacement."
+            )
+        if not self.again:
+            return samplers.Subsample(units, stream, self.size or len(units))
+        if not self.shares:
+            return samplers.replacing(units, stream, in_order, self.size)
+        if len(self.shares) != len(units) or min(self.shares) < 0 or not any(self.shares):
+            raise self.step.args["p"].error(
+                f"prob= needs a share, 0 or more, for each of {counted(len(units), 'value')}."
+            )
+        return Multinomial(units, stream, np.array([self.shares]), self.size)
+
+    def held(self) -> list[Expr]:
+        return [*Scheme.held(self), *self.parts_held]
+
+    def redone(self, frame: Frame) -> list[Variable]:
+        found = super().redone(frame)
+        if found and self.shares:
+            raise found[0].expr.error(
+                "With prob=, this cannot be worked out again in each resample.",
+                "Compute the column first.",
+            )
+        return found
+
+    def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
+        return quantity if self.is_observed else expected(quantity)
+
+    def describe(self, words: Words, arrangement: Arrangement) -> str:
+        count = f"{self.size:,} " if self.size else ""
+        if self.again:
+            return count + super().describe(words, arrangement)
+        return f"{count}rows are drawn without replacement{self.restrictions}"
+
+
+def expected(quantity: Quantity) -> Quantity:
+    """Draws that are still to come have no observed value, only an expected one."""
+    return replace(quantity, value=evaluate(quantity.node, lambda sampler: sampler.averaged())[0])

@@ -1,0 +1,274 @@
+"""`flip()` and `swap()`: each row has other versions of itself, which are listed after it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.data.column import Column
+from permformula.data.expressions import evaluate, whole_column_calls
+from permformula.data.frame import Frame
+from permformula.data.functions import concatenated
+from permformula.data.scope import Scope
+from permformula.data.variables import Dot, Variable
+from permformula.language.spec import Step
+from permformula.language.syntax import Call, Expr, Name, as_call, operands, unbracketed
+from permformula.plan.schemes.base import Arrangement, Scheme, Words, how_many
+from permformula.plan.statistic import Statistic
+from permformula.records import cached_property, record
+from permformula.schemes import samplers
+from permformula.schemes.draws import Draw
+from permformula.schemes.sample import Sample
+from permformula.schemes.samplers import Sampler, Units
+from permformula.statistics.quantity import Quantity
+
+
+@record
+class Flip(Scheme):
+    """Random signs for paired differences, or for values about a centre (Fisher, 1935)."""
+
+    verb, noun, test_name = "flip", "sign flips", "sign-flip"
+    is_random = makes_null = can_shift = True
+
+    @classmethod
+    def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
+        return cls(step, statistic, *how_many(step, scope, can_list=True))
+
+    def check(self) -> None:
+        if self.statistic.right:
+            raise self.call.error(
+                "flip() is for one column of paired differences, with no groups.",
+                "Write mean(after - before) | flip(). With a row for each measurement, write "
+                "shuffle(within=id).",
+            )
+        for own in self.statistic.summaries:
+            if own.reads == "labels":
+                raise own.call.error(
+                    "flip() changes the signs of one column of differences.",
+                    "Write mean(after - before) | flip().",
+                )
+
+    def unfit_draws(self, draws: Array) -> str:
+        return "must hold only 1 and -1 for random signs" if (np.abs(draws) != 1).any() else ""
+
+    def needs_cases(self) -> bool:
+        return True
+
+    def null_value(self, null: float | None) -> float | None:
+        stated = (own.options.get("mu") for own in self.statistic.summaries)
+        return null or next(stated, None) or null
+
+    def stated(self, arrangement: Arrangement, null: float | None) -> dict[str, Any]:
+        return {"mu": null} if null else {}
+
+    def versions(self, frame: Frame, shift: float) -> list[Frame]:
+        """The other versions of every row."""
+        values = {}
+        for own in self.statistic.summaries:
+            for y in own.variables:
+                if frame[y].has_levels:
+                    raise y.expr.error(f"{y.expr.label} holds labels, which have no sign to flip.")
+                # `after > before` mirrors to `before > after`, so a tie counts for neither side.
+                turned = tuple(filter(None, map(_turned, y.exprs)))
+                if own.reads == "successes" and len(turned) == len(y.exprs):
+                    values[y] = frame.read(replace(y, exprs=turned))
+                else:
+                    ends = 1 if own.reads == "successes" else 2 * shift
+                    values[y] = replace(frame[y], values=ends - frame[y].floats)
+        return [frame.with_values(values)]
+
+    def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
+        frame, labels = frame.holding(self.held()), np.zeros(frame.length, np.int8)
+        versions = [frame, *self.versions(frame, shift)]
+        sampler: Sampler
+        if self.given is not None:
+            order, clusters, sampler = (
+                None,
+                None,
+                self.as_given(samplers.Flip(Units(labels)), frame),
+            )
+        else:
+            order, clusters, units = self.units(frame, labels, 1, self.sort_keys(frame))
+            count = len(versions)
+            sampler = (
+                samplers.Choose(units, stream, count) if count > 2 else samplers.Flip(units, stream)
+            )
+        listed = {
+            y: _listed([version[y].take(order) for version in versions], self.call)
+            for y in self.statistic.responses
+        }
+        units_listed = None
+        if clusters is not None:
+            units_listed = (
+                clusters + len(sampler.units) * np.arange(len(versions))[:, None]
+            ).ravel()
+        sample = Sample(sampler, np.tile(labels, len(versions)), 1, True, units_listed)
+        return Arrangement(frame, replace(frame, values=listed), sample, order, clusters)
+
+    def picks(self, arrangement: Arrangement, draw: Draw) -> Array:
+        """The version of each row: resamples by rows, in the table's order."""
+        weights = draw.weights(0)
+        picks = weights.reshape(len(weights), -1, len(arrangement.sample.sampler.units)).argmax(
+            axis=1
+        )
+        picks = picks if arrangement.clusters is None else picks[:, arrangement.clusters]
+        return picks[:, arrangement.rows.argsort()]
+
+    def apply(self, arrangement: Arrangement, *draws: Draw) -> Frame:
+        data, (picks,) = arrangement.data, self.picks(arrangement, *draws)
+        places = picks * data.length + arrangement.rows.argsort()
+        pair = as_call(unbracketed(self.statistic.responses[0].expr), "-", "<", ">", "<=", ">=")
+        names = (
+            [arg for arg in pair.args if isinstance(arg, Name) and arg.name in data.table]
+            if pair
+            else []
+        )
+        if len(names) == 2:  # show a negated difference as two values that have traded places
+            data = data.changed(
+                _traded(
+                    [evaluate(name, data.alone().scope) for name in names], names, picks, self.call
+                )
+            )
+        return data.with_values(
+            {y: arrangement.frame[y].take(places) for y in self.statistic.responses}
+        )
+
+    def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
+        if as_call(unbracketed(self.statistic.expr), "mean", "median", "sum"):
+            return quantity if quantity.is_linear else replace(quantity, neutral=shift)
+        return super().centred(quantity, arrangement, shift)
+
+    def describe(self, words: Words, arrangement: Arrangement) -> str:
+        return (
+            f"each value of {words.y} is mirrored or not, by the toss of a coin{self.restrictions}"
+        )
+
+    def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
+        claim = f"symmetric about {words.null or 0:g}"
+        if self.statistic.summaries[0].reads == "successes":
+            claim = "as likely as its opposite"
+        return f"{words.y} is {claim}", f"{words.y} is not {claim}"
+
+
+@record
+class Swap(Flip):
+    """Some columns trade places inside each row."""
+
+    names: tuple[Name, ...] = ()
+
+    verb, noun, test_name, can_shift = "swap", "swaps", "permutation", False
+
+    @classmethod
+    def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
+        which = step.args["which"]
+        if tilde := as_call(which, "~"):
+            written = [expr.label for expr in operands(tilde.args[-1], "+")]
+        else:
+            written = [str(name) for name in evaluate(which, scope).shown()]
+        if not 2 <= len(set(written)) == len(written) <= 5:
+            raise which.error(
+                "swap() takes 2 to 5 different columns.", "Write swap(before, after)."
+            )
+        names = tuple(Name(which.span, name) for name in written)
+        return cls(step, statistic, *how_many(step, scope, can_list=len(names) == 2), names=names)
+
+    @cached_property
+    def swapped(self) -> list[Variable]:
+        return [Variable((name,)) for name in self.names]
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [*super().variables, *self.swapped]
+
+    def check(self) -> None:
+        if self.statistic.right or any(isinstance(y, Dot) for y in self.statistic.responses):
+            raise self.call.error(
+                "swap() is for named columns of paired values, with no groups.",
+                "Write mean(after) - mean(before) | swap(before, after). With a row for each "
+                "measurement, write shuffle(within=id).",
+            )
+
+    def unfit_draws(self, draws: Array) -> str:
+        return Scheme.unfit_draws(self, draws)
+
+    def _scopes(self, scope: Scope) -> list[Scope]:
+        """With the columns in each of their other orders."""
+        assert scope.table
+        orders = list(permutations(evaluate(name, scope) for name in self.names))[1:]
+        names = [name.name for name in self.names]
+        return [
+            scope.on(scope.table.with_values(dict(zip(names, order, strict=True))))
+            for order in orders
+        ]
+
+    def redone(self, frame: Frame) -> list[Variable]:
+        """A row's versions cannot be listed if they depend on which other rows are swapped."""
+        held, scope = self.held(), frame.scope
+        exprs = (expr for y in self.statistic.responses for expr in y.exprs)
+        calls = (call for expr in exprs for call in whole_column_calls(expr, scope, held))
+        args = [arg for call in calls if call.function != "length" for arg in call.children]
+        is_steady = all(
+            evaluate(arg, swapped).equals(evaluate(arg, scope))
+            for arg in args
+            for swapped in self._scopes(scope)
+        )
+        has_labels = any(frame[y].has_levels for y in self.statistic.responses)
+        return self.statistic.responses if has_labels or not is_steady else []
+
+    def versions(self, frame: Frame, shift: float) -> list[Frame]:
+        found = [
+            frame.with_values({y: frame.read(y, scope) for y in self.statistic.responses}).scored()
+            for scope in self._scopes(frame.scope)
+        ]
+        if any(
+            own[y].missing.any() > frame[y].missing.any()
+            for own in found
+            for y in self.statistic.responses
+        ):
+            raise self.call.error(
+                "Some rows have no value once they are swapped.", "Leave them out with where()."
+            )
+        return found
+
+    def apply(self, arrangement: Arrangement, *draws: Draw) -> Frame:
+        picks = self.picks(arrangement, *draws)
+        resamples, rows = np.indices(picks.shape).reshape(2, -1)
+        stack = arrangement.data.redrawn(rows, resamples=resamples, size=len(picks))
+        traded = _traded([stack[own] for own in self.swapped], self.names, picks.ravel(), self.call)
+        return stack.changed(traded, stale=[*self.statistic.responses, *self.swapped])
+
+    def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
+        return Scheme.centred(self, quantity, arrangement, shift)
+
+    def describe(self, words: Words, arrangement: Arrangement) -> str:
+        return f"the values in each row trade places at random{self.restrictions}"
+
+    def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
+        return "the values in each row are interchangeable", "they are not"
+
+
+def _turned(expr: Expr) -> Expr | None:
+    comparison = as_call(unbracketed(expr), "<", ">", "<=", ">=")
+    return replace(comparison, args=comparison.args[::-1]) if comparison else None
+
+
+def _listed(columns: list[Column], place: Expr) -> Column:
+    if len({(column.kind, column.levels) for column in columns}) > 1:
+        return concatenated(columns, Call(place.span, "swap", ()))
+    return replace(columns[0], values=np.concatenate([column.values for column in columns]))
+
+
+def _traded(
+    columns: list[Column], names: Any, picks: Array, place: Expr
+) -> dict[Expr | str, Column]:
+    """The columns, with each row's values in the order that it picks."""
+    orders, every = np.array(list(permutations(range(len(columns))))), _listed(columns, place)
+    rows = np.arange(len(picks))
+    return {
+        name.name: every.take(orders[picks, at] * len(picks) + rows)
+        for at, name in enumerate(names)
+    }

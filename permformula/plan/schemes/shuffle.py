@@ -1,0 +1,273 @@
+"""`shuffle()`: responses trade places between groups, or against a second column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from permformula.arrays import EPS, Array
+from permformula.data.column import numbers
+from permformula.data.frame import Frame
+from permformula.data.scope import Scope
+from permformula.data.variables import Numbers
+from permformula.engine.graph import Node
+from permformula.language.spec import Step
+from permformula.language.syntax import as_call, unbracketed
+from permformula.plan import options
+from permformula.plan.schemes import collapsing
+from permformula.plan.schemes.base import (
+    Arrangement,
+    Scheme,
+    Words,
+    by_rows,
+    how_many,
+    refuse_method,
+    unfit_rows,
+    varies_inside,
+)
+from permformula.plan.statistic import Statistic
+from permformula.records import record
+from permformula.rounding import midranks, tie_codes
+from permformula.schemes import samplers
+from permformula.schemes.draws import Draw
+from permformula.schemes.masks import MASKED_GROUPS, masked
+from permformula.schemes.sample import Sample
+from permformula.schemes.samplers import Sampler, Units
+from permformula.statistics.quantity import Quantity
+
+
+@record
+class Shuffle(Scheme):
+    """Fisher's (1935) and Pitman's (1937) test; with replacement, the bootstrap test."""
+
+    moves_groups: bool = False  # the same resamples, shown with the labels moved
+
+    verb, is_random, makes_null, can_shift = "shuffle", True, True, True
+
+    @classmethod
+    def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
+        refuse_method(step)
+        if as_call(unbracketed(statistic.expr), "each") and statistic.right:
+            raise step.call.error(
+                "each() gives a value for each group, but a shuffle asks whether the groups "
+                "differ.",
+                "For an interval on each, write resample(). To test, remove each().",
+            )
+        again = options.like(False, step.args.get("replace"), scope, "replace")
+        return cls(
+            replace(step, replace=again), statistic, *how_many(step, scope, can_list=not again)
+        )
+
+    def __post_init__(self) -> None:
+        self.noun = "resamples" if self.step.replace else "shuffles"
+        self.test_name = "bootstrap" if self.step.replace else "permutation"
+
+    def check(self) -> None:
+        if not self.statistic.right:
+            raise self.call.error(
+                "There are no groups to shuffle between.",
+                "Add them (mean(y) ~ g). For pairs write mean(after - before) | flip(), and for "
+                "one mean write mean(y) | resample() | test(null=0).",
+            )
+
+    def unfit_draws(self, draws: Array) -> str:
+        if (
+            self.step.replace
+            or unfit_rows(draws)
+            or (np.sort(draws) == np.arange(draws.shape[1])).all()
+        ):
+            return unfit_rows(draws)
+        return "has a resample that is not a permutation (for repeats, write replace=TRUE)"
+
+    def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
+        assert self.statistic.right
+        keys, among = self.sort_keys(frame), frame.among
+        if self.cluster and (
+            name := varies_inside(frame[self.statistic.right].values, frame[self.cluster])
+        ):
+            raise self.cluster.expr.error(
+                f"{' + '.join(self.statistic.right.names)} varies inside {self.cluster.label} "
+                f"{name}, so whole clusters cannot trade it.",
+                f"For what varies inside each {self.cluster.label}, write "
+                f"shuffle(within={self.cluster.expr.text}).",
+            )
+        frame = _without_effect(frame, self.statistic, shift) if shift else frame
+        by_row, exact = (
+            frame.counts is None and (self.needs_cases() or shift),
+            self.exact == "always",
+        )
+        if not by_row and (
+            found := collapsing.shuffled(frame, self.statistic, stream, self.step.replace, exact)
+        ):
+            return found
+        moves = ""
+        if self.statistic.x:
+            moves = "x" if self.cluster and self.given is None else "y"
+        if among and not (self.step.replace or self.cluster or self.given is not None):
+            return self._in_step(frame, among, moves)
+        return self.dealt(frame, *self.statistic.grouping(frame), stream, moves, keys)
+
+    def dealt(
+        self,
+        frame: Frame,
+        labels: Array,
+        groups: int,
+        stream: int,
+        moves: str,
+        keys: Sequence[Array] = (),
+        indexed: bool = False,
+    ) -> Arrangement:
+        """`moves` names the column of a pair that is shuffled. `indexed` rules out bit masks."""
+        if self.given is not None:
+            units = Units(labels, groups, frame[self.within].values if self.within else None)
+            sampler = self.as_given(self._sampler(units, stream, in_order=True), frame)
+            return Arrangement(frame, frame, Sample(sampler, labels, groups, True, moves=moves))
+        regroups = not (self.step.replace or moves or indexed)
+        masks, by_value = (
+            regroups and groups <= MASKED_GROUPS,
+            regroups and keys and not self.within,
+        )
+        order, clusters, units = self.units(
+            frame, labels, groups, keys, groups > 1 and not (masks or by_value)
+        )
+        self.check_varies(units, groups)
+        sampler = masked(units, stream) if masks else self._sampler(units, stream, bool(moves))
+        labels = labels if order is None else labels[order]
+        if moves:
+            sample = Sample(by_rows(sampler, clusters), labels, 1, True, moves=moves)
+        else:
+            sample = Sample(sampler, labels, groups, True, clusters)
+        return Arrangement(frame, frame.take(order), sample, order, clusters)
+
+    def _sampler(self, units: Units, stream: int, in_order: bool) -> Sampler:
+        return (
+            samplers.replacing(units, stream, in_order)
+            if self.step.replace
+            else samplers.Permute(units, stream)
+        )
+
+    def check_varies(self, units: Units, groups: int) -> None:
+        within = self.within
+        if (
+            within
+            and groups > 1
+            and not self.step.is_once
+            and (np.count_nonzero(units.table, axis=1) < 2).all()
+        ):
+            raise within.expr.too_little(
+                f"Each {within.label} holds only one group, so shuffling inside them changes "
+                "nothing.",
+                "To move the labels between whole ones, write "
+                f"shuffle(cluster={within.expr.text}).",
+            )
+        super().check_varies(units, groups)
+
+    def _in_step(self, frame: Frame, among: tuple[Frame, Array, int], moves: str) -> Arrangement:
+        """Skipping missing rows in one shared shuffle keeps the columns' dependence, for maxT."""
+        (every, kept, stream), (labels, groups) = among, self.statistic.grouping(frame)
+        shared_order, _, shared = self.units(
+            every, *self.statistic.grouping(every), by_group=groups > 1
+        )
+        own = np.full(every.length, -1)
+        own[kept] = np.arange(len(kept))
+        own = own if shared_order is None else own[shared_order]
+        order = own[own >= 0]
+        units = Units(
+            labels[order], groups, frame[self.within].values[order] if self.within else None
+        )
+        self.check_varies(units, groups)
+        sampler = samplers.Restricted(
+            units, samplers.Permute(shared, stream), np.flatnonzero(own >= 0)
+        )
+        sample = Sample(sampler, units.labels, groups, True, moves=moves)
+        return Arrangement(frame, frame.take(order), sample, order)
+
+    def apply(self, arrangement: Arrangement, *draws: Draw) -> Frame:
+        data, sample, (draw,) = arrangement.data, arrangement.sample, draws
+        assert self.statistic.right
+        right, responses = [self.statistic.right], self.statistic.responses
+        relabels = self.moves_groups and not self.step.replace
+        if sample.moves:
+            (taken,) = arrangement.taken(draw)
+            if relabels:
+                return data.redrawn(moving=right, taken=taken.argsort())
+            return data.redrawn(moving=responses if sample.moves == "y" else right, taken=taken)
+        labels = self.statistic.grouping(data)[0]
+        examples = np.unique(labels, return_index=True)[1]  # a row of each group
+        if isinstance(arrangement, collapsing.Collapsed) and data.counts is not None:
+            rows, groups, counts = arrangement.counted(draw)
+            return replace(data.redrawn(rows, right, examples[groups]), counts=counts)
+        if isinstance(arrangement, collapsing.Collapsed):
+            members = arrangement.members(draw)
+        else:
+            members = [arrangement.rows[sample.members(draw, g)[0]] for g in range(sample.groups)]
+        rows, alike = np.concatenate(members), examples.repeat(list(map(len, members)))
+        if arrangement.clusters is not None and self.step.replace:
+            return data.redrawn(rows, right, alike)
+        if arrangement.clusters is not None or relabels:
+            return data.redrawn(moving=right, taken=alike[rows.argsort()])
+        places = (
+            np.arange(data.length)
+            if isinstance(arrangement, collapsing.Collapsed)
+            else arrangement.rows
+        )
+        places = places[labels[places].argsort(kind="stable")]
+        return data.redrawn(moving=responses, taken=rows[places.argsort()])
+
+    def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
+        if shift and quantity.is_location and not self.statistic.is_ranked:
+            node = Node(np.add, quantity.node, shift)
+            quantity = replace(quantity, node=node, neutral=shift, classical=None)
+        units = arrangement.sample.sampler.units
+        uneven = units.strata is not None and (
+            bool(arrangement.sample.moves) or not units.is_balanced
+        )
+        return (
+            replace(quantity, neutral=None)
+            if uneven
+            else super().centred(quantity, arrangement, shift)
+        )
+
+    def describe(self, words: Words, arrangement: Arrangement) -> str:
+        how = "drawn with replacement from all rows" if self.step.replace else "shuffled"
+        if arrangement.sample.moves:
+            how += f" against {words.right}"
+        elif not self.step.replace:
+            how += " across the groups"
+        return f"{words.y} is {how}{self.restrictions}"
+
+    def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
+        inside = f" within each {self.within.label}" if self.within else ""
+        after = f", once an effect of {words.null:g} is taken out" if words.null else ""
+        if self.statistic.x:
+            null = f"{words.y} is unrelated to {words.right}{inside}{after}"
+            return null, f"{words.y} and {words.right} are related{after}"
+        null = f"the groups are interchangeable{inside}: {words.right} has no bearing on {words.y}"
+        return null + after, f"the groups are not interchangeable{after}"
+
+
+def unranked(frame: Frame, statistic: Statistic) -> Array:
+    """The first response, before any outermost `rank`."""
+    y = statistic.responses[0]
+    if call := y.scores.get(0):
+        return frame.read(Numbers((call.children[0],), "a shift")).floats
+    return frame.matrix(y)[0]
+
+
+def _without_effect(frame: Frame, statistic: Statistic, shift: float) -> Frame:
+    assert statistic.right
+    effect = shift * frame[statistic.right].floats
+    if statistic.is_ranked:
+        ranks = midranks(tie_codes(unranked(frame, statistic) - effect), frame.counts)
+        return frame.with_values({statistic.responses[0]: numbers(ranks)})
+    noise = EPS * np.abs(effect).max()
+    return frame.with_values(
+        {
+            y: replace(
+                frame[y], values=(frame[y].floats.T - effect).T, noise=frame[y].noise + noise
+            )
+            for y in statistic.responses
+        }
+    )

@@ -1,0 +1,268 @@
+"""The leaves of a statistic that read columns: `mean(y)`, `chisq(answer)`, a user's `f(y)`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.data.checks import as_groups, refuse_stray_words
+from permformula.data.column import Column, logical, numbers
+from permformula.data.expressions import evaluate
+from permformula.data.frame import Frame
+from permformula.data.scope import Scope
+from permformula.data.users import guarded, python_value
+from permformula.data.variables import Dot, Scores, Variable
+from permformula.errors import listing, suggestion
+from permformula.language.arguments import bind
+from permformula.language.spec import Spec
+from permformula.language.syntax import Call, Expr, is_dot
+from permformula.plan import options
+from permformula.records import record
+from permformula.rounding import tie_codes
+from permformula.schemes.sample import Sample
+from permformula.statistics import STATISTICS
+from permformula.statistics.combine import REDUCERS
+from permformula.statistics.custom import custom
+from permformula.statistics.quantity import Quantity, UnfitError
+from permformula.statistics.table import Inputs
+
+
+@record
+class Presence(Variable):
+    has_own_gaps = True
+
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        return numbers(np.where(column.missing, np.nan, 0.0))
+
+
+@record
+class Successes(Variable):
+    """A logical, whose `names` has the level that counts as a success."""
+
+    call: Call
+
+    has_own_gaps = True
+
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        if success := self.call.keywords.get("success"):
+            return _is_level(column, expr, success, scope)
+        if column.kind == "logical":
+            return column
+        if column.kind == "number" and _is_binary(column.values):
+            return Column("logical", column.floats, names=("1",))
+        levels, function = as_groups(column, expr).levels or ("",), self.call.function
+        example = f'== "{levels[-1]}"' if column.has_levels else f"> {levels[len(levels) // 2]}"
+        raise expr.error(
+            f"{function}() needs to know which of {listing(levels, 'or', 4)} is the success.",
+            f"Write {function}({expr.text} {example}), or add success=.",
+        )
+
+
+def _is_binary(values: Array) -> Array:
+    return ((values == 0) | (values == 1) | np.isnan(values)).all(axis=-1)
+
+
+def _is_level(column: Column, expr: Expr, success: Expr, scope: Scope) -> Column:
+    level = evaluate(success, scope)
+    if len(level) != 1 or level.missing[0]:
+        raise success.error("success= names one level.")
+    name, labels = level.as_labels().shown()[0], column.as_labels()
+    if column.kind == "logical" and name in ("TRUE", "FALSE", "1", "0"):
+        return replace(
+            logical(column.values == (name in ("TRUE", "1")), column.missing), names=(name,)
+        )
+    assert scope.table
+    if name not in labels.levels and len(labels.levels) > 1 and not scope.table.stack:
+        raise success.error(
+            f'{expr.label} has no level "{name}".', suggestion(name, labels.levels, "levels")
+        )
+    scope = scope.on(scope.table.with_values({expr: column}))
+    return replace(evaluate(expr.call("==", expr, success), scope), names=(name,))
+
+
+@record
+class Categories(Variable):
+    """Those that any row names, even with a count of 0 or in another level of by()."""
+
+    stated: int  # so many shares were given
+    infers: bool
+
+    has_own_gaps = keeps_levels = True
+
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        refuse_stray_words(column, expr)
+        labels = as_groups(column, expr)
+        cases = (
+            len(column)
+            if not scope.table or scope.table.counts is None
+            else scope.table.counts.sum()
+        )
+        if column.kind == "number" and self.infers and len(labels.levels) > max(20, cases / 2):
+            raise expr.error(
+                f"{expr.label} has {len(labels.levels):,} different values, but a table needs "
+                "categories.",
+                f"Write ks({expr.text}) or mean({expr.text}), or group it with cut().",
+            )
+        return column if len(column.levels) == self.stated > 0 else labels
+
+
+@record
+class Argument(Scores):
+    """Of a user's function, which may take text too."""
+
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        if not column.has_levels or self.is_several:
+            return super().converted(column, expr, scope)
+        refuse_stray_words(column, expr)
+        return as_groups(column, expr)
+
+
+@record
+class Summary:
+    """A row of the table of statistics, on a column or on each of several."""
+
+    call: Call
+    variables: tuple[Variable, ...]
+    options: dict[str, Any] = field(default_factory=dict)
+
+    is_built_in = True
+
+    @property
+    def y(self) -> Variable:
+        return self.variables[0]
+
+    @property
+    def reads(self) -> str:
+        return STATISTICS[self.call.function].reads if self.is_built_in else "anything"
+
+    @property
+    def sorts(self) -> bool:
+        return self.is_built_in and bool(
+            STATISTICS[self.call.function].sorts or self.options.get("trim")
+        )
+
+    def inputs(
+        self, frame: Frame, sample: Sample, groups: tuple[str, ...], x: Array | None
+    ) -> Inputs:
+        column, y = frame[self.y], frame.matrix(self.y)
+        if self.reads == "ranks":
+            y = np.array([tie_codes(row, column.noise) for row in y])
+        return Inputs(sample, groups, y, column.noise, column.levels, x)
+
+    def quantity(self, frame: Frame, inputs: Inputs, stated: dict[str, Any]) -> Quantity:
+        """What the null hypothesis has `stated` overrides the options of the same name."""
+        own = self.options | {name: v for name, v in stated.items() if name in self.options}
+        try:
+            return STATISTICS[self.call.function].build(inputs, **own)
+        except UnfitError as error:
+            raise self.call.error(*error.args) from None
+
+
+@record
+class Function(Summary):
+    """Arrays in, a number out. With several `variables` it takes them together."""
+
+    function: Callable[..., Any] = np.mean
+    extras: tuple[Any, ...] = ()
+    is_batched: bool = False
+
+    is_built_in = False
+
+    def quantity(self, frame: Frame, inputs: Inputs, stated: dict[str, Any]) -> Quantity:
+        each = [
+            [frame[v].shown()] if frame[v].has_levels else frame.matrix(v) for v in self.variables
+        ]
+        columns = list(zip(*each, strict=True))
+        return custom(inputs.sample, inputs.group_names, self._called, columns, self.is_batched)
+
+    def _called(self, *arrays: Array, **axis: int) -> Array:
+        result = np.asarray(
+            guarded(self.function, self.call, *arrays, *self.extras, **self.options, **axis)
+        )
+        if result.dtype.kind not in "biuf" or result.size != (len(arrays[0]) if axis else 1):
+            raise self.call.error(
+                f"{self.call.function}() must return one number for each array it is given."
+            )
+        return result.reshape(-1 if axis else ())
+
+
+def summary(call: Call, spec: Spec, scope: Scope) -> Summary:
+    if not call.args:
+        raise call.error(f"{call.function}() needs a column.", f"Write {call.function}(y).")
+    if function := scope.function(call.function):
+        return _users_function(call, function, spec, scope)
+    if call.function not in STATISTICS:
+        y = _dot(call, call.args, spec, scope) or Scores(call.args, f"{call.function}()")
+        return Function(call, (y,), {}, partial(REDUCERS[call.function], keepdims=False), (), True)
+    statistic, columns, keywords = STATISTICS[call.function], call.args, dict(call.keywords)
+    keywords.pop("na.rm", None)  # missing values are always left out
+    if statistic.unnamed and len(columns) > 1 and statistic.unnamed not in keywords:
+        columns, keywords[statistic.unnamed] = columns[:-1], columns[-1]
+    if keywords:
+        success = ["success"] if statistic.reads == "successes" else []
+        bind(call.call(call.function, **keywords), (), [*statistic.options, *success])
+    chosen = {
+        name.replace(".", "_"): options.like(default, keywords.get(name), scope, name)
+        for name, default in statistic.options.items()
+    }
+    return Summary(call, (_response(call, columns, spec, scope),), chosen)
+
+
+def _response(call: Call, columns: tuple[Expr, ...], spec: Spec, scope: Scope) -> Variable:
+    reads = STATISTICS[call.function].reads
+    if dot := _dot(call, columns, spec, scope, allowed=reads != "labels"):
+        if reads == "successes" and not (binary := _is_binary(dot.matrix)).all():
+            raise call.error(
+                f"The column {dot.names[binary.argmin()]} holds values other than 0 and 1."
+            )
+        return dot
+    if reads == "labels":
+        shares = (spec.scheme and spec.scheme.args.get("p")) or call.keywords.get("p")
+        return Categories(columns, len(evaluate(shares, scope)) if shares else 0, spec.infers)
+    if reads == "successes":
+        return Successes(columns, call)
+    return Presence(columns) if reads == "presence" else Scores(columns, f"{call.function}()")
+
+
+def _dot(
+    call: Call, columns: tuple[Expr, ...], spec: Spec, scope: Scope, allowed: bool = True
+) -> Dot | None:
+    if not any(map(is_dot, columns)):
+        return None
+    if len(columns) > 1 or not allowed:
+        raise call.error("A dot stands alone, for all the numeric columns.", "Write mean(.) ~ g.")
+    return Dot.of(columns[0], scope, spec.mentioned)
+
+
+def _users_function(call: Call, function: Callable[..., Any], spec: Spec, scope: Scope) -> Function:
+    try:
+        parameters = dict(inspect.signature(function).parameters)
+    except (TypeError, ValueError):  # some built-in functions do not say
+        parameters = {}
+    columns = tuple(
+        arg
+        for arg in call.args
+        if not all(map(scope.is_constant, arg.names)) or len(evaluate(arg, scope)) > 1
+    )
+    if not columns:
+        raise call.error(f"{call.function}() needs a column.", f"Write {call.function}(y).")
+    extras = tuple(python_value(evaluate(arg, scope)) for arg in call.args if arg not in columns)
+    keywords = {name: python_value(evaluate(arg, scope)) for name, arg in call.keywords.items()}
+    required = [
+        p for p in parameters.values()
+        if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        and p.name not in ("axis", *keywords)
+    ]  # fmt: skip
+    together, use = len(required) - len(extras) > 1, f"{call.function}()"
+    variables: tuple[Variable, ...] = (Argument(columns, use),)
+    if dot := _dot(call, columns, spec, scope, allowed=not together):
+        variables = (dot,)
+    elif together:
+        variables = tuple(Argument((column,), use) for column in columns)
+    return Function(call, variables, keywords, function, extras, "axis" in parameters)

@@ -1,0 +1,54 @@
+"""`confint(boot)`: an interval from an earlier result, by another method or at another level."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import pandas as pd
+
+from permformula.course.naming import column_name
+from permformula.data.expressions import evaluate
+from permformula.data.scope import Scope
+from permformula.errors import suggestion
+from permformula.language.spec import FollowUp
+from permformula.plan.options import interval_options
+from permformula.results.outcome import Outcome, outcome
+
+
+def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
+    """mosaic's table: a row for each quantity."""
+    question, options = earlier.question, interval_options(line.step, scope)
+    if question.scheme.makes_null:
+        raise line.step.call.error(
+            "These resamples follow the null hypothesis, "
+            "so they give no interval for the estimate.",
+            "For an interval, use resample(). For the middle of this distribution, "
+            "write cdata(~ column).",
+        )
+    question.scheme.check_interval(line.step)
+    asked = replace(question, test=None, interval=options)
+    again = outcome(
+        [replace(own, question=asked, shift=None) for own in earlier.analyses], earlier.engine
+    )
+    names = (
+        list(map(column_name, again.terms))
+        if question.spec.model and question.spec.presentation
+        else again.terms
+    )
+    columns = {
+        "name": names,
+        "lower": again.columns["low"],
+        "upper": again.columns["high"],
+        "level": options.level,
+    }
+    table = pd.DataFrame(
+        columns | {"method": options.method, "estimate": again.columns["statistic"]}
+    )
+    if not (chosen := line.step.args.get("parm")):
+        return table
+    wanted = evaluate(chosen, scope).as_labels().shown().tolist()
+    if unknown := [name for name in wanted if name not in names]:
+        raise chosen.error(
+            f"The result has no {unknown[0]}.", suggestion(str(unknown[0]), names, "names")
+        )
+    return table[table.name.isin(wanted)].reset_index(drop=True)

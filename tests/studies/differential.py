@@ -1,0 +1,362 @@
+"""Valid formulas that combine features, held to the two rules of what a formula means.
+
+    python -m tests.studies.differential [HOW MANY MUST RUN] [SEED]
+
+- Each replicate is the statistic of its `sample(i)`, worked out afresh with nothing drawn.
+- `counts` gives what the expanded table gives.
+- Each level of `by` gives what `where` gives.
+- A plan gives the same after it is pickled.
+
+To add a statistic or a scheme, add its text to a list below, or write a function that makes a `Case`.
+"""
+
+# ruff: noqa: E501
+import pickle
+import random
+import re
+import sys
+import traceback
+import warnings
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+import permformula as pf
+from permformula.compiled import scope_of
+from permformula.language.formula import read
+from permformula.language.parser import parse
+from permformula.plan.planner import plan
+
+
+def lag(values):
+    return np.roll(values, 1)
+
+
+def centred(values):
+    return values - np.nanmean(values)
+
+
+def spread(values):
+    return np.max(values) - np.min(values)
+
+
+def both(a, b):
+    return np.sum(a * b)
+
+
+def table(seed, rows, gaps):
+    rng, at = np.random.default_rng(seed), np.arange(rows)
+    school = at % 12
+    data = pd.DataFrame({
+        "y": rng.gamma(4, size=rows).round(seed % 3) + 1, "x": rng.normal(size=rows), "z": rng.normal(2, size=rows).round(1),
+        "g": np.array(["b", "a"])[school % 2], "h": pd.Categorical.from_codes(school % 3, ["r", "p", "q"]),
+        "school": school, "district": school // 6, "dose": school % 5 * 0.5, "block": rng.integers(0, 3, rows),
+        "site": rng.permutation(np.array(["east", "west"])[at % 2]), "won": rng.random(rows) < 0.5,
+        "kind": rng.choice(["u", "v", "w"], rows), "visits": rng.poisson(3, rows), "w": rng.integers(1, 5, rows) / 2,
+        "k": rng.integers(0, 4, rows),
+    })  # fmt: skip
+    for name in ("y", "x", "z", "g", "kind", "block")[:gaps]:
+        data[name] = data[name].mask(rng.random(rows) < 0.08)
+    return data.sample(frac=1, random_state=seed).reset_index(drop=True)
+
+
+TABLES = [
+    table(seed, rows, gaps)
+    for seed, (rows, gaps) in enumerate([(48, 0), (60, 0), (41, 0), (72, 2), (53, 6), (60, 6)])
+]
+
+# In a template, each word in capitals is a variable, taken from the list of that name.
+VARIABLES = {
+    "NUM": ["y"] * 6 + ["z", "log(y)", "y - z", "rank(y)", "scale(y)", "y / max(y)", "y - mean(z)", "y - fixed(mean(y))", "lag(y)", "centred(y)", "root(y)", "y * outside", "sqrt(rank(y))", "rank(y, within = block)", "y - median(y, within = school)", "ifelse(z > median(z), y, NA)", "y / length(y)"],
+    "OTHER": ["x"] * 4 + ["dose", "scale(x)", "rank(x)", "abs(x)", "lag(x)", "outside"],
+    "YES": ["won"] * 3 + ["y > 4", "y > median(y)", 'kind == "u"', "y > z + 2"],
+    "LABEL": ["kind"] * 3 + ["won", "y > mean(y)"],
+    "TWO": ["g"] * 5 + ["x > 0", "x > median(x)", "cut(x, 2)"],
+    "MANY": ["h"] * 3 + ["g + district"],
+    "Y": ["y"] * 5 + ["log(y)", "scale(y)", "rank(y)", "lag(y)", "I(y - mean(y))"],
+    "X": ["x"] * 5 + ["dose", "scale(x)", "rank(x)", "centred(x)", "outside"],
+    "Z": ["z", "z", "h", "kind", "scale(z)", "cut(z, 2)", "factor(school)", "I(z > median(z))"],
+}  # fmt: skip
+SUMMARIES = ["mean(NUM)"] * 3 + [
+    "median(NUM)", "sd(NUM)", "var(NUM)", "IQR(NUM)", "sum(NUM)", "max(NUM)", "quantile(NUM, 0.3)", "mean(NUM, trim=0.2)",
+    "prop(YES)", "count(YES)", "odds(YES)", "spread(NUM)", "both(NUM, OTHER)", "sd(NUM) / mean(y)", "sum(NUM) / length(y)",
+    "mean(NUM, OTHER)", "median(NUM, OTHER)", "t(NUM)",
+]  # fmt: skip
+COMPARISONS = [
+    "t(NUM) ~ TWO", "t(NUM, OTHER, var.equal=TRUE) ~ TWO", "ks(NUM) ~ TWO", "ratio(mean(NUM)) ~ TWO", "F(NUM) ~ MANY", "F(NUM, var.equal=FALSE) ~ MANY",
+    "chisq(LABEL) ~ MANY", "pairwise(mean(NUM)) ~ h", "max(abs(pairwise(t(NUM)))) ~ h", "cor(NUM) ~ OTHER", "slope(NUM) ~ OTHER",
+    'cor(NUM, method="spearman") ~ OTHER', 'cor(NUM, method="kendall") ~ OTHER',
+]  # fmt: skip
+MEASURES = ["t(X)"] * 3 + ["t(X, robust=TRUE)", "F(X)", "F(Z)", "anova(.)", "anova(., type=1)"]
+ESTIMATES = ["coef(X)", "rsquared(.)", "2 * coef(X)", "coef(.)"]
+MODELS = ["lm(Y ~ X + Z)"] * 4 + [
+    "lm(Y ~ X + Z, weights=w)",
+    "lm(Y ~ X + Z + offset(w))",
+    "lm(cbind(y, visits) ~ X + Z)",
+    "lm(Y ~ X + Z, subset = visits > 0)",
+]
+GLMS = ["glm(won ~ X + z, family=binomial)", "glm(visits ~ X + Z + offset(log(w)), family=poisson)"]
+SEVERAL_MODELS = [
+    "coef(lm(z ~ X))[2] * coef(lm(Y ~ z + X))[2]",
+    "coef(lm(Y ~ X))[2] / mean(NUM)",
+    "rsquared(lm(Y ~ X + z)) - rsquared(lm(Y ~ X))",
+]
+SHUFFLES = ["shuffle(6)"] * 3 + [
+    "shuffle(6, replace=TRUE)",
+    "shuffle(6, within=block)",
+    "shuffle(6, cluster=school)",
+    "shuffle(6, cluster=school, within=district)",
+    "shuffle(6, replace=TRUE, cluster=school)",
+]
+BOOTSTRAPS = ["resample(6)"] * 3 + [
+    "resample(6, within=block)",
+    "resample(6, cluster=school)",
+    "resample(6, block=3)",
+    "jackknife()",
+    "jackknife(cluster=school)",
+]
+FLIPS = ["flip(6)", "flip(6, cluster=school)"]
+MOVES = [
+    f'shuffle(6, method="{m}"{more})'
+    for m in ("smith", "freedman_lane", "manly", "draper_stoneman")
+    for more in ("", "", ", replace=TRUE")
+]
+RESIDUALS = ['resample(6, method="residuals")', 'resample(6, method="wild")']
+LINES = [
+    "mean(~ NUM, DATA)", "sd(NUM ~ TWO, DATA)", "diffmean(NUM ~ TWO, DATA)", "diff(median(NUM ~ TWO, DATA))", "diffprop(YES ~ TWO, DATA)",
+    "cor(NUM ~ OTHER, DATA)", "chisq(LABEL ~ h, DATA)", "rsquared(lm(Y ~ X + Z, DATA))", "coef(lm(Y ~ X + Z, weights = w, DATA))[2]",
+    "coef(lm(Y ~ X + offset(w), DATA))[2]", "coef(glm(won ~ X, family = binomial, DATA))[2]",
+]  # fmt: skip
+DRAWN_TABLES = [
+    "resample(D)",
+    "resample(D)",
+    "sample(D, 30)",
+    "resample(D, groups = block)",
+    "swap(D, c('y', 'z'))",
+]
+CONDITIONS = ["visits > 1", "z > 1", "x < median(x) + 1", 'kind != "u"']  # fmt: skip
+WORD = re.compile(rf"\b({'|'.join(VARIABLES)})\b")
+
+
+@dataclass
+class Case:
+    template: str
+    scheme: str = ""  # a step; with none, it is a course line
+    drawn: dict = field(default_factory=dict)  # in a course line, how a word is wrapped
+    steps: tuple = ()
+    words: dict = field(default_factory=dict)
+
+    def formula(self):
+        body = WORD.sub(
+            lambda m: self.drawn.get(m[0], "{}").format(self.words[m[0]]), self.template
+        )
+        body = body.replace("DATA", f"data = {self.drawn.get('DATA', 'D')}")
+        wants_method = self.scheme.startswith("resample")
+        steps = [self.scheme, *['confint(method="percentile")'] * wants_method, *self.steps]
+        return " | ".join(filter(None, [body if self.scheme else f"do(6) * {body}", *steps]))
+
+    def on(self, sample):
+        """Its statistic, reading any column that the sample has in place of a variable."""
+
+        def variable(found):
+            text = self.words[found[0]]
+            return f"`{label}`" if (label := parse(text).label) in sample else text
+
+        return WORD.sub(variable, self.template).replace("DATA", "data = D")
+
+
+def on_groups(rng):
+    template = rng.choice(
+        [
+            f"{rng.choice(SUMMARIES[:-1])} ~ {rng.choice(['TWO', 'TWO', 'MANY'])}",
+            rng.choice(COMPARISONS),
+        ]
+    )
+    return Case(template, rng.choice(SHUFFLES + BOOTSTRAPS))
+
+
+def on_one_sample(rng):
+    return Case(rng.choice([*SUMMARIES, "each(mean(NUM)) ~ MANY"]), rng.choice(BOOTSTRAPS + FLIPS))
+
+
+def on_a_model(rng):
+    if rng.random() < 0.15:
+        return Case(
+            f"{rng.choice(['deviance(X)', 't(X)'])} ~ {rng.choice(GLMS)}",
+            rng.choice(BOOTSTRAPS + MOVES[:3] + MOVES[6:]),
+        )
+    if rng.random() < 0.1:
+        return Case(rng.choice(SEVERAL_MODELS), rng.choice(BOOTSTRAPS))
+    if rng.random() < 0.3:
+        return Case(
+            f"{rng.choice(ESTIMATES)} ~ {rng.choice(MODELS)}", rng.choice(BOOTSTRAPS + RESIDUALS)
+        )
+    measure, scheme = rng.choice(MEASURES), rng.choice(MOVES + FLIPS + BOOTSTRAPS + RESIDUALS)
+    if re.search("smith|draper", scheme):  # a moved term is numbers, tested beside all the others
+        measure = measure.replace(", type=1", "").replace("Z", "X")
+    return Case(f"{measure} ~ {rng.choice(MODELS)}", scheme)
+
+
+def course_line(rng):
+    template = rng.choice(LINES)
+    if rng.random() < 0.5:
+        return Case(template, drawn={"DATA": rng.choice(DRAWN_TABLES)})
+    words = sorted(set(WORD.findall(template)))
+    wrapper = rng.choice(
+        ["shuffle({})", "shuffle({})", "shuffle({}, groups = block)", "resample({})"]
+    )
+    return Case(
+        template, drawn=dict.fromkeys(rng.sample(words, rng.choice([1, 1, len(words)])), wrapper)
+    )
+
+
+KINDS = [on_groups, on_groups, on_one_sample, on_a_model, on_a_model, course_line]
+
+
+def generated(rng):
+    """A case, its table and its `env`."""
+    case, data = rng.choice(KINDS)(rng), rng.choice(TABLES)
+    steps = {f"where({rng.choice(CONDITIONS)})": 0.25, "by(site)": 0.2, "counts(k)": 0.2}
+    case = replace(
+        case,
+        words={word: rng.choice(choices) for word, choices in VARIABLES.items()},
+        steps=tuple(step for step, chance in steps.items() if rng.random() < chance),
+    )
+    return case, data, {"outside": np.cos(np.arange(len(data))) + 2}
+
+
+FUNCTIONS = {"lag": lag, "centred": centred, "spread": spread, "both": both, "root": np.sqrt}
+
+
+def close(found, wanted):
+    found, wanted = np.asarray(found, float), np.asarray(wanted, float)
+    is_huge = (np.abs(found) > 1e6) & (np.abs(wanted) > 1e6)  # a division by mere rounding
+    return (
+        found.shape == wanted.shape
+        and (np.isclose(found, wanted, 1e-6, 1e-8, equal_nan=True) | is_huge).all()
+    )
+
+
+def plain(formula, data, env):
+    """The statistic by name, with nothing drawn."""
+    spec = replace(read(formula), scheme=None, infers=False)
+    with np.errstate(all="ignore"):
+        analyses = plan(spec, scope_of(data, env))
+        return [own.trial.observed for own in analyses if not own.problem], analyses
+
+
+def check_replicates(case, result, env):
+    outcome = result._outcome
+    first, rows = outcome.live[0], outcome.live[0].size
+    if first.question.statistic.measures and first.question.scheme.makes_null and case.scheme:
+        rows = 1  # each term has resamples of its own
+    values = outcome.collect(first, first.trial.node)
+    for i in range(min(3, len(values))):
+        sample = outcome.table(first, outcome.draw(first, i))
+        formula = case.on(sample) + (" | jackknife()" if case.template in SEVERAL_MODELS else "")
+        try:
+            _, analyses = plain(formula, sample, env)
+        except pf.FormulaError:
+            continue  # this resample lacks a level or a rank, which its own tests cover
+        alike = [
+            a
+            for a in analyses
+            if not a.problem
+            and a.place.pair == first.place.pair
+            and a.columns[0] == first.columns[0]
+        ]
+        if not alike or has_other_levels(first, alike[0]):
+            continue
+        wanted = alike[0].trial.observed
+        count = min(rows, len(wanted))
+        assert close(values[i, :count], wanted[:count]), (
+            f"replicate {i} is {values[i]}, but {formula} gives {wanted}"
+        )
+
+
+def has_other_levels(analysis, again):
+    def sizes(own):
+        compared = [own.question.statistic.groups] if own.question.statistic.groups else []
+        return [len(own.frame[v].levels) for v in compared] + [len(own.items)]
+
+    return sizes(analysis) != sizes(again)
+
+
+def check_counts(case, data, env, result):
+    rows = np.arange(len(data)).repeat(data.k)
+    steps = tuple(step for step in case.steps if step != "counts(k)")
+    expanded = pf.run(
+        replace(case, steps=steps).formula(),
+        data.iloc[rows],
+        rng=1,
+        env=env | {"outside": env["outside"][rows]},
+    )
+    assert list(result.tidy().term) == list(expanded.tidy().term), "counts names other rows"
+    assert close(result.tidy().statistic, expanded.tidy().statistic), (
+        "counts gives another statistic"
+    )
+    assert close(result.replicates, expanded.replicates), "counts gives other replicates"
+
+
+def check_by(case, data, env, result):
+    """A condition on whole columns looks at all the rows, so it is applied first."""
+    steps, tidy = tuple(step for step in case.steps if step != "by(site)"), result.tidy()
+    for level in ("east", "west"):
+        own = tidy[tidy.term.str.startswith(level)]
+        if not (own.statistic.notna() & (own.resamples > 2)).all():
+            continue
+        alone = pf.run(
+            replace(case, steps=(*steps, f'where(site == "{level}")')).formula(),
+            data,
+            rng=1,
+            env=env,
+        ).tidy()
+        assert close(own[["statistic", "n"]], alone[["statistic", "n"]]), (
+            f"by differs from where at {level}"
+        )
+
+
+def check(case, data, env):
+    """Whether the formula runs. A disagreement raises AssertionError."""
+    env = env | FUNCTIONS
+    try:
+        compiled = pf.compile(case.formula(), data, env=env)
+        result = compiled.run(rng=1)
+    except pf.FormulaError:
+        return False
+    assert str(result) and len(result.sample(0))
+    check_replicates(case, result, env)
+    if "counts(k)" in case.steps:
+        check_counts(case, data, env, result)
+    if "by(site)" in case.steps:
+        check_by(case, data, env, result)
+    if not case.steps:
+        assert close(pickle.loads(pickle.dumps(compiled)).run(rng=1).replicates, result.replicates)
+    return True
+
+
+def fuzz(count, seed):
+    """Until `count` have run: how many ran and were refused, and the disagreements."""
+    rng, outcomes, found = random.Random(seed), Counter(), []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        warnings.simplefilter("error", RuntimeWarning)
+        while outcomes["ran"] + len(found) < count:
+            case, data, env = generated(rng)
+            try:
+                outcomes["ran" if check(case, data, env) else "refused"] += 1
+            except Exception as error:
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                number = [own is data for own in TABLES].index(True)
+                found.append(
+                    f"{case.formula()} on table {number}\n    {error!r:.300} at {place.name}:{place.lineno}"
+                )
+    return outcomes, found
+
+
+if __name__ == "__main__":
+    totals, disagreements = fuzz(*map(int, [*sys.argv[1:], *("50000", "0")[len(sys.argv) - 1 :]]))
+    print(*disagreements, dict(totals), sep="\n")
+    sys.exit(bool(disagreements))

@@ -1,0 +1,159 @@
+"""The two rules of what a formula means."""
+
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import permformula as pf
+from tests.studies.differential import TABLES, fuzz, lag
+
+DATA = TABLES[0]
+PERCENTILE = ' | confint(method="percentile")'
+
+
+def test_a_slice_of_the_differential_fuzzer():
+    outcomes, disagreements = fuzz(600, seed=7)
+    assert not disagreements
+    assert outcomes["ran"] > outcomes["refused"]
+
+
+def test_adding_nothing_changes_nothing():
+    one, other = (
+        pf.run(f"pairwise(mean(scale(y){more})) ~ h | shuffle(9)", DATA).statistic
+        for more in ("", " + 0 * rank(y)")
+    )
+    assert one.tolist() == pytest.approx(other.tolist())
+
+
+def test_a_standardised_slope_is_a_correlation_in_every_resample():
+    slope, r = (
+        pf.run(f"{statistic} | resample(200){PERCENTILE}", DATA, rng=1).bootstrap_distribution
+        for statistic in ("coef(scale(x)) ~ lm(scale(y) ~ scale(x))", "cor(y) ~ x")
+    )
+    assert slope == pytest.approx(r)
+
+
+def test_fixed_holds_a_value_of_the_data():
+    held, plain = (
+        pf.run(f"{statistic} | resample(50){PERCENTILE}", DATA, rng=1).bootstrap_distribution
+        for statistic in ("mean(y - fixed(mean(y)))", "mean(y)")
+    )
+    assert held == pytest.approx(plain - DATA.y.mean())
+
+
+def test_rows_that_an_expression_leaves_out_are_drawn_too():
+    found = pf.run(f"mean(ifelse(z > median(z), y, NA)) | resample(5){PERCENTILE}", DATA, rng=1)
+    each = [own.y[own.z > own.z.median()].mean() for own in map(found.sample, range(5))]
+    assert len(found.sample(0)) == len(DATA)
+    assert found.bootstrap_distribution == pytest.approx(each)
+
+
+def test_a_function_of_counted_rows_sees_each_case():
+    cases = DATA.y.repeat(DATA.k).to_numpy()
+    found = pf.run("cor(y) ~ lag(y) | counts(k) | shuffle(9)", DATA, env={"lag": lag})
+    assert found.statistic == pytest.approx(stats.pearsonr(cases, lag(cases))[0])
+
+
+def test_a_users_function_sees_only_the_data_and_its_resamples():
+    seen = []
+    env = {"f": lambda values: seen.append(values) or values}
+    found = pf.run(f"mean(f(x)) | resample(3){PERCENTILE}", DATA, env=env, rng=1)
+    tables = {tuple(own.x) for own in (DATA, *map(found.sample, range(3)))}
+    assert set(map(tuple, seen)) == tables
+
+
+def test_a_term_comes_before_a_level_of_the_same_name():
+    data = DATA.assign(q=pd.Categorical(DATA.block + 1), q2=DATA.x)
+    one, other = (pf.run(f"t({x}) ~ lm(y ~ q + {x}) | shuffle(9)", data) for x in ("q2", "x"))
+    assert one.statistic == pytest.approx(other.statistic)
+
+
+def test_a_cluster_drawn_twice_is_two_clusters():
+    model = f"lm(y ~ x + factor(school)) | resample(99, cluster=school){PERCENTILE}"
+    found = pf.run(f"coef(x) ~ {model}", DATA, rng=1)
+    sample = found.sample(0)
+    x, y = (sample[c] - sample.groupby("school", observed=True)[c].transform("mean") for c in "xy")
+    assert sample.school.nunique() == 12
+    assert found.bootstrap_distribution[0] == pytest.approx(x @ y / (x @ x))
+    assert found.tidy().undefined[0] == 0
+    with pytest.raises(pf.FormulaError, match="belongs to one level"):
+        pf.run(f"coef(.) ~ {model}", DATA)
+
+
+def test_only_the_shuffled_column_moves():
+    moved, plain = (
+        pf.run(f"do(20) * lm(shuffle(y) ~ x{more})", DATA, rng=1).replicates.x
+        for more in (" + offset(2 * x)", "")
+    )
+    assert moved.tolist() == pytest.approx((plain - 2).tolist())
+
+
+def test_a_smaller_sample_has_its_own_degrees_of_freedom():
+    assert set(pf.run("do(5) * lm(y ~ x, data = sample(D, 10))", DATA).replicates.dendf) == {8}
+
+
+def test_several_models_share_the_rows_that_are_complete_for_all():
+    data = TABLES[4]
+    formula = f'coef(lm(z ~ x))["x"] * coef(lm(y ~ x + z))["z"] | resample(9){PERCENTILE}'
+    found = pf.run(formula, data, rng=1)
+
+    def product(own):
+        design = np.column_stack([np.ones(len(own)), own.x, own.z])
+        return np.polyfit(own.x, own.z, 1)[0] * np.linalg.lstsq(design, own.y, rcond=None)[0][2]
+
+    assert found.statistic == pytest.approx(product(data.dropna(subset=["x", "y", "z"])))
+    assert found.bootstrap_distribution[4] == pytest.approx(product(found.sample(4)))
+
+
+def test_each_level_against_one():
+    means = DATA.groupby("h", observed=True).y.mean()
+    found = pf.run('pairwise(mean(y), ref="p") ~ h | shuffle(9)', DATA).statistic
+    assert found.to_dict() == pytest.approx(
+        {"r - p": means.r - means.p, "q - p": means.q - means.p}
+    )
+
+
+@pytest.mark.parametrize("name", ["mean", "median", "sum", "min", "max", "rank"])
+def test_functions_inside_each_level(name):
+    data = TABLES[4]
+    wanted = (data.groupby("block").y.transform(name) * data.w).mean()
+    assert pf.run(f"mean(~ w * {name}(y, within = block), na.rm = TRUE)", data) == pytest.approx(
+        wanted
+    )
+
+
+def test_a_plan_is_plain_data():
+    plan = pf.compile("t(x) ~ lm(y ~ x + h) | by(site)", DATA)
+    assert pickle.loads(pickle.dumps(plan)).run(rng=1).tidy().equals(plan.run(rng=1).tidy())
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "tally(~ factor(1:1e5) + factor(1:1e5))",
+        "tally(factor(1:9e3) ~ factor(1:9e3))",
+        "sum(~ c(1:2e7, 1:9))",
+    ],
+)
+def test_too_much_is_refused_before_it_is_made(formula):
+    with pytest.raises(pf.FormulaError, match="limit"):
+        pf.run(formula)
+
+
+def test_control_characters_reach_no_message():
+    with pytest.raises(pf.FormulaError) as caught:
+        pf.run("mean(g)", {"g": ["\x1b[2J", "b"]})
+    assert "\x1b" not in str(caught.value)
+
+
+def test_only_the_schemes_know_their_names():
+    for path in Path(pf.__file__).parent.rglob("*.py"):
+        if path.parts[-3:-1] != ("plan", "schemes"):
+            assert not re.search(
+                r"scheme\.(step\.name|name|verb) *(==|!=|in |not in )", path.read_text("utf-8")
+            )
