@@ -7,12 +7,13 @@ from permformula.errors import suggestion
 from permformula.language.arguments import bind
 from permformula.language.mistakes import instead_of
 from permformula.language.spec import Spec, Step
-from permformula.language.syntax import Call, Expr, Name
+from permformula.language.syntax import Call, Expr, Literal, Name
 
 # name: (arguments that may go unnamed, arguments that must be named)
 SCHEMES = {
     "shuffle": (("n",), ("within", "cluster", "replace", "method")),
     "flip": (("n",), ("cluster",)),
+    "swap": ((), ("n", "cluster")),
     "resample": (("n",), ("within", "cluster", "block", "method")),
     "simulate": (("n", "p"), ()),
     "jackknife": ((), ("cluster",)),
@@ -45,6 +46,10 @@ def read_step(expr: Expr) -> Step:
     if expr.function not in STEPS:
         fix = instead_of(expr.function) or suggestion(expr.function, STEPS, "steps")
         raise expr.error(f"There is no step called {expr.function}.", fix)
+    if expr.function == "swap":  # any number of columns
+        names = expr.call("c", *(Literal(arg.span, arg.label) for arg in expr.args))
+        args = bind(expr.call("swap", **expr.keywords), *STEPS["swap"])
+        return Step("swap", expr, args | {"which": names})
     needs = int(expr.function in ("where", "by", "counts"))
     return Step(expr.function, expr, bind(expr, *STEPS[expr.function], needs=needs))
 

@@ -188,7 +188,7 @@ class Analysis:
         raise scheme.call.error(
             f"There are {big(exacts.outcomes(self.sampler))} arrangements: too many to go through, "
             "and this statistic has no shortcut on this data.",
-            f"Write {scheme.verb}(100000): its p-value is within about 0.003 of the exact one.",
+            "Write 100000 in place of all: that p-value is within about 0.003 of the exact one.",
         )
 
     def resampled(self, draw_of: Callable[[Sampler], Draw]) -> Frame:

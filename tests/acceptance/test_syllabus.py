@@ -328,7 +328,7 @@ def test_a_category_with_no_cases_counts_in_a_test_of_fit():
 @pytest.mark.parametrize(
     "formula",
     [
-        "sum(gap) / sum(width) | flip(9)",
+        "sum(gap) - sum(width) | flip(9)",
         't(width) ~ lm(length ~ width, weights = width) | shuffle(9, method="manly")',
         't(width) ~ lm(length ~ width + offset(width^2)) | shuffle(9, method="manly")',
     ],

@@ -181,6 +181,16 @@ def on_one_sample(rng):
     return Case(rng.choice([*SUMMARIES, "each(mean(NUM)) ~ MANY"]), rng.choice(BOOTSTRAPS + FLIPS))
 
 
+def on_pairs(rng):
+    template = rng.choice(
+        ["median(y) - median(z)", "mean(NUM) / mean(z)", "t(NUM)", "prop(YES)", "both(y, z)"]
+    )
+    return Case(
+        template,
+        rng.choice(["swap(y, z, n=6)", "swap(y, z, x, n=6)", "swap(y, z, n=6, cluster=school)"]),
+    )
+
+
 def on_a_model(rng):
     if rng.random() < 0.15:
         return Case(
@@ -212,7 +222,7 @@ def course_line(rng):
     )
 
 
-KINDS = [on_groups, on_groups, on_one_sample, on_a_model, on_a_model, course_line]
+KINDS = [on_groups, on_groups, on_one_sample, on_pairs, on_a_model, on_a_model, course_line]
 
 
 def generated(rng):

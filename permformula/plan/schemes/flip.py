@@ -15,8 +15,9 @@ from permformula.data.frame import Frame
 from permformula.data.functions import concatenated
 from permformula.data.scope import Scope
 from permformula.data.variables import Dot, Variable
+from permformula.errors import listing
 from permformula.language.spec import Step
-from permformula.language.syntax import Call, Expr, Name, as_call, operands, unbracketed
+from permformula.language.syntax import Call, Expr, Name, as_call, operands, quoted, unbracketed
 from permformula.plan.schemes.base import Arrangement, Scheme, Words, how_many
 from permformula.plan.statistic import Statistic
 from permformula.records import cached_property, record
@@ -45,12 +46,37 @@ class Flip(Scheme):
                 "Write mean(after - before) | flip(). With a row for each measurement, write "
                 "shuffle(within=id).",
             )
+        if not self.negates_all():
+            names = list(dict.fromkeys(n for y in self.statistic.responses for n in y.expr.names))
+            pair = ", ".join(map(quoted, names[:2])) if len(names) > 1 else "before, after"
+            raise self.call.error(
+                "flip() changes the signs of one column of differences, and this statistic "
+                "combines several columns.",
+                f"To trade paired values inside each row, write swap({pair}).",
+            )
         for own in self.statistic.summaries:
             if own.reads == "labels":
                 raise own.call.error(
                     "flip() changes the signs of one column of differences.",
                     "Write mean(after - before) | flip().",
                 )
+
+    def negates_all(self) -> bool:
+        """Whether each quantity is of one column, or of one that is a difference of two sums."""
+        expr, summaries = unbracketed(self.statistic.expr), self.statistic.summaries
+        if gap := as_call(expr, "-"):
+            sides = [own for own in summaries if own.call in gap.args and own.is_built_in]
+            kinds = {(own.call.function, bool(own.options.get("trim"))) for own in sides}
+            if len(sides) == 2 and kinds in ({("mean", False)}, {("sum", False)}):
+                return True
+        quantities = expr.children if as_call(expr, "c") else [expr]
+        for quantity in quantities:
+            leaves = [
+                own for own in summaries if own.call in quantity.walk() and own.reads != "presence"
+            ]
+            if len({tuple(e.key for e in y.exprs) for own in leaves for y in own.variables}) > 1:
+                return False
+        return True
 
     def unfit_draws(self, draws: Array) -> str:
         return "must hold only 1 and -1 for random signs" if (np.abs(draws) != 1).any() else ""
@@ -171,7 +197,7 @@ class Swap(Flip):
             written = [str(name) for name in evaluate(which, scope).shown()]
         if not 2 <= len(set(written)) == len(written) <= 5:
             raise which.error(
-                "swap() takes 2 to 5 different columns.", "Write swap(before, after)."
+                "swap() takes 2 to 5 different columns.", "Write swap(before, after, n=10000)."
             )
         names = tuple(Name(which.span, name) for name in written)
         return cls(step, statistic, *how_many(step, scope, can_list=len(names) == 2), names=names)
@@ -185,6 +211,11 @@ class Swap(Flip):
         return [*super().variables, *self.swapped]
 
     def check(self) -> None:
+        read = {name for y in self.statistic.responses for expr in y.exprs for name in expr.names}
+        if not self.statistic.right and not read & {".", *(name.name for name in self.names)}:
+            raise self.call.error(
+                "The statistic reads none of these columns, so no swap changes it."
+            )
         if self.statistic.right or any(isinstance(y, Dot) for y in self.statistic.responses):
             raise self.call.error(
                 "swap() is for named columns of paired values, with no groups.",
@@ -242,13 +273,29 @@ class Swap(Flip):
         return stack.changed(traded, stale=[*self.statistic.responses, *self.swapped])
 
     def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
-        return Scheme.centred(self, quantity, arrangement, shift)
+        """A difference or ratio of one summary of the two columns turns over when all rows do."""
+        outer = as_call(unbracketed(self.statistic.expr), "-", "/")
+        if (
+            outer
+            and len(self.names) == len(outer.args) == 2
+            and self._mirrored(outer.args[0]).key == outer.args[1].key
+        ):
+            is_ratio = outer.function == "/"
+            return replace(quantity, neutral=float(is_ratio), is_ratio=is_ratio)
+        return replace(quantity, neutral=None)
+
+    def _mirrored(self, expr: Expr) -> Expr:
+        if isinstance(expr, Call):
+            return expr.mapped(self._mirrored)
+        other = {a.key: b for a, b in zip(self.names, self.names[::-1], strict=True)}
+        return other.get(expr.key, expr)
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
-        return f"the values in each row trade places at random{self.restrictions}"
+        return f"the values of each row trade places at random{self.restrictions}"
 
     def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
-        return "the values in each row are interchangeable", "they are not"
+        names = listing(name.label for name in self.names)
+        return f"{names} are interchangeable in each row", f"{names} are not interchangeable"
 
 
 def _turned(expr: Expr) -> Expr | None:
