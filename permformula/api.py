@@ -59,7 +59,7 @@ def run(
     line = _read(formula)
     if isinstance(line, FollowUp):
         return compiled.follow_up(line, data, env)
-    plan = compiled.Plan(formula, line, compiled.scope_of(data, env), draws)
+    plan = compiled.Plan(formula, line, compiled.scope_of(data, env, formula), draws)
     return plan.run(rng=rng, workers=workers, progress=progress)
 
 
@@ -70,7 +70,7 @@ def compile(formula: str, data: Any = None, *, env: Mapping[str, Any] | None = N
     line = _read(formula)
     if isinstance(line, FollowUp):
         raise line.step.call.error("confint() of an earlier result has no plan.", "Use pf.run().")
-    return compiled.Plan(formula, line, compiled.scope_of(data, env))
+    return compiled.Plan(formula, line, compiled.scope_of(data, env, formula))
 
 
 def dataset(name: str) -> pd.DataFrame:

@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("formula", metavar="FORMULA", help="in the short form or the course form")
     parser.add_argument(
         "data", metavar="DATA", nargs="?",
-        help="a CSV, TSV, xlsx or Parquet file, a bundled table's name, or - for standard input",
+        help="a file of data, a bundled table's name, or - for standard input",
     )  # fmt: skip
     parser.add_argument("--seed", type=int, metavar="N", help="makes the run repeatable")
     parser.add_argument("--json", action="store_true", help="print the records of tidy() as JSON")

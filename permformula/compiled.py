@@ -14,8 +14,7 @@ import pandas as pd
 
 from permformula.arrays import Array
 from permformula.course import values
-from permformula.data.scope import Scope
-from permformula.data.sources import as_table
+from permformula.data.scope import Scope, table_for
 from permformula.engine.runner import Engine
 from permformula.engine.threads import one_blas_thread
 from permformula.errors import FormulaError
@@ -80,14 +79,14 @@ class Plan:
         return explained(self.formula, self._analyses)
 
 
-def scope_of(data: Any, env: Mapping[str, Any] | None) -> Scope:
+def scope_of(data: Any, env: Mapping[str, Any] | None, formula: str = "") -> Scope:
     if env is not None and not (
         isinstance(env, Mapping) and all(isinstance(name, str) for name in env)
     ):
         raise FormulaError(
             "env= must be a dict from names to values.", 'For example: env={"mu0": 98.6}.'
         )
-    table = None if data is None else as_table(data)
+    table = None if data is None else table_for(data, formula, env or {})
     return Scope(table, dict(env or {}), table)
 
 

@@ -235,7 +235,7 @@ def _from_objects(array: Any) -> Column:
     if len(array) < 500:  # `labelled` merges so few in less time than pandas takes to start
         cells = np.asarray(array, object).tolist()
         if set(map(type, cells)) == {str}:
-            return _from_text(np.arange(len(cells)), cells)
+            return from_text(np.arange(len(cells)), cells)
     try:
         codes, distinct = array.factorize() if hasattr(array, "factorize") else pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists and the like in the cells
@@ -247,7 +247,7 @@ def _from_objects(array: Any) -> Column:
         return _durations(codes, times.in_days(pd.TimedeltaIndex(distinct)), "days")
     items = distinct.tolist()
     if items and all(isinstance(item, str) for item in items):
-        return _from_text(codes, items)
+        return from_text(codes, items)
     kind = pd.api.types.infer_dtype(items) if items else "floating"
     if kind == "boolean":
         return Column("logical", np.array([*items, np.nan], float)[codes])
@@ -255,7 +255,7 @@ def _from_objects(array: Any) -> Column:
         return _from_numbers(codes, items)
     if kind == "timedelta":
         return _durations(codes, times.in_days(pd.to_timedelta(items)), "days")
-    return _from_text(codes, list(map(_label, items)))
+    return from_text(codes, list(map(_label, items)))
 
 
 def _from_numbers(codes: Array, items: list[Any]) -> Column:
@@ -273,10 +273,10 @@ def _from_numbers(codes: Array, items: list[Any]) -> Column:
     return Column("number", floats[codes])
 
 
-def _from_text(codes: Array, labels: list[str]) -> Column:
-    """Text that spells dates or times of day is those."""
+def from_text(codes: Array, labels: list[str]) -> Column:
+    """Text that spells dates, durations or times of day is those."""
     if times.is_clock(labels[0]) and (days := times.read_durations(labels)) is not None:
-        return _durations(codes, days, "clock")
+        return _durations(codes, days, "days" if "day" in "".join(labels) else "clock")
     if times.looks_like_date(labels[0]) and (dates := times.read_dates(labels)) is not None:
         order = dates.argsort()
         spelled = np.array(labels if times.has_zone(labels[0]) else dates.astype(str), object)

@@ -13,6 +13,8 @@ from permformula.data.checks import as_numbers, refuse_unread_dates
 from permformula.data.column import Column, numbers, to_column
 from permformula.language.syntax import Call, Expr
 
+_EPOCH = pd.Timestamp("1970-01-01")
+
 
 def is_temporal(column: Column) -> bool:
     """Also of text, such as a date in quotes."""
@@ -41,12 +43,16 @@ def _dates(column: Column, expr: Expr, local: bool) -> pd.DatetimeIndex:
     return dates.take(column.values, allow_fill=True, fill_value=pd.NaT)
 
 
-def days_since_1970(column: Column, expr: Expr) -> Column:
+def days_since_1970(column: Column, expr: Expr, local: bool = False) -> Column:
     """As R counts dates."""
-    return numbers(times.in_days(_dates(column, expr, local=False) - pd.Timestamp("1970-01-01")))
+    return numbers(times.in_days(_dates(column, expr, local) - _EPOCH))
 
 
-def _days(column: Column, expr: Expr) -> Column:
+def dates_from(days: Array) -> Column:
+    return to_column(_EPOCH + times.as_spans(days))
+
+
+def as_days(column: Column, expr: Expr) -> Column:
     if not column.has_levels:
         as_numbers(column, expr)
         return column
@@ -82,7 +88,9 @@ def on_one_scale(left: Column, right: Column, call: Call) -> tuple[Column, Colum
                 f"{expr.label} is a bare number, and may mean hours, minutes or seconds.",
                 'Write a time in quotes, as in "14:30" or "90 minutes".',
             )
-    return _to_microseconds(_days(left, call.args[0])), _to_microseconds(_days(right, call.args[1]))
+    return _to_microseconds(as_days(left, call.args[0])), _to_microseconds(
+        as_days(right, call.args[1])
+    )
 
 
 def _to_microseconds(days: Column) -> Column:
@@ -100,11 +108,11 @@ def time_arithmetic(left: Column, right: Column, call: Call, right_expr: Expr) -
         raise call.error(f"{call.text} is neither a date nor a duration.", fix)
     if _has_dates(left):
         return _later(
-            _dates(left, call.args[0], True), sign * _days(right, right_expr).floats, call
+            _dates(left, call.args[0], True), sign * as_days(right, right_expr).floats, call
         )
     if _has_dates(right):
-        return _later(_dates(right, right_expr, True), _days(left, call.args[0]).floats, call)
-    a, b = (_to_microseconds(_days(c, e)) for c, e in ((left, call.args[0]), (right, right_expr)))
+        return _later(_dates(right, right_expr, True), as_days(left, call.args[0]).floats, call)
+    a, b = (_to_microseconds(as_days(c, e)) for c, e in ((left, call.args[0]), (right, right_expr)))
     return _duration((a.floats + sign * b.floats) / 86_400e6)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from permformula import limits
 from permformula.data import wholes as wholes  # adds its functions to the table
 from permformula.data.checks import as_numbers
-from permformula.data.column import Column, labelled, logical, numbers
+from permformula.data.column import Column, labelled, logical, numbers, to_column
 from permformula.data.functions import FUNCTIONS, Arguments, concatenated
 from permformula.data.operators import operate
 from permformula.data.scope import Scope
@@ -33,7 +33,7 @@ def evaluate(expr: Expr, scope: Scope) -> Column:
         if isinstance(expr.value, str):
             return labelled(np.zeros(1, int), [expr.value])
         if isinstance(expr.value, float):
-            return numbers(expr.value)
+            return numbers(expr.value) if expr.whole is None else to_column([expr.whole])
         return logical(np.array([bool(expr.value)]), expr.value is None)
     if not isinstance(expr, Call):
         raise expr.error("A column is needed here.")

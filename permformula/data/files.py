@@ -1,7 +1,7 @@
 """Files, each read by its ending into a pandas frame.
 
 What a frame cannot hold goes in its `attrs["permformula"]`: the file's `decimal` mark, the
-`codes` behind value labels, and the columns left `unread`.
+`codes` behind value labels, and whether the reading was `partial`.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ import pandas as pd
 
 from permformula import limits
 from permformula.arrays import Array
-from permformula.data.checks import as_numbers, refuse_infinite
+from permformula.data.checks import as_logical, as_numbers, refuse_infinite
 from permformula.data.column import Column
 from permformula.data.expressions import (
     evaluate,
@@ -108,6 +108,7 @@ def where(scope: Scope, conditions: Iterable[Expr]) -> Scope:
 
 
 def is_met(condition: Expr, column: Column) -> Array:
+    column = as_logical(column)
     if column.kind != "logical":
         fix = f"Compare it with something, as in where({condition.text} == 1)."
         raise condition.error("where() needs a condition that is TRUE or FALSE.", fix)

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.data.checks import as_groups, as_numbers
-from permformula.data.column import Column, labelled, logical, numbers
+from permformula.data.casts import to_numbers
+from permformula.data.checks import as_groups, as_logical, as_numbers
+from permformula.data.column import Column, from_text, labelled, logical, numbers, to_column
+from permformula.data.dates import days_since_1970
 from permformula.data.table import Table
 from permformula.errors import listing, suggestion
 from permformula.language.syntax import Call, Expr
@@ -35,6 +37,15 @@ class Arguments:
 
     def numbers(self, name: str = "x") -> Array:
         return as_numbers(self.columns[name], self.exprs[name], f"{self.call.function}()")
+
+    def exact(self) -> Array:
+        return numbers(self.numbers()).exact
+
+    def measured(self) -> Array:
+        """`x` as a predictor has it, where a date counts days."""
+        if self.x.kind == "date":
+            return days_since_1970(self.x, self.exprs["x"]).values
+        return self.numbers()
 
     def number(self, name: str, default: float) -> float:
         if name not in self.columns:
@@ -82,8 +93,7 @@ ELEMENTWISE: dict[str, Callable[[Array], Array]] = {
 
 @function(" ".join(ELEMENTWISE), "x")
 def _elementwise(args: Arguments) -> Column:
-    args.numbers()
-    values = ELEMENTWISE[args.call.function](args.x.exact.astype(float, copy=False))
+    values = ELEMENTWISE[args.call.function](args.exact())
     return numbers(values, args.x.noise if args.call.function == "abs" else 0.0)
 
 
@@ -124,10 +134,17 @@ def concatenated(columns: list[Column], call: Call) -> Column:
         parts = [column.as_labels() for column in columns]
         starts = np.cumsum([0] + [len(part.levels) for part in parts])
         codes = [np.where(p.missing, -1, p.values + s) for p, s in zip(parts, starts, strict=False)]
-        return labelled(np.concatenate(codes), [level for part in parts for level in part.levels])
+        labels = [level for part in parts for level in part.levels]
+        join = from_text if any(column.kind == "date" for column in columns) else labelled
+        return join(np.concatenate(codes), labels)
+    if any(column.is_long for column in columns):
+        return to_column(
+            np.concatenate([np.where(c.missing, np.nan, c.values.astype(object)) for c in columns])
+        )
     values = np.concatenate([column.floats for column in columns])
     logicals = all(column.kind == "logical" for column in columns)
-    return Column("logical" if logicals else "number", values, noise=max(c.noise for c in columns))
+    noise, unit = max(c.noise for c in columns), max(c.unit for c in columns)
+    return Column("logical" if logicals else "number", values, noise=noise, unit=unit)
 
 
 @function("rep", "x", "times")
@@ -195,8 +212,7 @@ def _relevel(args: Arguments) -> Column:
 
 @function("cut", "x", "breaks", "labels", "include.lowest", "right", needs=2)
 def _cut(args: Arguments) -> Column:
-    args.numbers()
-    x, breaks, right = args.x.exact, np.unique(args.numbers("breaks")), args.number("right", 1)
+    x, breaks, right = args.exact(), np.unique(args.numbers("breaks")), args.number("right", 1)
     known = args.numbers()[args.cases > 0] if len(args.columns["breaks"]) == 1 else x[:0]
     if len(known := known[np.isfinite(known)]) and 2 <= breaks[0] <= 1000:
         margin = (np.ptp(known) or abs(known[0]) or 1) / 1000
@@ -219,19 +235,15 @@ def _cut(args: Arguments) -> Column:
     )
 
 
-@function("as.numeric as.integer", "x")
+@function("as.numeric as.integer", "x", "dec")
 def _as_numeric(args: Arguments) -> Column:
-    """Labels that spell numbers give those numbers; other categories give their positions."""
-    if not args.x.has_levels:
-        values = args.numbers()
-    else:
-        spelled = pd.to_numeric(pd.Series(args.x.levels, dtype=object), errors="coerce")
-        if args.x.kind == "date" or (args.x.kind == "text" and spelled.isna().all()):
-            args.numbers()
-        positions = args.x.kind == "factor" and spelled.isna().any()
-        by_level = np.arange(1.0, len(spelled) + 1) if positions else spelled.to_numpy(float)
-        values = np.append(by_level, np.nan)[args.x.values]
-    return numbers(np.trunc(values) if args.call.function == "as.integer" else values)
+    decimal = args.labels("dec") if "dec" in args.columns else [""]
+    if "dec" in args.columns and decimal not in (["."], [","]):
+        raise args.exprs["dec"].error('dec= is the decimal mark: "." or ",".')
+    column = to_numbers(args.x, args.exprs["x"], decimal[0])
+    if args.call.function == "as.integer" and not column.is_long:
+        return numbers(np.trunc(column.floats))
+    return column
 
 
 @function("tolower toupper trimws", "x")
@@ -281,8 +293,9 @@ def _chosen_level(args: Arguments) -> Column:
     """Whether each row has the level that mosaic counts. The result names that level."""
     if args.on_data and args.on_data.names:
         return logical(args.x.as_labels().shown() == args.on_data.names[0], args.x.missing)
-    binary = not args.x.has_levels and np.isin(args.x.values[~args.x.missing], (0, 1)).all()
-    if args.x.kind == "logical" or (binary and args.call.function == ".success"):
-        return args.x
+    x = as_logical(args.x) if args.x.kind == "text" else args.x
+    binary = not x.has_levels and np.isin(x.values[~x.missing], (0, 1)).all()
+    if x.kind == "logical" or (binary and args.call.function == ".success"):
+        return x
     column = as_groups(args.x, args.exprs["x"])
     return replace(logical(column.values == 0, column.missing), names=column.levels[:1])

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from permformula.data.column import Column, logical, numbers, to_column
-from permformula.data.sources import as_table, dataset, dataset_names, vector
+from permformula.data.sources import as_table, dataset, dataset_names, is_file, vector
+from permformula.data.spelling import file_table
 from permformula.data.table import Table
 from permformula.errors import FormulaError, listing, suggestion
+from permformula.language.formula import column_names
 from permformula.language.syntax import Expr, Name, quoted
 from permformula.records import record
 
@@ -43,7 +45,7 @@ class Scope:
     def _find_table(self, expr: Name) -> Table:
         fix = f'Pass it by name: pf.run(formula, env={{"{expr.name}": table}}).'
         if expr.name in self.env:
-            return as_table(self.env[expr.name])
+            return table_for(self.env[expr.name], expr.span.source, self.env)
         if self.argument and (first := [n for n, t in self.named.items() if t is self.argument]):
             raise expr.error(f"{first[0]} and {expr.name} cannot both be the one table given.", fix)
         if self.argument:
@@ -90,6 +92,13 @@ class Scope:
         values = [key for key in self.env if not callable(self.env[key])]
         fix = suggestion(name, map(quoted, [*self.table.names, *values]), "columns")
         return fix if fix.startswith("Did") else f'{fix} If it is a label, quote it: "{name}".'
+
+
+def table_for(data: Any, formula: str, env: Mapping[str, Any]) -> Table:
+    """A file is read with the formula's names in mind."""
+    if formula and is_file(data):
+        return file_table(data, column_names(formula), {*env, *_BUILT_IN})
+    return as_table(data)
 
 
 def _from_python(value: Any, expr: Name) -> Column:

@@ -139,16 +139,24 @@ class _Foreign(Mapping[str, Any]):
         return len(self.frame.columns)
 
 
+def is_file(data: Any) -> bool:
+    """A bare word that names no file is the name of a bundled table."""
+    if isinstance(data, str):
+        return not data.isidentifier() or os.path.exists(data)
+    return isinstance(data, os.PathLike)
+
+
 def as_table(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
         if "permformula" in data.attrs:
             return FileTable(data)
         return StoredTable(data.copy(deep=False), len(data))  # later edits must not reach a result
-    if isinstance(data, str | os.PathLike):
+    if is_file(data):
         from permformula.data.files import read_file
 
-        bundled = isinstance(data, str) and data.isidentifier() and not os.path.exists(data)
-        return as_table(dataset(str(data)) if bundled else read_file(data))
+        return as_table(read_file(data))
+    if isinstance(data, str):
+        return as_table(dataset(data))
     if hasattr(data, "_as_table"):
         return data._as_table()
     if isinstance(data, Mapping):

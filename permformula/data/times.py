@@ -36,8 +36,8 @@ def looks_like_date(label: str) -> bool:
 
 
 def is_clock(label: str) -> bool:
-    """With seconds: 1:20 alone may be minutes, or a dilution."""
-    return bool(_CLOCK.fullmatch(label))
+    """With seconds, perhaps after days. 1:20 alone may be a dilution, and 7 days a treatment."""
+    return label.count(":") == 2 and bool(_CLOCK.fullmatch(label) or _SPAN.fullmatch(label))
 
 
 def has_zone(label: str) -> bool:

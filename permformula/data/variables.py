@@ -9,6 +9,7 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.data.checks import as_groups, as_numbers, refuse_stray_words
 from permformula.data.column import Column, numbers
+from permformula.data.dates import days_since_1970
 from permformula.data.expressions import evaluate, whole_column_calls
 from permformula.data.functions import crossed
 from permformula.data.scope import Scope
@@ -124,6 +125,16 @@ class Scores(Numbers):
     def scores(self) -> dict[int, Call]:
         calls = (as_call(unbracketed(expr), "rank") for expr in self.exprs)
         return {at: call for at, call in enumerate(calls) if call}
+
+
+@record
+class Covariate(Scores):
+    """The x of a slope or a correlation, where a date counts days."""
+
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        if column.kind == "date":
+            return days_since_1970(column, expr)
+        return super().converted(column, expr, scope)
 
 
 @record

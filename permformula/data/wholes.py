@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from permformula.arrays import EPS, Array
 from permformula.data.checks import as_groups
-from permformula.data.column import Column, numbers
+from permformula.data.column import Column, numbers, to_column
+from permformula.data.dates import dates_from, days_since_1970
 from permformula.data.functions import Arguments, function
 from permformula.errors import TooLittleError
 from permformula.records import cached_property, record
@@ -107,7 +109,20 @@ _SUMMARIES: dict[str, Callable[[Sets, Array], Array]] = {
 @function(" ".join(_SUMMARIES), "x", "na.rm", "within", sees="sets")
 def _summary(args: Arguments) -> Column:
     sets = sets_of(args)
-    return numbers(sets.by_row(_SUMMARIES[args.call.function](sets, args.numbers())))
+    name, x = args.call.function, args.x
+
+    def summarised(values: Array) -> Array:
+        return sets.by_row(_SUMMARIES[name](sets, values))
+
+    if name in ("min", "max") and x.kind == "date":  # its levels are in the order of time
+        return replace(x, values=np.nan_to_num(summarised(x.floats), nan=-1).astype(int))
+    if name in ("min", "max") and x.is_long:
+        labels = x.as_labels()
+        found = np.nan_to_num(summarised(labels.floats), nan=-1).astype(int)
+        return to_column([*map(int, labels.levels), None]).take(found)
+    if name in ("mean", "median") and x.kind == "date":
+        return dates_from(summarised(days_since_1970(x, args.exprs["x"], local=True).values))
+    return replace(numbers(summarised(args.numbers())), unit=x.unit)
 
 
 @function("length", "x", "within", sees="sets")
@@ -118,8 +133,8 @@ def _length(args: Arguments) -> Column:
 
 @function("rank", "x", "within", sees="sets")
 def _rank(args: Arguments) -> Column:
-    if args.x.kind in ("factor", "date"):
-        values = np.where(args.x.missing, np.nan, args.x.values)
+    if args.x.kind in ("factor", "date") or args.x.is_long:
+        values = np.where(args.x.missing, np.nan, args.x.as_labels().values)
     else:
         values = args.numbers()
     if "within" in args.columns:
@@ -134,7 +149,7 @@ def _scale(args: Arguments) -> Column:
             return args.number(name, otherwise)
         return sets.by_row(estimate) if args.number(name, 1) else otherwise
 
-    sets, x = sets_of(args), args.numbers()
+    sets, x = sets_of(args), args.measured()
     centre = amount("center", sets.mean(x), 0.0)
     spread = amount("scale", sets.root_mean_square(x - centre), 1.0)
     size = np.abs(np.divide(centre, spread))
@@ -144,7 +159,7 @@ def _scale(args: Arguments) -> Column:
 @function("poly", "x", "degree", "raw", sees="table")
 def _poly(args: Arguments) -> Column:
     """Orthogonal polynomials, by Gram-Schmidt twice over."""
-    degree, x, sets = args.number("degree", 1), args.numbers(), sets_of(args)
+    degree, x, sets = args.number("degree", 1), args.measured(), sets_of(args)
     if degree != int(degree) or not 1 <= degree < min(len(np.unique(x[sets.cases > 0])), 51):
         raise TooLittleError(
             "The degree must be a whole number from 1 to 50, below the number of distinct values.",

@@ -27,6 +27,23 @@ def read(source: str) -> Spec | FollowUp:
     return with_steps(Spec(head), steps)
 
 
+def column_names(source: str) -> tuple[str, ...]:
+    """Those in a formula that may be of columns. A dot is among them if it needs every column."""
+    tree, line = parse(source), read(source)
+    names, others = list(tree.names), {"all"}
+    for call in (expr for expr in tree.walk() if isinstance(expr, Call)):
+        options = [call.keywords[key] for key in ("data", "family") if key in call.keywords]
+        if call.function == "$":
+            names.append(call.args[1].text[1:-1])
+            options.append(call.args[0])
+        others.update(option.name for option in options if isinstance(option, Name))
+    if isinstance(line, Spec):
+        others.update(line.table.names if line.table else ())
+        if line.presentation and line.presentation.kind == "data":
+            names.append(".")
+    return tuple(name for name in dict.fromkeys(names) if name not in others)
+
+
 def _compared(tilde: Call) -> Spec:
     """`STATISTIC ~ GROUPS or MODEL | STEP ...`"""
     if len(tilde.args) == 1:

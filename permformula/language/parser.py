@@ -79,7 +79,9 @@ class _Builder:
         return Name(self._span(token, token), _identifier(token))
 
     def number(self, token: Token) -> Expr:
-        return Literal(self._span(token, token), float(token.rstrip("L")))
+        digits = token.rstrip("L")
+        whole = int(digits) if digits.isdigit() and 15 < len(digits) <= 20 else None
+        return Literal(self._span(token, token), float(digits), whole)
 
     def string(self, token: Token) -> Expr:
         return Literal(self._span(token, token), _identifier(token))

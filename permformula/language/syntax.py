@@ -80,12 +80,15 @@ class Name(Expr):
 @record
 class Literal(Expr):
     value: float | str | bool | None
+    whole: int | None = None  # the number itself, where the float may have rounded it
 
     def spelled(self, hidden: frozenset[str]) -> str:
         if isinstance(self.value, bool):
             return str(self.value).upper()
         if isinstance(self.value, str):
             return '"' + self.value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        if self.whole is not None:
+            return str(self.whole)
         return "NA" if self.value is None else f"{self.value:.15g}"
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.data.casts import as_predictor
 from permformula.data.checks import as_groups, as_numbers, refuse_infinite, refuse_stray_words
 from permformula.data.column import Column, logical, numbers
 from permformula.data.design import Design, design
@@ -28,12 +29,7 @@ _RANGES = {"gaussian": (-1e300, 1e300), "binomial": (0, 1), "poisson": (0, 1e300
 @record
 class Predictor(Variable):
     def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        has_commas = column.kind == "text" and all(
-            "," in level and level[:1].isdigit() for level in column.levels
-        )
-        if column.kind == "date" or has_commas:
-            as_numbers(column, expr, "a model")
-        refuse_stray_words(column, expr)
+        column = as_predictor(column, expr)
         return column if column.kind == "number" else as_groups(column, expr)
 
 

@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.data.casts import as_predictor
 from permformula.data.column import Column
+from permformula.data.dates import as_days
 from permformula.data.design import design
 from permformula.data.expressions import evaluate
 from permformula.data.functions import concatenated
@@ -47,7 +49,7 @@ def points(call: Call, fit: Fit) -> tuple[Array, Array, list[str]]:
         return new
 
     columns = {
-        key: _recoded(at_points(own.expr), fit.columns[key], call)
+        key: _recoded(as_predictor(at_points(own.expr), own.expr), fit.columns[key], call)
         for key, own in fitting.predictors.items()
     }
     offsets = sum((at_points(own.expr).floats for own in fitting.offsets), np.zeros(count))
@@ -77,9 +79,13 @@ def _given(call: Call, needed: list[str], scope: Scope) -> dict[str, Column]:
 
 
 def _appended(data: Column, new: Column, call: Call) -> Column:
+    if data.unit:
+        new = as_days(new, call)
     if new.has_levels and not data.has_levels:
         raise call.error(f'"{new.shown()[0]}" is text, but that column holds numbers.')
     both = concatenated([data, new], call)
+    if data.kind == "date" and both.kind != "date":
+        raise call.error("That column holds dates.", 'Write one in quotes, as in "2024-01-31".')
     if data.kind == "factor":
         return replace(
             both.recoded(tuple(dict.fromkeys((*data.levels, *both.levels)))), kind="factor"

@@ -13,7 +13,7 @@ from permformula.data.column import Column
 from permformula.data.expressions import evaluate
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
-from permformula.data.variables import Factor, Scores, Variable
+from permformula.data.variables import Covariate, Factor, Variable
 from permformula.errors import FormulaError, suggestion
 from permformula.language.arguments import bind
 from permformula.language.mistakes import refuse_foreign_call
@@ -202,7 +202,7 @@ def statistic_of(spec: Spec, scope: Scope) -> Statistic:
             f"{name}() relates a column to one other, after the ~.",
             f"Write {name}(y) ~ x. To allow for more columns, write t(x) ~ lm(y ~ x + z).",
         )
-    return Statistic(spec.statistic, summaries, measures, x=Scores(spec.groups, f"{name}()"))
+    return Statistic(spec.statistic, summaries, measures, x=Covariate(spec.groups, f"{name}()"))
 
 
 def _leaves(expr: Expr, spec: Spec, scope: Scope) -> Iterator[Call]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.checks import as_groups, refuse_stray_words
+from permformula.data.checks import as_groups, as_logical, refuse_stray_words
 from permformula.data.column import Column, logical, numbers
 from permformula.data.expressions import evaluate
 from permformula.data.frame import Frame
@@ -52,9 +52,9 @@ class Successes(Variable):
     def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
         if success := self.call.keywords.get("success"):
             return _is_level(column, expr, success, scope)
-        if column.kind == "logical":
-            return column
-        if column.kind == "number" and _is_binary(column.values):
+        if (truth := as_logical(column)).kind == "logical":
+            return truth
+        if column.kind == "number" and _is_binary(column.floats):
             return Column("logical", column.floats, names=("1",))
         levels, function = as_groups(column, expr).levels or ("",), self.call.function
         example = f'== "{levels[-1]}"' if column.has_levels else f"> {levels[len(levels) // 2]}"
@@ -73,9 +73,9 @@ def _is_level(column: Column, expr: Expr, success: Expr, scope: Scope) -> Column
     if len(level) != 1 or level.missing[0]:
         raise success.error("success= names one level.")
     name, labels = level.as_labels().shown()[0], column.as_labels()
-    if column.kind == "logical" and name in ("TRUE", "FALSE", "1", "0"):
+    if (truth := as_logical(column)).kind == "logical" and name in ("TRUE", "FALSE", "1", "0"):
         return replace(
-            logical(column.values == (name in ("TRUE", "1")), column.missing), names=(name,)
+            logical(truth.values == (name in ("TRUE", "1")), column.missing), names=(name,)
         )
     assert scope.table
     if name not in labels.levels and len(labels.levels) > 1 and not scope.table.stack:

@@ -190,3 +190,33 @@ def test_a_broken_or_absent_file_is_named(ending, tmp_path):
     path.write_text("y\n1\n")
     with pytest.raises(pf.FormulaError, match=r"broken\.\w+ cannot be read"):
         pf.run("mean(y)", path)
+
+
+def test_as_numeric_reads_as_the_file_does(tmp_path):
+    (path := tmp_path / "pay.csv").write_text('pay,x\n"12,500",1\nunknown,2\n"9,500",3\n')
+    assert pf.run("mean(as.numeric(pay))", path).statistic == 11_000
+    path.write_text("pay;x\n12,500;1,5\nunknown;2\n9,500;3\n")
+    assert pf.run("mean(as.numeric(pay))", path).statistic == 11
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_name_finds_its_column_in_another_case(ending, tmp_path):
+    table = pd.DataFrame({"Y": [1, 2, 4, 9], "G": [0, 0, 1, 1], "PI": 0, "ALL": [1, 0, 0, 2]})
+    getattr(table, f"to_{ending}")(path := tmp_path / f"table.{ending}", index=False)
+    assert pf.run("mean(y) | where(Y > pi)", path).statistic == 6.5
+    assert pf.run("mean(y + g)", path, env={"g": 10}).statistic == 14
+    assert pf.run("mean(D$y)", env={"D": path}) == 4
+    assert pf.run("mean(.) ~ g | shuffle(all)", path).tidy().term.tolist() == ["Y", "PI", "ALL"]
+    with pytest.raises(pf.FormulaError, match="The columns are y, G, PI and ALL"):
+        pf.run("mean(y) ~ treatment", path)
+
+
+def test_a_name_that_matches_two_columns_is_neither(tmp_path):
+    (path := tmp_path / "table.csv").write_text("Age,AGE\n1,2\n3,4\n")
+    with pytest.raises(pf.FormulaError, match="no column called age"):
+        pf.run("mean(age)", path)
+
+
+def test_a_formula_picks_its_sheet(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", notes=[["About"], ["Made up"]], data=[["y"], [1], [3]])
+    assert pf.run("mean(y)", path).statistic == 2

@@ -94,7 +94,7 @@ WRITERS = {
 FORMULAS = [
     "mean(y) ~ g | shuffle(50)",
     'median(x) | where(day > "2024-01-01") | resample(50)',
-    'cor(y) ~ I(day - "2024-01-01") | shuffle(50)',
+    "slope(y) ~ day | shuffle(50)",
 ]
 
 
@@ -105,9 +105,8 @@ def test_random_tables_give_one_answer_in_every_format(name, tmp_path):
     for seed in range(5):
         table = random_table([seed, len(name)])
         WRITERS[name](table, path := tmp_path / name)
-        read = read_file(path)
         for formula in FORMULAS:
-            wanted, found = (pf.run(formula, data, rng=1).tidy() for data in (table, read))
+            wanted, found = (pf.run(formula, data, rng=1).tidy() for data in (table, path))
             pd.testing.assert_frame_equal(found, wanted, rtol=1e-11)
 
 
@@ -151,6 +150,7 @@ def test_the_classes_of_r():
 def test_value_labels_are_levels_in_order_and_missing_codes_are_missing(file):
     assert shown(file, "agree") == ["no", "yes", None, "maybe", "yes"]
     assert as_table(SAVED / file).column("agree").levels == ("no", "maybe", "yes")
+    assert pf.run("mean(as.numeric(Agree))", SAVED / file).statistic == 6.25
     assert pf.run("mean(y) ~ arm", SAVED / file).statistic == 200
 
 
@@ -187,5 +187,7 @@ def test_parquet_keeps_a_categorical_and_an_index_and_reads_only_what_is_named(t
     table.rename_axis("visit").to_parquet(path := tmp_path / "table.parquet")
     assert as_table(path).column("g").levels == ("b", "a")
     assert read_file(path, ["y", "visit"]).to_dict("list") == {"Y": [1, 2], "visit": [0, 1]}
+    assert list(pf.run("mean(y) | resample(9)", path).sample(0)) == ["y", "visit"]
+    assert list(pf.run("resample(D)", path))[:3] == ["g", "Y", "z"]
     table.set_axis([7, 3]).to_parquet(path)
     assert list(read_file(path, [".", "g"])) == ["g", "Y", "z"]

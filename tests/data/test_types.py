@@ -77,6 +77,21 @@ def value(text, data=DATA):
         ("id %in% second", [0, 1, 0, 0]),
         (f'id == "{LONG + 2}"', [0, 0, NAN, 1]),
         ("id - first", [0, 1, NAN, 2]),
+        (f"id != {LONG + 1}", [1, 0, NAN, 1]),
+        (f"id %in% c({LONG + 1}, 5, NA)", [0, 1, 1, 0]),
+        (f"ifelse(is.na(id), {LONG + 7}, id) - {LONG}", [0, 1, 7, 2]),
+        ("rank(id)", [1, 2, NAN, 3]),
+        ("max(id) - id", [2, 1, NAN, 0]),
+        ("day - min(day)", [20, 5, NAN, 0]),
+        ("day - median(day)", [15, 0, NAN, -5]),
+        ("zoned == max(zoned)", [0, 1, 0, 1]),
+        ("at - mean(at, within=g)", [0, 1.875, NAN, -1.875]),
+        ("as.numeric(day)", [19742, 19727, NAN, 19722]),
+        ("as.numeric(c('$1,200.50', 'none', '$3'))", [1200.5, NAN, 3]),
+        ("as.numeric(c('1,5', 'k.A.', '2'))", [1.5, NAN, 2]),
+        ("as.numeric(c('1,234', '2,500'), dec=',')", [1.234, 2.5]),
+        ("as.numeric(c('1.234', '12'), dec=',')", [1234, 12]),
+        ("sqrt(c('9 days', '4 days'))", [3, 2]),
         ("-id %% 2", [0, 1, NAN, 0]),
     ],
 )
@@ -104,6 +119,10 @@ def test_values(text, wanted):
         ('slip > "2024-01-01"', 'row 3 has "soon"'),
         ("day + at", "neither a date nor a duration"),
         ("day + 1e30", "too far off"),
+        ("as.numeric(c('1,234', 'none'))", "decimals or thousands"),
+        ("as.numeric(c('1.5', '2,5'))", "one decimal mark"),
+        ("as.numeric(c('1,5', '2'), dec='.')", "is no number"),
+        ("as.numeric(c('1', '(2)'))", "negative"),
         ("day * 2", "holds dates"),
     ],
 )
@@ -134,7 +153,15 @@ def test_dates_from_any_source(days):
 
 
 @pytest.mark.parametrize(
-    "source", [list, pd.to_timedelta, pa.array, pl.Series, lambda s: pd.Series(s, dtype=object)]
+    "source",
+    [
+        list,
+        pd.to_timedelta,
+        lambda spans: [s and str(s) for s in spans],
+        pa.array,
+        pl.Series,
+        lambda s: pd.Series(s, dtype=object),
+    ],
 )
 def test_durations_from_any_source(source):
     spans = source([dt.timedelta(10), dt.timedelta(hours=6), None, dt.timedelta(2)])
@@ -194,3 +221,25 @@ def test_unusual_columns(y, g, formula, table):
     result = pf.run(formula, table({"y": y, "g": g}), rng=1)
     assert result.tidy().statistic.tolist() == [4]
     assert len(result.sample(0)) == 4
+
+
+@pytest.mark.parametrize(
+    ("formula", "wanted"),
+    [
+        ("slope(y) ~ day", 0.5),
+        ("coef(day) ~ lm(y ~ day)", 0.5),
+        ('predict(day="2024-03-11") ~ lm(y ~ day) | resample(99)', 7),
+        ('predict(day="2024-03-11") ~ lm(y ~ poly(day, 1)) | resample(99)', 7),
+        ("mean(day - min(day)) | where(won) | resample(99)", 3),
+        ("prop(won) | resample(99)", 2 / 3),
+        ("prop(won, success=FALSE) | resample(99)", 1 / 3),
+    ],
+)
+def test_dates_as_predictors_and_t_as_true(formula, wanted):
+    days = ["2024-02-26", "2024-02-28", "2024-03-01", "2024-03-03", "2024-03-05", "2024-03-07"]
+    data = {"day": days, "y": [0, 1, 2, 3, 4, 5], "won": list("TTTTFF")}
+    assert pf.run(formula, data, rng=1).statistic == pytest.approx(wanted)
+
+
+def test_mosaic_counts_t():
+    assert pf.run("prop(~ won)", {"won": list("TTTF")}) == 0.75

@@ -37,5 +37,5 @@ def read_parquet(path: Path, names: Collection[str]) -> pd.DataFrame:
             if len(steps) == len(table):
                 columns.setdefault(str(index["name"]), pd.Series(steps))
     frame = pd.DataFrame(columns)
-    frame.attrs["permformula"] = {"unread": [name for name in stored if name not in columns]}
+    frame.attrs["permformula"] = {"partial": len(chosen) < len(stored)}
     return frame
