@@ -6,14 +6,14 @@ from permformula.api import compile, dataset, run
 from permformula.errors import FormulaError
 
 if TYPE_CHECKING:
-    from permformula.compiled import Plan, Result
+    from permformula.compiled import Plan, Power, Result
 
-__all__ = ["FormulaError", "Plan", "Result", "compile", "dataset", "run"]
+__all__ = ["FormulaError", "Plan", "Power", "Result", "compile", "dataset", "run"]
 
 
 def __getattr__(name: str) -> Any:
     """These need numba or the package's metadata, which are slow to load."""
-    if name in ("Plan", "Result"):
+    if name in ("Plan", "Power", "Result"):
         from permformula import compiled
 
         return getattr(compiled, name)

@@ -106,7 +106,7 @@ def _piped() -> bytes:
 
 
 def _save_plot(result: Any, path: str) -> None:
-    if not isinstance(result, permformula.Result):
+    if not isinstance(result, permformula.Result | permformula.Power):
         raise FormulaError("There is nothing to plot: this line makes no resamples.")
     import matplotlib
     import numpy as np
@@ -125,7 +125,7 @@ def _as_text(result: Any) -> str:
 def _as_json(result: Any) -> str:
     import pandas as pd
 
-    if isinstance(result, permformula.Result):
+    if isinstance(result, permformula.Result | permformula.Power):
         table = result.tidy()
     elif isinstance(result, pd.DataFrame):
         table = (

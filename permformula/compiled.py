@@ -20,9 +20,13 @@ from permformula.engine.threads import one_blas_thread
 from permformula.errors import FormulaError
 from permformula.language.spec import FollowUp, Spec
 from permformula.plan.planner import plan
+from permformula.plan.power import simulation
+from permformula.results import display
 from permformula.results.explanation import explained
 from permformula.results.follow_up import confint
 from permformula.results.outcome import outcome
+from permformula.results.power import Power as Power
+from permformula.results.power import described, power
 from permformula.results.result import Result
 
 
@@ -36,6 +40,8 @@ class Plan:
                 self._analyses = plan(spec, scope, _as_draws(draws))
             else:
                 self._analyses = values.prepared(spec, scope)
+            step = spec.steps.get("power")
+            self._simulation = step and simulation(self._analyses, step, scope)
 
     @property
     def _blas(self) -> AbstractContextManager[None]:
@@ -71,11 +77,15 @@ class Plan:
         key = int.from_bytes(hashlib.sha256(hex(seed).encode()).digest()[:8], "little") >> 1
         engine = Engine(key, workers, progress)
         with self._blas, np.errstate(all="ignore"):
+            if self._simulation:
+                return power(self.formula, seed, self._simulation, engine)
             if not self._spec.infers:
                 return values.value(self._analyses[0], self._scope, engine.key)
             return Result(self.formula, seed, outcome(self._analyses, engine))
 
     def __repr__(self) -> str:
+        if self._simulation:
+            return display.text(described(self.formula, self._simulation))
         return explained(self.formula, self._analyses)
 
 

@@ -12,3 +12,5 @@ KEPT_VALUES = 250_000_000  # resamples times quantities held in memory at once
 LISTED = 50_000_000  # arrangements that an exact test lists one by one
 LISTED_CELLS = 2_000_000_000  # those arrangements times the rows
 EXPANDED_ROWS = 20_000_000  # cases that counts() or a sequence may turn into rows
+DISTANCE_ROWS = 10_000  # rows whose distances are all held at once
+STUDY_ROWS = 1_000_000  # of a study that power() simulates, and also the runs

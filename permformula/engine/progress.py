@@ -15,7 +15,8 @@ def _is_watched() -> bool:
 class Progress:
     """`wanted` is True, False, or None for a bar on long runs that someone is watching."""
 
-    def __init__(self, total: int, wanted: bool | None) -> None:
+    def __init__(self, total: int, wanted: bool | None, unit: str = " resamples") -> None:
+        self.unit = unit
         self.total, self.wanted, self.bar = total, wanted, None
         self.due = time.monotonic() + (0 if wanted else PATIENCE)
 
@@ -31,7 +32,7 @@ class Progress:
         with warnings.catch_warnings():  # without ipywidgets, tqdm complains and then uses text
             warnings.simplefilter("ignore")
             from tqdm.auto import tqdm
-        return tqdm(total=self.total, initial=done, unit=" resamples", unit_scale=True, leave=False)
+        return tqdm(total=self.total, initial=done, unit=self.unit, unit_scale=True, leave=False)
 
     def close(self) -> None:
         if self.bar is not None:

@@ -1,9 +1,12 @@
 """What is asked of a distribution."""
 
+from typing import Any
+
 from permformula import limits
 from permformula.records import record
 
-ADJUSTMENTS = ("maxT", "minP", "holm", "bonferroni", "fdr")
+BY_FORMULA, ALONG_SIGNALS = ("holm", "bonferroni", "fdr"), ("cluster", "tfce")
+ADJUSTMENTS = ("maxT", "minP", *BY_FORMULA, *ALONG_SIGNALS)
 INTERVALS = ("auto", "percentile", "basic", "se", "bca", "studentized")
 
 
@@ -26,6 +29,9 @@ class TestOptions:
     plus_one: bool = True
     adjustment: str = "maxT"
     adjusts_verdict: bool = False
+    threshold: float | None = None  # of a cluster
+    adjacency: Any = None  # of a signal's columns, as a sparse matrix; None if they form a line
+    stopping: Stopping | None = None  # where more resamples are drawn as they are needed
 
 
 @record

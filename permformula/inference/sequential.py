@@ -41,15 +41,15 @@ class Stopped:
 def continued(
     tested: Tested,
     trials: Sequence[Trial],
-    exact: Sequence[bool],
+    is_drawn: Array,
     narrowed: Narrowed,
-    stopping: Stopping,
     options: TestOptions,
     engine: Engine,
 ) -> Tested:
     """A test whose first look is `tested`, on as many more resamples as its verdicts need."""
+    assert options.stopping
     lengths = [len(trial.observed) for trial in trials]
-    is_final = np.repeat(exact, lengths) | np.isnan(tested.pvalue)
+    is_final = ~is_drawn | np.isnan(tested.pvalue)
     tails, starts = merge(tested.tails), np.cumsum([0, *lengths])
     owner = np.arange(len(trials)).repeat(lengths)
 
@@ -61,7 +61,7 @@ def continued(
     drawn = np.repeat([trial.resamples for trial in trials], lengths)
     with np.errstate(all="ignore"):
         first = Stopped(tested.counts, drawn, tested.pvalue, is_final)
-        last = run_until_settled(tails, first, count, stopping, options)
+        last = run_until_settled(tails, first, count, options.stopping, options)
     changed = np.flatnonzero(last.drawn > drawn)
     if not len(changed):
         return replace(tested, is_sure=last.is_sure)
@@ -70,9 +70,8 @@ def continued(
     whole[:, changed] = now[:, changed].astype(np.int64)
     extreme, resamples, undefined = whole.tolist()
     adjusted = None if tested.adjusted is None else by_formula(last.pvalue, options.adjustment)
-    values = tested.values if len(changed) < len(drawn) else None
     counts = extreme, resamples, undefined, last.counts
-    return Tested(tested.tails, last.pvalue, *counts, adjusted, values, last.is_sure)
+    return Tested(tested.tails, last.pvalue, *counts, adjusted, is_sure=last.is_sure)
 
 
 def run_until_settled(

@@ -11,9 +11,9 @@ from permformula.language.syntax import Call, Expr, Literal, Name
 
 # name: (arguments that may go unnamed, arguments that must be named)
 SCHEMES = {
-    "shuffle": (("n",), ("within", "cluster", "replace", "method")),
-    "flip": (("n",), ("cluster",)),
-    "swap": ((), ("n", "cluster")),
+    "shuffle": (("n",), ("within", "cluster", "replace", "method", "until")),
+    "flip": (("n",), ("cluster", "until")),
+    "swap": ((), ("n", "cluster", "until")),
     "resample": (("n",), ("within", "cluster", "block", "method")),
     "simulate": (("n", "p"), ()),
     "jackknife": ((), ("cluster",)),
@@ -21,7 +21,8 @@ SCHEMES = {
 OTHERS = {
     "test": (("alternative", "null", "alpha", "two_sided", "plus_one"), ()),
     "confint": (("level", "method"), ()),
-    "adjust": (("method",), ()),
+    "adjust": (("method",), ("threshold", "adjacency")),
+    "power": (("effect", "n", "runs"), ()),
     "where": (("condition",), ()),
     "by": (("column",), ()),
     "counts": (("column",), ()),

@@ -232,6 +232,12 @@ class Analysis:
         return tuple(": ".join(filter(None, (pair, item))) for item in items) if pair else items
 
     @property
+    def gaps(self) -> Array:
+        """For each response, the rows of the frame that it lacks."""
+        present = None if self.problem else self.arrangement.sample.present
+        return np.zeros(len(self.columns), np.int64) if present is None else (~present).sum(axis=1)
+
+    @property
     def size(self) -> int:
         """Its rows in the result."""
         return len(self.columns) * len(self.items)

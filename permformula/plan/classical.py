@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from permformula.arrays import Array
 from permformula.inference.trial import Trial
 from permformula.plan.analysis import Analysis
@@ -48,7 +50,9 @@ def classical_test(analysis: Analysis) -> tuple[str, Array] | None:
 def welch_test(analysis: Analysis) -> Trial | None:
     """A plain difference of means misleads where sizes and spreads both differ."""
     statistic, sizes = analysis.question.statistic, analysis.sampler.units.sizes
-    is_uneven = len(sizes) == 2 and sizes[0] != sizes[1] and sizes.min() > 1
+    if analysis.gaps.any():
+        sizes = np.asarray(analysis.arrangement.sample.sizes)[0]
+    is_uneven = len(sizes) == 2 and np.any(sizes[0] != sizes[1]) and sizes.min() > 1
     if (
         not (is_uneven and analysis.question.scheme.makes_null and statistic.is_just("mean"))
         or statistic.is_ranked

@@ -9,6 +9,7 @@ import numpy as np
 from permformula.engine.graph import Node
 from permformula.language.syntax import Call
 from permformula.plan import general
+from permformula.plan.distances import Sites
 from permformula.plan.models import Fit
 from permformula.plan.prediction import points
 from permformula.plan.schemes.base import Arrangement, Scheme
@@ -16,6 +17,7 @@ from permformula.plan.statistic import Measure
 from permformula.plan.terms import Target
 from permformula.records import cached_property, record
 from permformula.statistics import combine
+from permformula.statistics.permanova import Gower, gower, permanova
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.measures import Measures
 from permformula.statistics.regression.model import Refits
@@ -99,6 +101,9 @@ class Refitting:
 
     def _measured(self, measure: Measure, target: Target) -> Quantity:
         name, measures, hypothesis = measure.call.function, self.measures(target), target.hypothesis
+        if isinstance(self.fit.fitting.response, Sites):
+            sampler, is_share = self.arrangement.sample.sampler, name == "rsquared"
+            return permanova(self._gower, measures, hypothesis, sampler, is_share)
         if name == "t":
             return measures.t(hypothesis, measure.robust)
         if name == "coef" or (name == ".effect" and hypothesis.coefficient is not None):
@@ -110,6 +115,15 @@ class Refitting:
             if name == "rsquared"
             else measures.f(hypothesis, measure.robust)
         )
+
+    @cached_property
+    def _gower(self) -> Gower:
+        response = self.fit.fitting.response
+        assert isinstance(response, Sites)
+        found = gower(response.distances(self.fit.frame, needs_all=False))
+        if not found.total > 0:
+            raise response.written.too_little("All the distances are 0.")
+        return found
 
     def _against(self, measure: Measure, target: Target, null: float) -> Quantity:
         """A test against a value is a test against 0, with that much effect as an offset."""

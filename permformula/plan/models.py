@@ -18,6 +18,7 @@ from permformula.errors import counted
 from permformula.language.models import Terms, expand
 from permformula.language.spec import Model, Spec
 from permformula.language.syntax import Expr, Name, is_dot
+from permformula.plan.distances import sites
 from permformula.plan.terms import Targets
 from permformula.records import cached_property, record
 from permformula.statistics.regression.basis import Basis
@@ -80,7 +81,7 @@ class Fitting:
     @classmethod
     def of(cls, model: Model, spec: Spec, scope: Scope) -> Fitting:
         first, failures = model.responses[0], None
-        if is_dot(first) and "." in model.terms.names:
+        if "." in first.names and "." in model.terms.names:
             raise model.terms.error(
                 "A dot can stand on one side of a model only.", "Name the terms."
             )
@@ -93,7 +94,9 @@ class Fitting:
                 "The response cannot also be a term of its own model.", "Remove it."
             )
         response: Variable = Numbers(model.responses, "a response")
-        if is_dot(first):
+        if len(model.responses) == 1 and (distances := sites(first, spec, scope)):
+            response = distances
+        elif is_dot(first):
             response = Dot.of(first, scope, spec.mentioned)
         elif model.family == "binomial" and len(model.responses) == 1:
             response = Binary(model.responses, "a response")

@@ -11,7 +11,13 @@ from permformula.data.checks import as_numbers
 from permformula.data.expressions import evaluate
 from permformula.data.scope import Scope
 from permformula.errors import listing, suggestion
-from permformula.inference.options import ADJUSTMENTS, INTERVALS, IntervalOptions, TestOptions
+from permformula.inference.options import (
+    ADJUSTMENTS,
+    ALONG_SIGNALS,
+    INTERVALS,
+    IntervalOptions,
+    TestOptions,
+)
 from permformula.language.spec import Step
 from permformula.language.syntax import Expr, Literal, Name
 
@@ -113,4 +119,42 @@ def test_options(steps: dict[str, Step], scope: Scope) -> TestOptions:
         found["adjusts_verdict"] = True
         if method := steps["adjust"].args.get("method"):
             found["adjustment"] = choice(method, scope, "The adjustment", ADJUSTMENTS)
+        found |= _signal_options(steps["adjust"], found.get("adjustment"), scope)
     return TestOptions(**found)
+
+
+def _signal_options(step: Step, method: str | None, scope: Scope) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if threshold := step.args.get("threshold"):
+        if method != "cluster":
+            raise threshold.error('threshold= is for adjust("cluster") only.', "Remove it.")
+        found["threshold"] = number(threshold, scope, "threshold")
+        if found["threshold"] < 0:
+            raise threshold.error(
+                "The threshold is a distance from no effect, so it cannot be negative.",
+                'For negative clusters alone, add test("less").',
+            )
+    if adjacency := step.args.get("adjacency"):
+        if method not in ALONG_SIGNALS:
+            raise adjacency.error('adjacency= is for "cluster" and "tfce" only.', "Remove it.")
+        found["adjacency"] = _adjacency(adjacency, scope)
+    return found
+
+
+def _adjacency(expr: Expr, scope: Scope) -> Any:
+    from scipy import sparse
+
+    value = scope.env.get(expr.name) if isinstance(expr, Name) else None
+    wrong = expr.error(
+        "adjacency= names a square matrix in env, with 1 where two columns are neighbours.",
+        'Write adjacency=near, and pass env={"near": matrix}.',
+    )
+    if len(getattr(value, "shape", ())) != 2:
+        raise wrong
+    try:
+        matrix = sparse.csr_matrix(value, dtype=float)
+    except (TypeError, ValueError):
+        raise wrong from None
+    if not (matrix.data >= 0).all():
+        raise wrong
+    return sparse.triu((matrix + matrix.T) > 0, 1, format="csr")

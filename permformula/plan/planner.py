@@ -18,9 +18,12 @@ from permformula.errors import FormulaError, TooLittleError, listing, suggestion
 from permformula.inference.exact import listed
 from permformula.language.spec import Inner, Spec
 from permformula.language.syntax import Expr
-from permformula.plan.analysis import Analysis, Place
+from permformula.plan.analysis import FEW_ARRANGEMENTS, Analysis, Place
 from permformula.plan.null import at_null, inversion
 from permformula.plan.question import Question, question_of
+from permformula.plan.schemes.base import Scheme
+from permformula.plan.schemes.gaps import across_gaps
+from permformula.plan.signals import check_signal, is_along_signal, signals
 from permformula.plan.typed import with_typed_counts
 
 SPELLED_OUT = 100_000  # up to this many cases, counts simply become rows
@@ -154,19 +157,34 @@ def _alike(
         alike = {}
         for column, pattern in enumerate(np.packbits(present, axis=1)):
             alike.setdefault(pattern.tobytes(), []).append(column)
+    is_split, taken = len(alike) > 1, set[int]()
+    if is_split and (found := _across_gaps(question, frame, present)):
+        scheme, together = found
+        own = replace(frame.narrowed(together), among=(frame, np.arange(frame.length), stream))
+        yield Analysis(replace(question, scheme=scheme), own, place, stream)
+        taken = set(together.tolist())
     for columns in alike.values():
+        own_stream = next_stream() if is_split else stream
+        if columns[0] in taken:
+            continue
         kept = np.flatnonzero(present[columns[0]])
-        own_stream = next_stream() if len(alike) > 1 else stream
         for window in _windows(question, np.array(columns)):
             own = frame.narrowed(window)
             if len(kept) < frame.length:
                 own = own.take(kept, frame.length - len(kept)).settled()
             yield Analysis(
                 question,
-                replace(own, among=(frame, kept, stream)) if len(alike) > 1 else own,
+                replace(own, among=(frame, kept, stream)) if is_split else own,
                 place,
                 own_stream,
             )
+
+
+def _across_gaps(question: Question, frame: Frame, present: Array) -> tuple[Scheme, Array] | None:
+    """The columns that can share one analysis, whatever rows they lack, and their scheme."""
+    if question.null or question.interval or len(_windows(question, np.arange(len(present)))) > 1:
+        return None
+    return across_gaps(question.scheme, frame, present, FEW_ARRANGEMENTS)
 
 
 def _windows(question: Question, columns: Array) -> list[Array]:
@@ -214,6 +232,8 @@ def _checked(analysis: Analysis, groups: list[str], is_alone: bool) -> list[Anal
         return [analysis]
     try:
         _check_rows(analysis, groups)
+        if is_signal := is_along_signal(analysis.question):
+            check_signal(analysis)
         if len(analysis.columns) > 1 and analysis.wants_exact and not listed(analysis.sampler):
             # Past listing, each column needs a shortcut of its own.
             frames = (
@@ -226,6 +246,8 @@ def _checked(analysis: Analysis, groups: list[str], is_alone: bool) -> list[Anal
             ]
         ready = at_null(analysis)
         _ = ready.trial, ready.exact, analysis.question.inverts and inversion(ready)
+        if is_signal:
+            signals(ready)
     except TooLittleError as error:
         if is_alone:
             raise

@@ -14,6 +14,7 @@ from permformula.plan import options
 from permformula.plan.schemes import scheme_of
 from permformula.plan.schemes.base import Scheme, factor_of
 from permformula.plan.statistic import Statistic, statistic_of
+from permformula.plan.stopping import with_stopping
 from permformula.records import cached_property, record
 
 
@@ -61,6 +62,10 @@ def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
         interval = options.interval_options(steps.get("confint"), scope)
     scheme = scheme.with_null(test.null if test else None)
     scheme = scheme if draws is None else scheme.with_given(draws)
+    if test:
+        scheme, test = with_stopping(spec, scheme, test, len(statistic.names), scope)
+    if statistic.has_distances:
+        _check_distances(spec, statistic, scheme, bool(interval or (test and test.null)))
     by = factor_of(steps["by"].args["column"]) if "by" in steps else None
     return Question(spec, statistic, scheme, test, interval, by, pairwise)
 
@@ -76,6 +81,23 @@ def _test(spec: Spec, scheme: Scheme, scope: Scope, pairwise: Call | None) -> Te
             'Write adjust("holm"), or test max(abs(pairwise(t(y)))) ~ g.',
         )
     return replace(test, adjustment="holm") if pairwise and not method else test
+
+
+def _check_distances(spec: Spec, statistic: Statistic, scheme: Scheme, has_effect: bool) -> None:
+    if spec.presentation or not statistic.lone or (spec.infers and not scheme.permutes):
+        raise statistic.expr.error(
+            "Distances are tested by a shuffle of the rows, and with no arithmetic.",
+            'Write anova(.) ~ lm(dist(., "bray") ~ a + b), or cor(dist(a, b)) ~ dist(x).',
+        )
+    if has_effect:
+        raise statistic.expr.error(
+            "A test of distances has no effect to estimate or to shift.",
+            "Remove confint() and null=.",
+        )
+    if scheme.cluster and statistic.x:
+        raise scheme.cluster.expr.error(
+            "Mantel's test shuffles single rows.", "Give a row for each cluster."
+        )
 
 
 def _as_pair(spec: Spec) -> Spec:

@@ -22,6 +22,8 @@ from permformula.language.spec import Inner, Spec
 from permformula.language.syntax import Call, Expr, Name, as_call, unbracketed
 from permformula.plan import options
 from permformula.plan.arithmetic import COMBINERS, COMPARERS, constant
+from permformula.plan.distances import Sites
+from permformula.plan.mantel import Mantel, mantel_leaf
 from permformula.plan.models import Fitting
 from permformula.plan.summaries import Summary, summary
 from permformula.records import cached_property, record
@@ -47,6 +49,8 @@ class Measure:
     @classmethod
     def of(cls, call: Call, fitting: Fitting, scope: Scope) -> Measure:
         name, is_linear = call.function, fitting.model.family == "gaussian"
+        if isinstance(fitting.response, Sites):
+            _check_permanova(call, fitting)
         if name == "predict":
             return cls(call, fitting)
         args = bind(call.call(name, **call.keywords), (), MEASURES[name])
@@ -65,6 +69,19 @@ class Measure:
                 "For a glm, write deviance().",
             )
         return cls(call, fitting, robust, kind)
+
+
+def _check_permanova(call: Call, fitting: Fitting) -> None:
+    if call.function not in ("F", "anova", "rsquared") or "robust" in call.keywords:
+        raise call.error(
+            "A model of distances has a pseudo-F for each term, but no coefficients or errors.",
+            "Write F(a), anova(.) or rsquared(.).",
+        )
+    is_plain = fitting.model.family == "gaussian" and len(fitting.with_response) == 1
+    if not is_plain or not fitting.terms.intercept:
+        raise fitting.model.call.error(
+            "A model of distances is an lm() with an intercept, and no weights or offset."
+        )
 
 
 @record
@@ -146,6 +163,10 @@ class Statistic:
         return self.several[0].names if self.several else [""]
 
     @property
+    def has_distances(self) -> bool:
+        return any(isinstance(variable, Sites) for variable in self.variables)
+
+    @property
     def is_ranked(self) -> bool:
         return bool(self.variables[0].scores)
 
@@ -186,7 +207,13 @@ def statistic_of(spec: Spec, scope: Scope) -> Statistic:
     models = {call: model for call in calls if (model := spec.model or spec.models.get(call))}
     fittings = {model: Fitting.of(model, spec, scope) for model in dict.fromkeys(models.values())}
     measures = [Measure.of(call, fittings[model], scope) for call, model in models.items()]
-    summaries = [summary(call, spec, scope) for call in calls if call not in models]
+    summaries = [
+        mantel_leaf(call, spec, scope) or summary(call, spec, scope)
+        for call in calls
+        if call not in models
+    ]
+    if summaries and isinstance(summaries[0], Mantel):
+        return Statistic(spec.statistic, summaries, measures, x=summaries[0].other)
     several = [own.call for own in summaries if len(own.options.get("probs", ())) > 1]
     if several and spec.groups and "each" not in spec.statistic.functions:
         raise several[0].error(

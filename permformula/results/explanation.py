@@ -60,7 +60,8 @@ def setting(analyses: list[Analysis], told: Story) -> Lines:
 
 
 def _data(analyses: list[Analysis], told: Story) -> str:
-    question, cases = analyses[0].question, sorted({own.frame.cases for own in analyses})
+    question = analyses[0].question
+    cases = sorted({own.frame.cases - gaps for own in analyses for gaps in own.gaps.tolist()})
     data = counted(cases[-1], "case" if question.counts else "row")
     if len(cases) > 1:
         data = f"{cases[0]:,} to {data}"
@@ -73,7 +74,10 @@ def _data(analyses: list[Analysis], told: Story) -> str:
     if question.by:
         data += f" for each {question.by.label}"
     levels = groupby(analyses, lambda own: own.place.by)
-    by_level = [{own.frame.left_out for own in level} for _, level in levels]
+    by_level = [
+        {int(own.frame.left_out) + gaps for own in level for gaps in own.gaps.tolist()}
+        for _, level in levels
+    ]
     if left_out := sum(map(max, by_level)):
         most = "up to " if any(len(counts) > 1 for counts in by_level) else ""
         data += f"; {most}{counted(left_out, 'row')} left out for missing values"
@@ -92,12 +96,14 @@ def explained(formula: str, analyses: list[Analysis]) -> str:
     question, told = first.question, story(first)
     lines = [*setting(analyses, told), ("Statistic", told.measured)]
     if question.spec.infers and question.scheme.is_random:
+        is_open = question.test and question.test.stopping and not first.exact
         count = (
             f"all {big(outcomes(first.sampler))}"
             if first.exact
             else f"{first.trial.resamples:,} random"
         )
-        lines.append(("How many", f"{count} {noun(question, bool(first.exact))}"))
+        more = ", and more where the verdict is still open" if is_open else ""
+        lines.append(("How many", f"{count} {noun(question, bool(first.exact))}{more}"))
     if test := question.test:
         sides = {"greater": "large values", "less": "small values"}
         side = sides.get(side_of(first.trial, test), "values far out on either side")

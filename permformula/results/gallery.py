@@ -23,6 +23,8 @@ MOST_POINTS = 2000
 
 def gallery(outcome: Outcome, samples: list[pd.DataFrame]) -> Figure:
     part, trial = outcome.live[0], outcome.trials[0]
+    if outcome.question.statistic.has_distances:
+        raise ValueError("Distances have no picture of their rows. For the resamples, use plot().")
     across, up = outcome.story.picture
     tables = [outcome.table(part, lambda sampler: sampler.observed()), *samples]
     values = [trial.observed[0], *(outcome.value(part, i)[0] for i in range(len(samples)))]

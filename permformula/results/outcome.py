@@ -27,6 +27,7 @@ from permformula.plan.analysis import FEW_ARRANGEMENTS, Analysis
 from permformula.plan.classical import classical_test, welch_test
 from permformula.plan.null import inversion
 from permformula.plan.question import Question
+from permformula.plan.testing import tests_of
 from permformula.records import cached_property, record
 from permformula.results.wording import Story, story
 from permformula.schemes.draws import Draw
@@ -90,8 +91,8 @@ class Outcome:
 
     @property
     def _cases(self) -> Array:
-        cases = np.repeat(
-            [own.frame.cases for own in self.analyses], [own.size for own in self.analyses]
+        cases = np.concatenate(
+            [(own.frame.cases - own.gaps).repeat(len(own.items)) for own in self.analyses]
         )
         return cases if len(self.analyses) == 1 else cases[self._order]
 
@@ -146,7 +147,16 @@ class Outcome:
         )
         if listing and (listing is part.exact or listing.count <= 10 * FEW_ARRANGEMENTS):
             return listing, listing.count
-        return None, part.trial.resamples
+        return None, self._drawn.get(part, part.trial.resamples)
+
+    @cached_property
+    def _drawn(self) -> dict[Analysis, int]:
+        """Where rows stopped on their own: the resamples that all the rows of an analysis had."""
+        if not self.tested or self.tested.is_sure is None:
+            return {}
+        drawn = np.array([self.tested.resamples, self.tested.undefined], object).sum(axis=0)
+        each = np.split(drawn, np.cumsum([own.size for own in self.live]))
+        return {own: min(rows) for own, rows in zip(self.live, each, strict=False) if not own.exact}
 
     def collect(self, part: Analysis, node: Node, only: int | list[int] | None = None) -> Array:
         source, count = self.source(part)
@@ -226,6 +236,7 @@ class Outcome:
                 same &= bool(listing) or not part.exact
                 with one_blas_thread, np.errstate(all="ignore"):
                     unadjusted = replace(options, adjustment="holm")
+                    welch = replace(welch, resamples=self.source(part)[1])
                     pvalues[-1] = test([welch], [listing], unadjusted, self.engine).pvalue
         return self.by_row(np.concatenate(pvalues)), same
 
@@ -254,9 +265,7 @@ def outcome(analyses: list[Analysis], engine: Engine) -> Outcome:
     question, live = analyses[0].question, [own for own in analyses if not own.problem]
     tested, estimated, inverted = None, [], None
     if question.test:
-        tested = test(
-            [own.trial for own in live], [own.exact for own in live], question.test, engine
-        )
+        tested = tests_of(live, engine)
         if not np.count_nonzero(tested.pvalue >= 0):
             raise question.statistic.expr.error("The statistic is undefined in every resample.")
     if question.inverts:

@@ -12,7 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from permformula.arrays import Array
 from permformula.errors import suggestion
 from permformula.inference.exact import Weighted
+from permformula.plan.signals import is_along_signal
 from permformula.results.bins import Bars, bars
+from permformula.results.curves import signal_plot
 from permformula.results.explanation import interval_name, noun
 from permformula.results.forest import forest
 from permformula.results.numbers import shown, shown_p
@@ -29,6 +31,8 @@ def plot(outcome: Outcome, ax: Axes | None, kind: str, term: str | None) -> Any:
         raise ValueError(
             f"There is no kind of plot called {kind!r}. {suggestion(kind, KINDS, 'kinds')}"
         )
+    if kind == "auto" and is_along_signal(outcome.question) and term not in outcome.terms:
+        return signal_plot(outcome, ax, term)
     if term is not None and term not in outcome.terms:
         raise ValueError(f"There is no term {term!r}. {suggestion(term, outcome.terms, 'terms')}")
     defined = np.flatnonzero(~np.isnan(outcome.columns["statistic"])).tolist()

@@ -9,11 +9,14 @@ import numpy as np
 
 from permformula.errors import big, counted
 from permformula.inference.options import TestOptions
+from permformula.plan.signals import is_along_signal
 from permformula.results import explanation
+from permformula.results.clusters import with_clusters
 from permformula.results.display import Report
 from permformula.results.explanation import ADJUSTMENTS, Lines, interval_name, noun
 from permformula.results.numbers import percent, shown, shown_p
 from permformula.results.outcome import Outcome
+from permformula.results.stopping import stopping_notes
 
 MOST_ROWS, FIRST_ROWS = 25, 10
 
@@ -33,8 +36,10 @@ def report(formula: str, seed: int, outcome: Outcome) -> Report:
             "and were left out."
         )
     title, measured = explanation.title(analyses), outcome.story.measured
+    notes += stopping_notes(outcome)
     if several:
-        return _several(
+        finish = with_clusters if is_along_signal(question) else _several
+        return finish(
             outcome, Report(title, formula, [*lines, ("Statistic", measured)], notes=notes)
         )
     row = {name: values.tolist()[0] for name, values in outcome.columns.items()}
@@ -106,6 +111,8 @@ def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
     if not part.exact:
         extreme, total = row["extreme"], row["resamples"]
         rule = f"({extreme} + 1) / ({total} + 1)" if options.plus_one else f"{extreme} / {total}"
+        if options.plus_one and p > factor * (extreme + 1) / (total + 1) * (1 + 1e-3):
+            rule += " plus an allowance for stopping early"
         error = factor * math.sqrt(p / factor * (1 - p / factor) / total)
         rule = f"{'2 x ' * (factor - 1)}{rule}, Monte Carlo error {shown(error, 2)}"
     elif factor == 2:
@@ -208,7 +215,7 @@ def _rules(outcome: Outcome, options: TestOptions, exact: set[bool]) -> Lines:
         else sampled
     )
     lines = [("p-values", f"{rule}; extreme means {_direction(outcome)}")]
-    if not all(exact):
+    if not all(exact) and not options.stopping:
         error = math.sqrt(options.alpha * (1 - options.alpha) / outcome.trials[0].resamples)
         lines.append(
             (

@@ -12,8 +12,10 @@ from permformula.arrays import Array
 from permformula.course import fits, naming
 from permformula.data.sources import StoredTable
 from permformula.data.table import Table
+from permformula.plan.signals import is_along_signal
 from permformula.records import cached_property
 from permformula.results import display
+from permformula.results.clusters import cluster_table
 from permformula.results.outcome import Outcome
 from permformula.results.report import report
 from permformula.results.wording import success
@@ -72,6 +74,13 @@ class Result:
     @property
     def reject(self) -> Any:
         return self._column("reject")
+
+    @cached_property
+    def clusters(self) -> pd.DataFrame:
+        """A row for each cluster of a signal."""
+        if not is_along_signal(self._outcome.question):
+            raise AttributeError('This result has no clusters, which come with adjust("cluster").')
+        return cluster_table(self._outcome)
 
     @property
     def classical_pvalue(self) -> Any:

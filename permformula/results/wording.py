@@ -204,6 +204,9 @@ def _of_model(analysis: Analysis) -> Story:
         else model.responses[0]
     )
     across = next((terms.variables[key] for key in keys if key in terms.variables), None)
+    if statistic.has_distances:
+        measured = measured.replace("F statistic", "pseudo-F", 1)
+        notes.append("PERMANOVA also responds to groups that differ only in their spread.")
     return Story(
         measured,
         question.scheme.describe(words, analysis.arrangement),

@@ -1,5 +1,7 @@
 """Columns made safe to sum: whole numbers where they are decimals, and near zero."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from permformula.arrays import Array
@@ -39,3 +41,10 @@ def centred(columns: Array, noise: float = 0.0, groups: tuple[Array, int] | None
     values, facts = np.empty(columns.shape), np.zeros((4 + len(picks), len(columns)))
     fill_centred(frozen(columns), float(noise), picks, labels, values, facts)
     return Centred(values, facts[4:], facts[0], facts[1], facts[2], facts[3])
+
+
+def centred_with_gaps(columns: Array, noise: float, present: Array) -> Centred:
+    """A gap takes its column's middle value, which leaves the grid as it is; and is then 0."""
+    middles = np.sort(columns)[np.arange(len(columns)), present.sum(axis=1) // 2]
+    found = centred(np.where(present, columns, middles[:, None]), noise)
+    return replace(found, values=found.values * present)

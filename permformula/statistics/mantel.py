@@ -19,22 +19,21 @@ def _fill_products(indices: Array, moving: Array, fixed: Array, out: Array) -> N
 
     Four rows share each look at the indices, and their part of `fixed` stays in cache.
     """
-    rows, start = indices.shape[1], 0
+    rows, start = indices.shape[1], U(0)
     for i in range(0, rows, 4):
-        own = fixed[start : start + 4 * (rows - i)]
-        start += len(own)
+        length, last = U(rows - i), rows - 1
+        f0, f1, f2, f3 = start, start + length, start + U(2) * length, start + U(3) * length
+        start = f3 + length
         for b in range(len(indices)):
-            later = indices[b, i:]
-            last = len(later) - 1
-            m0, m1 = moving[later[0]], moving[later[min(1, last)]]
-            m2, m3 = moving[later[min(2, last)]], moving[later[min(3, last)]]
+            m0, m1 = U(indices[b, i] * rows), U(indices[b, min(i + 1, last)] * rows)
+            m2, m3 = U(indices[b, min(i + 2, last)] * rows), U(indices[b, min(i + 3, last)] * rows)
             t0, t1, t2, t3 = 0.0, 0.0, 0.0, 0.0
-            for j in range(U(len(later))):
-                other = later[j]
-                t0 += m0[other] * own[U(4) * j]
-                t1 += m1[other] * own[U(4) * j + U(1)]
-                t2 += m2[other] * own[U(4) * j + U(2)]
-                t3 += m3[other] * own[U(4) * j + U(3)]
+            for j in range(length):
+                other = U(indices[b, U(i) + j])
+                t0 += moving[m0 + other] * fixed[f0 + j]
+                t1 += moving[m1 + other] * fixed[f1 + j]
+                t2 += moving[m2 + other] * fixed[f2 + j]
+                t3 += moving[m3 + other] * fixed[f3 + j]
             out[b] += (t0 + t1) + (t2 + t3)
 
 
@@ -56,13 +55,13 @@ def mantel(sampler: Sampler, moving: Array, fixed: Array, ranked: bool = False) 
     (first, one), (second, other) = _standardised(moving, ranked), _standardised(fixed, ranked)
     rows = len(first)
     second = np.pad(np.triu(second), [(0, -rows % 4), (0, 0)])
-    packed = np.concatenate([second[i : i + 4, i:].T.ravel() for i in range(0, rows, 4)])
+    packed = np.concatenate([second[i : i + 4, i:].ravel() for i in range(0, rows, 4)])
     unmoved = np.arange(rows, dtype=np.uint32)[None]
 
     def correlation(draw: Draw) -> Array:
         indices = draw.indices if isinstance(draw, Indices) else unmoved
         out = np.zeros(len(indices))
-        _fill_products(indices, first, packed, out)
+        _fill_products(indices, first.ravel(), packed, out)
         return out.clip(-1, 1).reshape(-1, 1, 1)
 
     noise = one + other + rows * EPS

@@ -47,7 +47,9 @@ def pooled_moments(sample: Sample, data: Centred) -> Moments:
         return moments(sample, data)
     noise, counts = sum_noise(sample, data), sample.sampler.units.counts
     counts = np.ones(1) if counts is None else counts
-    mean = (data.values * counts).sum(axis=1) / sample.cases
+    counts = counts if sample.present is None else sample.present
+    cases = sample.cases if sample.present is None else sample.present.sum(axis=1)
+    mean = (data.values * counts).sum(axis=1) / cases
     total = ((data.values - mean[:, None]) ** 2 * counts).sum(axis=1)
     means = Node(
         lambda sums, n: sums[:, :, 0] / n, sample.sums(data.values[None], noise), sample.sizes

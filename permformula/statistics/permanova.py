@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from permformula.arrays import EPS, Array
-from permformula.engine.graph import Node
+from permformula.engine.graph import Node, as_observed
 from permformula.engine.threads import one_blas_thread
 from permformula.records import cached_property, record
 from permformula.schemes.draws import Draw
@@ -19,7 +19,11 @@ from permformula.schemes.reading import BLAS_BATCH, dots
 from permformula.schemes.samplers import Sampler
 from permformula.statistics.distances import Distances
 from permformula.statistics.moments import settled
+from permformula.statistics.quantity import Quantity
+from permformula.statistics.regression.basis import Hypothesis, orthonormal
+from permformula.statistics.regression.measures import Measures
 from permformula.statistics.regression.robust import inverted
+from permformula.statistics.regression.shuffled import MOVE_TERM
 
 STRIP = 48  # rows of G in one product; narrower strips skip more of its upper half
 
@@ -105,6 +109,10 @@ class PseudoF:
     nuisance: Array  # the rest of the model, but for the intercept
     freedom: int
 
+    @cached_property
+    def _reduced(self) -> Gower:
+        return self.gower.without(self.nuisance) if len(self.nuisance) else self.gower
+
     def _explained(self, gower: Gower, directions: Array, inverse: Array | None = None) -> Array:
         """By each direction: resamples by directions. `inverse` undoes their overlap."""
         count, size, rows = directions.shape
@@ -140,7 +148,7 @@ class PseudoF:
 
     def term_moved(self, term: Array) -> Node:
         """`term` is the tested columns as they move. The nuisance is taken out of them again."""
-        gower = self.gower.without(self.nuisance) if len(self.nuisance) else self.gower
+        gower = self._reduced
 
         def read(draw: Draw) -> Array:
             moved = draw.moved(term)
@@ -160,3 +168,27 @@ class PseudoF:
         design = np.vstack([self.tested, self.nuisance])
         read = lambda draw: self._explained(gower, draw.received(design))  # noqa: E731
         return self._node(gower, self._reading(read, gower, design))
+
+
+def permanova(
+    gower: Gower, measures: Measures, hypothesis: Hypothesis, sampler: Sampler, as_share: bool
+) -> Quantity:
+    """The pseudo-F; or the share that the tested terms explain of what the others leave."""
+    model, shuffled = measures.model, measures.shuffled
+    rows, size = model.basis.rows, len(hypothesis.tested)
+    # The intercept is the first axis of the basis, and centring has taken it out of G.
+    others = orthonormal(hypothesis.nuisance, after=np.eye(1, len(rows)))[0]
+    pseudo = PseudoF(gower, sampler, hypothesis.tested @ rows, others @ rows, model.freedom)
+    if not shuffled or shuffled.method in MOVE_TERM:
+        node = pseudo.term_moved(shuffled.term if shuffled else pseudo.tested)
+    else:
+        removed = {"freedman_lane": pseudo.nuisance, "ter_braak": rows[1:], "manly": rows[:0]}
+        node = pseudo.residuals_moved(removed[shuffled.method])
+    value = as_observed(pseudo.term_moved(pseudo.tested))[0]
+
+    def share(f: Array) -> Array:
+        return 1 / (1 + model.freedom / (size * f))
+
+    if as_share:
+        node, value = Node(share, node), share(value)
+    return Quantity(node, is_size=True, value=value)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from permformula.arrays import Array
 from permformula.records import cached_property, record
 from permformula.schemes.sample import Sample
-from permformula.statistics.centring import Centred, centred
+from permformula.statistics.centring import Centred, centred, centred_with_gaps
 from permformula.statistics.quantity import Quantity
 
 Reads = Literal["numbers", "successes", "labels", "ranks", "pairs", "presence"]
@@ -28,6 +28,8 @@ class Inputs:
     @cached_property
     def centred(self) -> Centred:
         sample = self.sample
+        if sample.present is not None:
+            return centred_with_gaps(self.y, self.noise, sample.present)
         return centred(self.y, self.noise, None if sample.mixes else (sample.labels, sample.groups))
 
 

@@ -97,6 +97,7 @@ class Scheme:
     is_observed = True  # the data is itself one of the possible resamples
     is_simulation = False  # it shows a sampling distribution, and is no bootstrap of this sample
     makes_null = False
+    permutes = False  # it only puts rows in another order
     can_shift = False  # it tests another null value by taking that effect out of the data
 
     @classmethod

@@ -109,11 +109,16 @@ class ShuffleModel(Shuffle):
             return arrangement.data.redrawn(
                 moving=fitting.with_response, taken=arrangement.taken(draw)[0]
             )
+        if self.method not in MOVE_TERM and self.statistic.has_distances:
+            raise self.call.error(
+                "The residuals of distances are no table.", "For tables, leave method= out."
+            )
         if self.method not in MOVE_TERM:
             return _with_errors(
                 arrangement, fit, draw.moved(shuffled.response)[0] - shuffled.response
             )
-        if self.method == "draper_stoneman" and not fitting.weights:
+        is_alone = fitting.terms.intercept and len(target.hypothesis.nuisance) == 1
+        if (self.method == "draper_stoneman" or is_alone) and not fitting.weights:
             moving = [fitting.predictors[key] for term in target.terms for key in term]
             return arrangement.data.redrawn(moving=moving, taken=arrangement.taken(draw)[0])
         tested, roots = target.hypothesis.columns, fit.regression.basis.root_weights

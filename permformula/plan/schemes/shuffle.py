@@ -63,6 +63,7 @@ class Shuffle(Scheme):
     def __post_init__(self) -> None:
         self.noun = "resamples" if self.step.replace else "shuffles"
         self.test_name = "bootstrap" if self.step.replace else "permutation"
+        self.permutes = not self.step.replace
 
     def check(self) -> None:
         if not self.statistic.right:
