@@ -270,7 +270,8 @@ class Swap(Flip):
         resamples, rows = np.indices(picks.shape).reshape(2, -1)
         stack = arrangement.data.redrawn(rows, resamples=resamples, size=len(picks))
         traded = _traded([stack[own] for own in self.swapped], self.names, picks.ravel(), self.call)
-        return stack.changed(traded, stale=[*self.statistic.responses, *self.swapped])
+        stale = [*self.statistic.responses, *self.swapped]
+        return stack.changed(traded, stale).evaluated(stale)
 
     def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
         """A difference or ratio of one summary of the two columns turns over when all rows do."""
