@@ -8,7 +8,7 @@ from permformula.arrays import Array
 from permformula.inference.trial import Trial
 from permformula.plan.analysis import Analysis
 from permformula.plan.schemes.simulate import Simulation
-from permformula.statistics import comparisons
+from permformula.statistics import blocked, comparisons
 from permformula.statistics.classical import binomial_tails
 
 
@@ -58,4 +58,7 @@ def welch_test(analysis: Analysis) -> Trial | None:
         or statistic.is_ranked
     ):
         return None
-    return analysis.trial_of(comparisons.t(analysis.inputs(statistic.summaries[0])))
+    inputs = analysis.inputs(statistic.summaries[0])
+    return analysis.trial_of(
+        blocked.t(inputs, inputs.blocks) if inputs.blocks else comparisons.t(inputs)
+    )

@@ -26,7 +26,7 @@ from permformula.plan import options
 from permformula.records import record
 from permformula.rounding import tie_codes
 from permformula.schemes.sample import Sample
-from permformula.statistics import STATISTICS
+from permformula.statistics import STATISTICS, blocked
 from permformula.statistics.combine import REDUCERS
 from permformula.statistics.custom import custom
 from permformula.statistics.quantity import Quantity, UnfitError
@@ -158,10 +158,18 @@ class Summary:
     def quantity(self, frame: Frame, inputs: Inputs, stated: dict[str, Any]) -> Quantity:
         """What the null hypothesis has `stated` overrides the options of the same name."""
         own = self.options | {name: v for name, v in stated.items() if name in self.options}
+        name, blocks = self.call.function, inputs.blocks
         try:
-            return STATISTICS[self.call.function].build(inputs, **own)
+            if blocks and self.is_built_in and name in blocked.IN_BLOCKS:
+                return blocked.IN_BLOCKS[name](inputs, blocks, **own)
+            if blocks:
+                blocked.refuse_uneven(blocks, name)
+            return self.built(frame, inputs, own)
         except UnfitError as error:
             raise self.call.error(*error.args) from None
+
+    def built(self, frame: Frame, inputs: Inputs, options: dict[str, Any]) -> Quantity:
+        return STATISTICS[self.call.function].build(inputs, **options)
 
 
 @record
@@ -174,7 +182,7 @@ class Function(Summary):
 
     is_built_in = False
 
-    def quantity(self, frame: Frame, inputs: Inputs, stated: dict[str, Any]) -> Quantity:
+    def built(self, frame: Frame, inputs: Inputs, options: dict[str, Any]) -> Quantity:
         each = [
             [frame[v].shown()] if frame[v].has_levels else frame.matrix(v) for v in self.variables
         ]

@@ -17,6 +17,7 @@ from permformula.records import record
 from permformula.statistics import STATISTICS
 from permformula.statistics.combine import REDUCERS
 
+WELCH = "Welch's "
 _MEASURES = {
     "t": "t statistic of {}",
     "coef": "coefficient of {}",
@@ -76,6 +77,8 @@ def _of_columns(analysis: Analysis) -> Story:
         n if n[:1].isalpha() and n not in ("TRUE", "FALSE") else f"{right} = {n}" for n in names
     ]
     measured, quantity = _measured(analysis, spoken), analysis.measured
+    if question.scheme.within and analysis.arrangement.sample.blocks is not None:
+        measured = f"{measured.removeprefix(WELCH)}, inside each {question.scheme.within.label}"
     null, tested = analysis.shift, measured
     if not question.scheme.makes_null:
         usual = statistic.summaries[0].options.get("mu") or np.mean(
@@ -149,7 +152,7 @@ def _summary(expr: Expr, analysis: Analysis) -> str:
     if options.get("trim"):
         return f"{options['trim']:.0%} trimmed {words}"
     if options.get("var_equal") is False and statistic.groups:
-        return f"Welch's {words}"
+        return WELCH + words
     method = options.get("method", "pearson")
     return words if method == "pearson" else f"{method.title()} {words}"
 

@@ -31,6 +31,7 @@ class Sample:
     riding: bool = False  # the sampler knows no groups: each row takes its own along
     moves: str = ""  # "y" or "x", where one of two columns is shuffled against the other
     present: Array | None = None  # columns by rows, where columns lack different rows
+    blocks: Array | None = None  # of each row, where the statistic is to compare inside them
     _weights: dict[int, Node] = field(default_factory=dict, init=False)
 
     def sums(self, features: Array, noise: Array | float = 0.0, roundings: float = 1) -> Node:

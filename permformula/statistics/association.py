@@ -29,15 +29,16 @@ def _cross_products(inputs: Inputs) -> tuple[Node | Array, Node, Node | Array, A
     roundings, units = 1 + sample.cases**0.5 / 2, x.scale / y.scale
     xy_noise = x.noise * np.sqrt(yy) + y.noise * np.sqrt(xx) + roundings * EPS * np.sqrt(xx * yy)
     if sample.moves:
-        sides = {
-            n: c.values - c.values.mean(axis=1, keepdims=True) for n, c in (("x", x), ("y", y))
-        }
+        centring = inputs.blocks.centred if inputs.blocks else _about_the_mean
+        sides = {"x": centring(x.values), "y": centring(y.values)}
         squares: dict[str, Node | Array] = {n: (v * v).sum(axis=1) for n, v in sides.items()}
         moving = sides.pop(sample.moves)
         sxy = products(sample.sampler, sides.popitem()[1], moving, 0.0)
         if not sample.sampler.permutes:
             squares[sample.moves] = Node(
-                _squares_about_mean, moved(sample.sampler, moving), roundings=roundings
+                lambda v: (centring(v - v[..., :1]) ** 2).sum(axis=2)[:, None],  # 0 if constant
+                moved(sample.sampler, moving),
+                roundings=roundings,
             )
         sxy = Node(lambda sums: sums.reshape(len(sums), 1, -1), sxy, noise=xy_noise)
         return squares["x"], sxy, squares["y"], units
@@ -57,9 +58,8 @@ def _cross_products(inputs: Inputs) -> tuple[Node | Array, Node, Node | Array, A
     return about_means(0, 0), about_means(0, 1), about_means(1, 1), units
 
 
-def _squares_about_mean(columns: Array) -> Array:
-    columns = columns - columns[..., :1]  # a constant resample gives exactly zero
-    return (columns.var(axis=2) * columns.shape[2])[:, None]
+def _about_the_mean(columns: Array) -> Array:
+    return columns - columns.mean(axis=-1, keepdims=True)
 
 
 def _correlation_test(name: str, inputs: Inputs) -> Classical:

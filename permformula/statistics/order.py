@@ -51,6 +51,8 @@ def _fill_window_means(
         skipped, length = np.floor(starts[b] + 5e-13), lengths[b]
         low = np.rint((starts[b] - skipped) * 1e12) / 1e12  # 2.9999999999999996 means 3
         first, before = _reach(weights, b, U(0), skipped)
+        if before + low > weights[b, first]:  # only where the weights are fractions
+            (first, before), low = _reach(weights, b, first, before + low), 0.0
         last, into = _reach(weights, b, first, (before + low + length) * (1 - EPS))  # just inside
         head = min(weights[b, first] - before - low, length)
         total, inside = head * values[first], 0

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from permformula.arrays import Array
 from permformula.records import cached_property, record
+from permformula.schemes.blocks import Blocks
 from permformula.schemes.sample import Sample
 from permformula.statistics.centring import Centred, centred, centred_with_gaps
 from permformula.statistics.quantity import Quantity
@@ -24,6 +25,11 @@ class Inputs:
     levels: tuple[str, ...] = ()
     x: Array | None = None  # the second column of a pair
     weights: Array | None = None  # sampling weights, which travel with their rows
+
+    @cached_property
+    def blocks(self) -> Blocks | None:
+        codes = self.sample.blocks
+        return None if codes is None else Blocks(self.sample, codes)
 
     @cached_property
     def centred(self) -> Centred:

@@ -55,11 +55,6 @@ TOPICS = {
         HELP,
     ),
     "two means": ("diffmean(age ~ shuffle(sex))", "mean(age) ~ sex | shuffle(N)", HELP),
-    "two means, in strata": (
-        "diffmean(shuffle(age, groups = substance) ~ sex)",
-        "mean(age) ~ sex | shuffle(N, within=substance)",
-        HELP,
-    ),
     "two means, interval": (
         "diffmean(age ~ sex, data = resample(HELPrct, groups = sex))",
         "mean(age) ~ sex | resample(N)",
@@ -122,6 +117,13 @@ def test_both_forms_agree(topic):
         for text in (f"do(500) * {line}", short.replace("(N", "(500"))
     )
     pd.testing.assert_frame_equal(course.drop(columns="term"), twin.drop(columns="term"))
+
+
+def test_in_strata_the_course_form_shows_the_plain_gap_and_gives_the_same_pvalue():
+    course = pf.run("do(500) * diffmean(shuffle(age, groups = substance) ~ sex)", HELP, rng=1)
+    twin = pf.run("mean(age) ~ sex | shuffle(500, within=substance)", HELP, rng=1)
+    assert course.statistic == pytest.approx(HELP.groupby("sex").age.mean().diff().iloc[1])
+    assert course.pvalue == twin.pvalue
 
 
 def test_coin_tosses_and_their_follow_up():

@@ -1,5 +1,6 @@
 """Every statistic under every scheme, against a slow and obvious version on the same resamples."""
 
+import re
 from itertools import combinations
 
 import numpy as np
@@ -99,9 +100,8 @@ PAIRS = {
 ONE_GROUP = SUMMARIES | {"t(y)": lambda d: stats.ttest_1samp(d.y, 0)[0]}
 
 SHUFFLES = [
-    "shuffle(4)", "shuffle(4, replace=TRUE)", "shuffle(4, within=block)",
-    "shuffle(4, cluster=school)", "shuffle(4, cluster=school, within=district)",
-    "shuffle(4, replace=TRUE, within=block)", "shuffle(4, replace=TRUE, cluster=school)",
+    "shuffle(4)", "shuffle(4, replace=TRUE)", "shuffle(4, cluster=school)",
+    "shuffle(4, replace=TRUE, cluster=school)",
 ]  # fmt: skip
 BOOTSTRAPS = [
     "resample(4)", "resample(4, within=block)", "resample(4, cluster=school)",
@@ -151,7 +151,7 @@ LONG = [
     *every(
         {s: ANY_GROUPS[s] for s in ("mean(y)", "median(y)", "mean(y, trim=0.2)", "spread(y)")},
         " ~ g",
-        [*SHUFFLES[:3], *BOOTSTRAPS[:2]],
+        [*SHUFFLES[:2], *BOOTSTRAPS[:2]],
         2,
     ),
     *every(PAIRS, " ~ x", [SHUFFLES[0], BOOTSTRAPS[0]], 2),
@@ -164,7 +164,9 @@ def test_the_same_on_a_long_table(formula, slow, groups):
     check(formula, slow, data.assign(y=(data.y + data.index % 997 / 1000).round(3)))
 
 
-@pytest.mark.parametrize("statistic", ANY_GROUPS | TWO_GROUPS)
+@pytest.mark.parametrize(
+    "statistic", [s for s in ANY_GROUPS | TWO_GROUPS if not re.search(r"\b(t|F|chisq)\(", s)]
+)
 def test_matched_pairs(statistic):
     data = table(2, 150).assign(g=["a", "b"] * 75, pair=np.arange(150) // 2)
     check(f"{statistic} ~ g | shuffle(4, within=pair)", (ANY_GROUPS | TWO_GROUPS)[statistic], data)

@@ -251,7 +251,9 @@ def close(found, wanted):
 
 def plain(formula, data, env):
     """The statistic by name, with nothing drawn."""
-    spec = replace(read(formula), scheme=None, infers=False)
+    spec = replace(read(formula), infers=False)
+    if "shuffle(" not in formula:  # its blocks are part of the statistic
+        spec = replace(spec, scheme=None)
     with np.errstate(all="ignore"):
         analyses = plan(spec, scope_of(data, env))
         return [own.trial.observed for own in analyses if not own.problem], analyses
@@ -266,6 +268,8 @@ def check_replicates(case, result, env):
     for i in range(min(3, len(values))):
         sample = outcome.table(first, outcome.draw(first, i))
         formula = case.on(sample) + (" | jackknife()" if case.template in SEVERAL_MODELS else "")
+        if case.scheme.startswith("shuffle") and "within=" in case.scheme:
+            formula += f" | {case.scheme}"
         try:
             _, analyses = plain(formula, sample, env)
         except pf.FormulaError:

@@ -43,6 +43,7 @@ class Shuffle(Scheme):
     """Fisher's (1935) and Pitman's (1937) test; with replacement, the bootstrap test."""
 
     moves_groups: bool = False  # the same resamples, shown with the labels moved
+    compares_inside: bool = False  # its blocks; a course line measures just what it says
 
     verb, is_random, makes_null, can_shift = "shuffle", True, True, True
 
@@ -56,8 +57,15 @@ class Shuffle(Scheme):
                 "For an interval on each, write resample(). To test, remove each().",
             )
         again = options.like(False, step.args.get("replace"), scope, "replace")
+        if again and (within := step.args.get("within")):
+            raise within.error(
+                "Drawing with replacement inside blocks varies too little, and would reject too "
+                "often.",
+                "Remove replace=TRUE: a shuffle inside blocks is exact.",
+            )
+        counts = how_many(step, scope, can_list=not again)
         return cls(
-            replace(step, replace=again), statistic, *how_many(step, scope, can_list=not again)
+            replace(step, replace=again), statistic, *counts, compares_inside="within" in step.args
         )
 
     def __post_init__(self) -> None:
@@ -107,8 +115,16 @@ class Shuffle(Scheme):
         if self.statistic.x:
             moves = "x" if self.cluster and self.given is None else "y"
         if among and not (self.step.replace or self.cluster or self.given is not None):
-            return self._in_step(frame, among, moves)
-        return self.dealt(frame, *self.statistic.grouping(frame), stream, moves, keys)
+            return self._in_blocks(self._in_step(frame, among, moves))
+        return self._in_blocks(
+            self.dealt(frame, *self.statistic.grouping(frame), stream, moves, keys)
+        )
+
+    def _in_blocks(self, found: Arrangement) -> Arrangement:
+        if not self.compares_inside or not self.within:
+            return found
+        blocks = found.frame[self.within].without_unused().values.astype(np.int64)
+        return replace(found, sample=replace(found.sample, blocks=blocks))
 
     def dealt(
         self,
@@ -118,14 +134,13 @@ class Shuffle(Scheme):
         stream: int,
         moves: str,
         keys: Sequence[Array] = (),
-        indexed: bool = False,
     ) -> Arrangement:
-        """`moves` names the column of a pair that is shuffled. `indexed` rules out bit masks."""
+        """`moves` names the column of a pair that is shuffled."""
         if self.given is not None:
             units = Units(labels, groups, frame[self.within].values if self.within else None)
             sampler = self.as_given(self._sampler(units, stream, in_order=True), frame)
             return Arrangement(frame, frame, Sample(sampler, labels, groups, True, moves=moves))
-        regroups = not (self.step.replace or moves or indexed)
+        regroups = not (self.step.replace or moves)
         masks, by_value = (
             regroups and groups <= MASKED_GROUPS,
             regroups and keys and not self.within,
@@ -222,14 +237,24 @@ class Shuffle(Scheme):
             node = Node(np.add, quantity.node, shift)
             quantity = replace(quantity, node=node, neutral=shift, classical=None)
         units = arrangement.sample.sampler.units
-        uneven = units.strata is not None and (
-            bool(arrangement.sample.moves) or not units.is_balanced
-        )
+        is_pooled = units.strata is not None and not self.compares_inside
+        uneven = is_pooled and (bool(arrangement.sample.moves) or not units.is_balanced)
         return (
             replace(quantity, neutral=None)
             if uneven
             else super().centred(quantity, arrangement, shift)
         )
+
+    def notes(self, arrangement: Arrangement) -> list[str]:
+        units = arrangement.sample.sampler.units
+        if self.within and not self.compares_inside and (self.statistic.x or not units.is_balanced):
+            return [
+                "The statistic also reflects the differences between levels of "
+                f"{self.within.label}. "
+                "For the effect inside them, use the short form with "
+                f"shuffle(within={self.within.label})."
+            ]
+        return []
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         how = "drawn with replacement from all rows" if self.step.replace else "shuffled"
