@@ -13,7 +13,7 @@ import permformula as pf
 
 R = json.loads((Path(__file__).parents[1] / "r" / "blocks.json").read_text())
 DATA = pd.DataFrame(R["data"])
-# Two departments of Bickel, Hammel and O'Connell (1975). Women lead in both, and trail in the total.
+# From Bickel, Hammel and O'Connell (1975). Women lead in both departments, and trail in the total.
 ADMISSIONS = pd.DataFrame({
     "dept": list("AAAAFFFF"), "gender": ["male", "male", "female", "female"] * 2,
     "admitted": [True, False] * 4, "k": [512, 313, 89, 19, 22, 351, 24, 317],
