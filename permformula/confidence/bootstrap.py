@@ -105,6 +105,8 @@ class Widened(Method):
     where t would be, times the factor by which the resamples vary too little.
     """
 
+    leaves_out = True
+
     def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
         return [estimate.node] if run.count else []
 
@@ -139,6 +141,10 @@ class BootstrapT(Method):
     error: Node | None = None
     freedom: Array | float = np.inf  # of the error, where it is less than the units suggest
     is_linear = True
+
+    @property
+    def leaves_out(self) -> bool:
+        return not self.error
 
     def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
         if not run.count:

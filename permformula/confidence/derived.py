@@ -21,6 +21,10 @@ _ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)
 class _OfOne(Method):
     base: Estimate
 
+    @property
+    def leaves_out(self) -> bool:
+        return self.base.method.leaves_out
+
     def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
         return self.base.needs(run)
 
@@ -84,6 +88,10 @@ class Joined(Method):
     def is_linear(self) -> bool:  # type: ignore[override]
         return all(part.method.is_linear for part in self.parts)
 
+    @property
+    def leaves_out(self) -> bool:
+        return any(part.method.leaves_out for part in self.parts)
+
     def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
         return [node for part in self.parts for node in part.needs(run)]
 
@@ -101,14 +109,14 @@ class Joined(Method):
 
 
 @record
-class Ranked(Method):
+class Ranked(_OfOne):
     """The largest, least or middle item: from intervals that hold for all at once (Bonferroni)."""
 
     base: Estimate
     pick: Callable[..., Array]
 
-    def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
-        return self.base.needs(run)
+    def score(self) -> None:
+        return None
 
     def limits(self, estimate: Estimate, run: Resampling) -> Limits:
         from scipy.special import ndtr, ndtri

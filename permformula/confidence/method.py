@@ -31,6 +31,11 @@ class Limits:
 class Method:
     is_linear = False  # it suits sums and differences of such statistics too
 
+    @property
+    def leaves_out(self) -> bool:
+        """Whether it asks the jackknife."""
+        return False
+
     def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
         """The nodes whose resamples `limits` reads, so that one pass can work them all out."""
         return []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -33,27 +33,31 @@ def pvalues(limits: Limits, null: Array, alternative: str) -> Array:
     )
 
 
-def step_down(pvalue: Array, resamples: Iterable[Array], alternative: str) -> Array:
+def step_down(pvalue: Array, parts: Sequence[Array]) -> Array:
     """Westfall and Young's (1993) adjustment, for p-values that are not counts of resamples.
 
-    `resamples` has blocks of resamples by rows. A resample's rank in its row stands for a p-value
-    under the null hypothesis, so the rows keep their dependence.
+    `parts` has the `chances` of some rows each.
     """
-    chances = np.hstack([_chances(values, alternative) for values in resamples])
     found = StepDown.of(pvalue, np.zeros(len(pvalue)), -np.ones(len(pvalue)), 0, mirrored=False)
-    blocks = np.array_split(chances, -(-len(chances) // 256))
-    reached = sum((found.count(block.astype(float)) for block in blocks), np.zeros(1))
-    return found.adjusted(reached / len(chances), pvalue)
+    count, reached = len(parts[0]), np.zeros(len(pvalue))
+    for start in range(0, count, 256):
+        reached += found.count(
+            np.hstack([part[start : start + 256] for part in parts], dtype=float)
+        )
+    return found.adjusted(reached / count, pvalue)
 
 
-def _chances(values: Array, alternative: str) -> Array:
-    """Evenly spread over 0 to 1 in each row: ties are broken at random."""
+def chances(values: Array, alternative: str) -> Array:
+    """Each resample's rank in its row, as a p-value under the null hypothesis.
+
+    The rows thus keep their dependence. Ties are broken at random.
+    """
     rng, count = np.random.default_rng(0), len(values)
     shares = ((np.arange(count) + 0.5) / count).astype(np.float32)
     if alternative != "less":
         shares = 1 - (shares if alternative == "greater" else np.abs(2 * shares - 1))
-    chances = np.empty(values.shape, np.float32)
-    for row, own in zip(values.T, chances.T, strict=True):
+    found = np.empty(values.shape, np.float32)
+    for row, own in zip(values.T, found.T, strict=True):
         order = rng.permutation(count)
         own[order[np.argsort(row[order])]] = shares
-    return chances
+    return found

@@ -8,10 +8,10 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.confidence.influence import Influence, acceleration, left_out
-from permformula.confidence.method import Limits
-from permformula.confidence.resampling import BUNDLES, Resampling, deviation
+from permformula.confidence.resampling import BUNDLES, deviation
 from permformula.engine.graph import Node, as_observed
 from permformula.engine.runner import Engine
+from permformula.inference.defaults import at_level, default_limits, resampling
 from permformula.inference.options import IntervalOptions
 from permformula.inference.trial import Trial, flat
 from permformula.records import record
@@ -32,7 +32,7 @@ class Estimated:
     resamples: Array
     undefined: Array
     values: Array | None = None
-    limits: Limits | None = None  # of a default interval, at any level
+    method: str = ""  # in words, where the statistic chose it
 
 
 def _normal_quantile(share: Array | float) -> Array:
@@ -50,12 +50,18 @@ def _quantiles(ordered: Array, defined: Array, shares: Array) -> Array:
     return np.where(below == above, below, between)
 
 
+def percentiles(values: Array, level: float) -> Array:
+    shares = np.array([[1 - level], [1 + level]]) / 2
+    with np.errstate(invalid="ignore"):
+        return _quantiles(np.sort(values)[None], np.sum(values == values), shares)[:, 0]
+
+
 def bootstrap(
     trial: Trial, options: IntervalOptions, engine: Engine, cases: Trial | None = None
 ) -> Estimated:
-    """`cases` is the same quantity on resampled rows, for BCa where the trial redraws residuals."""
+    """`cases` is the same quantity on resampled rows, where the trial redraws residuals."""
     if options.method == "auto":
-        return _default(trial, options.level, engine)
+        return _default(trial, options.level, engine, cases)
     error = _standard_error(trial) if options.method == "studentized" else None
     both = engine.collect(side_by_side([trial.node, *filter(None, [error])]), trial.resamples)
     rows, tail = len(trial.observed), (1 - options.level) / 2
@@ -172,41 +178,27 @@ def jackknife(trial: Trial, options: IntervalOptions, engine: Engine) -> Estimat
         spread = np.sqrt(squares).T.ravel() + spoiled
         bias = (weights * found.means).sum(axis=0).T.ravel() + spoiled
         if options.method == "auto":
-            run = _resampling(trial, 0, engine)
+            run = resampling(trial, 0, engine)
             if not (trial.quantity.separate and trial.sampler.units.groups > 1):
                 run.influences[trial.quantity.node] = found
-            low, high, limits = _default_limits(trial, run, options.level)
+            limits = default_limits(trial, run)
+            (low, high), name = at_level(limits, trial, options.level), limits.name
         else:
             reach = _normal_quantile((1 + options.level) / 2) * spread
-            low, high, limits = trial.observed - reach, trial.observed + reach, None
+            low, high, name = trial.observed - reach, trial.observed + reach, ""
     undefined = trial.sampler.units.cases.sum() - defined
-    return Estimated(low, high, spread, bias, defined, undefined, _by_rows(found.values), limits)
+    return Estimated(low, high, spread, bias, defined, undefined, _by_rows(found.values), name)
 
 
 def _by_rows(values: Array) -> Array:
     return values.T.reshape(-1, len(values)).T
 
 
-def _resampling(trial: Trial, count: int, engine: Engine) -> Resampling:
-    return Resampling(trial.sampler, count, engine, {trial.quantity.node: trial.observation})
-
-
-def _default_limits(trial: Trial, run: Resampling, level: float) -> tuple[Array, Array, Limits]:
-    estimate = trial.quantity.estimate()
-    run.collect([trial.quantity.node] * bool(run.count) + estimate.needs(run))
-    limits = estimate.limits(run)
-    z = np.reshape(_normal_quantile((1 + level) / 2), (1, 1, 1))
-    low, high = (
-        np.where(np.isnan(trial.observed), np.nan, trial.per_row(end[0])) for end in limits.at(z)
-    )
-    return low, high, limits
-
-
-def _default(trial: Trial, level: float, engine: Engine) -> Estimated:
-    """By the method that the statistic declares."""
-    run, node = _resampling(trial, trial.resamples, engine), trial.quantity.node
+def _default(trial: Trial, level: float, engine: Engine, cases: Trial | None) -> Estimated:
+    run, node = resampling(trial, trial.resamples, engine), trial.quantity.node
     with np.errstate(all="ignore"):
-        low, high, limits = _default_limits(trial, run, level)
+        limits = default_limits(trial, run, cases)
+        low, high = at_level(limits, trial, level)
         spread, bias, defined = _moments(_by_rows(run.gaps(node)).T)
-    values = _by_rows(run.values(node))
-    return Estimated(low, high, spread, bias, defined, trial.resamples - defined, values, limits)
+    undefined, values = trial.resamples - defined, _by_rows(run.values(node))
+    return Estimated(low, high, spread, bias, defined, undefined, values, limits.name)

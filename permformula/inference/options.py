@@ -27,6 +27,7 @@ class TestOptions:
     alpha: float = 0.05
     two_sided: str = "abs"
     plus_one: bool = True
+    method: str = "shift"  # after resample(); or "auto", to read it off the default interval
     adjustment: str = "maxT"
     adjusts_verdict: bool = False
     threshold: float | None = None  # of a cluster

@@ -19,7 +19,7 @@ SCHEMES = {
     "jackknife": ((), ("cluster",)),
 }
 OTHERS = {
-    "test": (("alternative", "null", "alpha", "two_sided", "plus_one"), ()),
+    "test": (("alternative", "null", "alpha", "two_sided", "plus_one"), ("method",)),
     "confint": (("level", "method"), ()),
     "adjust": (("method",), ("threshold", "adjacency")),
     "power": (("effect", "n", "runs"), ()),

@@ -26,6 +26,7 @@ from permformula.plan.statistic import Statistic
 from permformula.plan.summaries import Argument, Summary
 from permformula.schemes.draws import Draw, Observed
 from permformula.schemes.stack import StackSample
+from permformula.statistics import carried
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.model import Refits
 from permformula.statistics.table import Inputs
@@ -144,6 +145,14 @@ def summarised(
 
         return Node(read, stacked, built, noise=noise, roundings=64)
 
+    def redone(part: Quantity, node: Callable[[Any], Node]) -> Quantity:
+        return Quantity(
+            each(node),
+            items=part.items,
+            neutral=part.neutral,
+            interval=lambda: carried.redone(part),
+        )
+
     def pivot() -> Node:
         assert plain.effect
         effects, errors = each(lambda own: own.effect.node), each(lambda own: own.effect.error())
@@ -161,7 +170,9 @@ def summarised(
         error=plain.error and (lambda: each(lambda own: own.error())),
         classical=plain.classical,
         pivot=plain.pivot and pivot,
-        effect=plain.effect,
+        effect=plain.effect and redone(plain.effect, lambda own: own.effect.node),
+        tested_effect=plain.tested_effect,
+        interval=lambda: carried.redone(plain),
     )
 
 

@@ -92,8 +92,8 @@ def like(default: Any, expr: Expr | None, scope: Scope, name: str) -> Any:
     return readers[type(default)](expr, scope, name) if expr else default
 
 
-def interval_options(step: Step | None, scope: Scope) -> IntervalOptions:
-    args, found = step.args if step else {}, dict[str, Any]()
+def interval_options(step: Step | None, scope: Scope, usual: str) -> IntervalOptions:
+    args, found = step.args if step else {}, dict[str, Any](method=usual)
     if "level" in args and isinstance(getattr(args["level"], "value", None), str):
         raise args["level"].error(
             "The level comes first.", f"Write confint(method={args['level'].text})."
@@ -112,6 +112,7 @@ def test_options(steps: dict[str, Step], scope: Scope) -> TestOptions:
         "alpha": lambda e: _share(e, scope, "alpha", "0.05 for 5%"),
         "two_sided": lambda e: choice(e, scope, "two_sided", ("abs", "double")),
         "plus_one": lambda e: flag(e, scope, "plus_one"),
+        "method": lambda e: choice(e, scope, "method", ("auto", "shift")),
     }
     args = steps["test"].args if "test" in steps else {}
     found: dict[str, Any] = {name: readers[name](expr) for name, expr in args.items()}

@@ -24,6 +24,7 @@ from permformula.plan.question import Question, question_of
 from permformula.plan.schemes.base import Scheme
 from permformula.plan.schemes.gaps import across_gaps
 from permformula.plan.signals import check_signal, is_along_signal, signals
+from permformula.plan.summaries import is_binary
 from permformula.plan.typed import with_typed_counts
 
 SPELLED_OUT = 100_000  # up to this many cases, counts simply become rows
@@ -168,7 +169,7 @@ def _alike(
         if columns[0] in taken:
             continue
         kept = np.flatnonzero(present[columns[0]])
-        for window in _windows(question, np.array(columns)):
+        for window in _windows(question, frame, np.array(columns)):
             own = frame.narrowed(window)
             if len(kept) < frame.length:
                 own = own.take(kept, frame.length - len(kept)).settled()
@@ -182,19 +183,31 @@ def _alike(
 
 def _across_gaps(question: Question, frame: Frame, present: Array) -> tuple[Scheme, Array] | None:
     """The columns that can share one analysis, whatever rows they lack, and their scheme."""
-    if question.null or question.interval or len(_windows(question, np.arange(len(present)))) > 1:
+    if (
+        question.null
+        or question.interval
+        or len(_windows(question, frame, np.arange(len(present)))) > 1
+    ):
         return None
     return across_gaps(question.scheme, frame, present, FEW_ARRANGEMENTS)
 
 
-def _windows(question: Question, columns: Array) -> list[Array]:
+def _windows(question: Question, frame: Frame, columns: Array) -> list[Array]:
     """Intervals and minP hold whole distributions, so they take many columns a few at a time."""
     size = len(columns)
     if question.inverts:
         size = 1
-    elif question.interval or (question.test and question.test.adjustment == "minP"):
+    elif (
+        question.interval
+        or question.is_default
+        or (question.test and question.test.adjustment == "minP")
+    ):
         size = max(1, 4_000_000 // question.scheme.resamples)
-    return [columns[start : start + size] for start in range(0, len(columns), size)]
+    kinds = [columns]
+    if question.is_default:  # the mean of a column of 0s and 1s is a proportion
+        is_share = is_binary(frame[question.statistic.several[0]].values.T)[columns]
+        kinds = [columns[is_share], columns[~is_share]]
+    return [own[start : start + size] for own in kinds for start in range(0, len(own), size)]
 
 
 def _inner(expr: Inner, outer: Question, scope: Scope, streams: Iterator[int]) -> Analysis:
@@ -304,7 +317,7 @@ def _check_defined(analyses: list[Analysis]) -> None:
             f"{listing(first.terms)}: {first.problem}",
             expr.span,
         )
-    needs_finite = question.interval and not question.inverts
+    needs_finite = question.interval and not (question.inverts or question.is_default)
     if not any(
         np.count_nonzero(np.isfinite(own) if needs_finite else own == own) for own in observed
     ):

@@ -8,7 +8,7 @@ from permformula.arrays import Array
 from permformula.data.scope import Scope
 from permformula.data.variables import Factor, Variable
 from permformula.inference.options import IntervalOptions, TestOptions
-from permformula.language.spec import Spec
+from permformula.language.spec import Spec, Step
 from permformula.language.syntax import Call, Expr, as_call, unbracketed
 from permformula.plan import options
 from permformula.plan.schemes import scheme_of
@@ -32,6 +32,11 @@ class Question:
     def inverts(self) -> bool:
         """Whether the interval is the set of effects that the test does not reject."""
         return self.interval is not None and self.scheme.makes_null
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the statistic's own method gives the interval, or the test."""
+        return any(asked and asked.method == "auto" for asked in (self.test, self.interval))
 
     @cached_property
     def null(self) -> float | None:
@@ -59,7 +64,8 @@ def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
     if "confint" in steps:
         scheme.check_interval(steps["confint"])
     if spec.infers and ("confint" in steps or not test):
-        interval = options.interval_options(steps.get("confint"), scope)
+        interval = options.interval_options(steps.get("confint"), scope, scheme.usual_interval)
+        scheme.check_method(interval, steps.get("confint", scheme.step).call)
     scheme = scheme.with_null(test.null if test else None)
     scheme = scheme if draws is None else scheme.with_given(draws)
     if test:
@@ -67,13 +73,16 @@ def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
     if statistic.has_distances:
         _check_distances(spec, statistic, scheme, bool(interval or (test and test.null)))
     by = factor_of(steps["by"].args["column"]) if "by" in steps else None
-    return Question(spec, statistic, scheme, test, interval, by, pairwise)
+    question = Question(spec, statistic, scheme, test, interval, by, pairwise)
+    return replace(question, scheme=scheme.for_defaults()) if question.is_default else question
 
 
 def _test(spec: Spec, scheme: Scheme, scope: Scope, pairwise: Call | None) -> TestOptions:
     if "test" in spec.steps:
         scheme.check_test(spec.steps["test"])
     test = options.test_options(spec.steps, scope)
+    if "test" in spec.steps:
+        test = replace(test, method=_test_method(spec.steps["test"], test, scheme))
     method = spec.steps["adjust"].args.get("method") if "adjust" in spec.steps else None
     if pairwise and method and test.adjustment in ("maxT", "minP"):
         raise method.error(
@@ -98,6 +107,21 @@ def _check_distances(spec: Spec, statistic: Statistic, scheme: Scheme, has_effec
         raise scheme.cluster.expr.error(
             "Mantel's test shuffles single rows.", "Give a row for each cluster."
         )
+
+
+def _test_method(step: Step, test: TestOptions, scheme: Scheme) -> str:
+    """To say how resamples are counted is to ask for the test that counts them."""
+    written, counts = step.args.get("method"), bool({"two_sided", "plus_one"} & set(step.args))
+    counts |= test.adjustment in ("cluster", "tfce")
+    if not written:
+        return "auto" if scheme.usual_interval == "auto" and not counts else "shift"
+    if scheme.makes_null:
+        raise written.error("In test(), method= is for a test after resample().", "Remove it.")
+    if test.method == "auto" and (counts or scheme.usual_interval != "auto"):
+        raise written.error(
+            "This test counts its resamples, so it is not read off an interval.", "Remove method=."
+        )
+    return test.method
 
 
 def _as_pair(spec: Spec) -> Spec:

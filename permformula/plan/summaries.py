@@ -54,7 +54,7 @@ class Successes(Variable):
             return _is_level(column, expr, success, scope)
         if (truth := as_logical(column)).kind == "logical":
             return truth
-        if column.kind == "number" and _is_binary(column.floats):
+        if column.kind == "number" and is_binary(column.floats):
             return Column("logical", column.floats, names=("1",))
         levels, function = as_groups(column, expr).levels or ("",), self.call.function
         example = f'== "{levels[-1]}"' if column.has_levels else f"> {levels[len(levels) // 2]}"
@@ -64,7 +64,7 @@ class Successes(Variable):
         )
 
 
-def _is_binary(values: Array) -> Array:
+def is_binary(values: Array) -> Array:
     return ((values == 0) | (values == 1) | np.isnan(values)).all(axis=-1)
 
 
@@ -225,7 +225,7 @@ def summary(call: Call, spec: Spec, scope: Scope) -> Summary:
 def _response(call: Call, columns: tuple[Expr, ...], spec: Spec, scope: Scope) -> Variable:
     reads = STATISTICS[call.function].reads
     if dot := _dot(call, columns, spec, scope, allowed=reads != "labels"):
-        if reads == "successes" and not (binary := _is_binary(dot.matrix)).all():
+        if reads == "successes" and not (binary := is_binary(dot.matrix)).all():
             raise call.error(
                 f"The column {dot.names[binary.argmin()]} holds values other than 0 and 1."
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import groupby
 
 from permformula.errors import big, counted, listing
@@ -43,12 +44,18 @@ def interval_name(question: Question) -> str:
     return f"middle {level}" if question.scheme.is_simulation else f"{level} interval"
 
 
-def interval_method(question: Question) -> str:
+def interval_method(question: Question, chosen: Iterable[str] = ()) -> str:
+    """`chosen` are the methods that the statistic chose, once it has run."""
     assert question.interval
     if question.inverts:
         return "the effects that this test does not reject"
-    method = question.interval.method if question.scheme.is_random else "se"
+    if (method := question.interval.method) == "auto":
+        return methods_text(chosen) or "by the method that suits the statistic"
     return f"{_METHODS.get(method, method)} method"
+
+
+def methods_text(methods: Iterable[str]) -> str:
+    return "; ".join(dict.fromkeys(part for own in methods for part in own.split("; ")))
 
 
 def setting(analyses: list[Analysis], told: Story) -> Lines:

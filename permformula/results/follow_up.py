@@ -17,7 +17,8 @@ from permformula.results.outcome import Outcome, outcome
 
 def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
     """mosaic's table: a row for each quantity."""
-    question, options = earlier.question, interval_options(line.step, scope)
+    question = earlier.question
+    options = interval_options(line.step, scope, question.scheme.usual_interval)
     if question.scheme.makes_null:
         raise line.step.call.error(
             "These resamples follow the null hypothesis, "
@@ -26,6 +27,7 @@ def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
             "write cdata(~ column).",
         )
     question.scheme.check_interval(line.step)
+    question.scheme.check_method(options, line.step.call)
     asked = replace(question, test=None, interval=options)
     again = outcome(
         [replace(own, question=asked, shift=None) for own in earlier.analyses], earlier.engine

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,9 +19,9 @@ from permformula.engine.runner import Engine
 from permformula.engine.threads import one_blas_thread
 from permformula.errors import FormulaError
 from permformula.inference.exact import listed
-from permformula.inference.intervals import Estimated
+from permformula.inference.intervals import Estimated, percentiles
 from permformula.inference.inversion import balance_point, invert
-from permformula.inference.testing import KEPT, Tested, test
+from permformula.inference.testing import Tested, test
 from permformula.inference.trial import Trial
 from permformula.plan.analysis import FEW_ARRANGEMENTS, Analysis
 from permformula.plan.classical import classical_test, welch_test
@@ -29,6 +29,7 @@ from permformula.plan.null import inversion
 from permformula.plan.question import Question
 from permformula.plan.testing import tests_of
 from permformula.records import cached_property, record
+from permformula.results.intervals import estimates, is_read_off, read_off
 from permformula.results.wording import Story, story
 from permformula.schemes.draws import Draw
 from permformula.schemes.listing import Count, LeaveOneOut, Listing
@@ -111,10 +112,9 @@ class Outcome:
                 name: self.by_row(_counts(getattr(tested, name)), 0)
                 for name in ("resamples", "undefined")
             }
-            found |= {
-                "pvalue": self.by_row(tested.pvalue),
-                "extreme": self.by_row(_counts(tested.extreme), 0),
-            }
+            found["pvalue"] = self.by_row(tested.pvalue)
+            if tested.extreme:
+                found["extreme"] = self.by_row(_counts(tested.extreme), 0)
             adjusted = self.by_row(tested.pvalue if tested.adjusted is None else tested.adjusted)
             found["reject"] = (
                 adjusted if options.adjusts_verdict else found["pvalue"]
@@ -208,6 +208,14 @@ class Outcome:
         counts = self.question.counts
         return counts.label if counts and counts.label in table else "count"
 
+    def middle(self, row: int) -> Array:
+        """The plain percentiles of a row's resamples, at the level of the interval."""
+        (index, own), options = self.locate(row), self.question.interval
+        assert options
+        kept, part = self.estimated[index].values, self.live[index]
+        values = self.collect(part, part.trial.node, own) if kept is None else kept[:, own]
+        return percentiles(values, options.level)
+
     def null_ranges(self, rows: list[int], alpha: float) -> Array:
         """The middle of each of these rows' null distributions: lower ends, and upper ends."""
         ranges, located = np.empty((2, len(rows))), np.array([self.locate(row) for row in rows])
@@ -263,30 +271,17 @@ def _counts(counts: list[Count]) -> Array:
 
 def outcome(analyses: list[Analysis], engine: Engine) -> Outcome:
     question, live = analyses[0].question, [own for own in analyses if not own.problem]
-    tested, estimated, inverted = None, [], None
+    tested: Tested | None = None
+    estimated, inverted = [], None
     if question.test:
-        tested = tests_of(live, engine)
+        tested = read_off(live, engine) if is_read_off(live[0]) else tests_of(live, engine)
         if not np.count_nonzero(tested.pvalue >= 0):
             raise question.statistic.expr.error("The statistic is undefined in every resample.")
     if question.inverts:
         inverted = np.hstack([_inverted(own, engine) for own in live])
     elif question.interval:
-        estimated = _estimated(live, question, engine)
+        estimated = estimates(live, engine)
     return Outcome(analyses, Engine(engine.key, None, engine.progress), tested, estimated, inverted)
-
-
-def _estimated(analyses: Sequence[Analysis], question: Question, engine: Engine) -> list[Estimated]:
-    options, scheme, estimated = question.interval, question.scheme, []
-    assert options
-    keeps = len(analyses) == 1 or sum(own.size for own in analyses) * scheme.resamples <= KEPT
-    for analysis in analyses:
-        one = scheme.estimated(analysis.trial, options, engine, analysis.on_cases)
-        estimated.append(one if keeps else replace(one, values=None))
-    if not any((one.resamples > 0).any() for one in estimated):
-        raise question.statistic.expr.error(
-            "The statistic, or its standard error, is undefined in every resample."
-        )
-    return estimated
 
 
 def _inverted(analysis: Analysis, engine: Engine) -> Array:

@@ -17,6 +17,7 @@ from permformula.results.bins import Bars, bars
 from permformula.results.curves import signal_plot
 from permformula.results.explanation import interval_name, noun
 from permformula.results.forest import forest
+from permformula.results.intervals import ReadOff
 from permformula.results.numbers import shown, shown_p
 from permformula.results.outcome import Outcome
 from permformula.results.report import limits_text, tally
@@ -81,7 +82,10 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
     values, chances, name = _values(outcome, row)
     index, own = outcome.locate(row)
     observed, columns = outcome.trials[index].observed[own], outcome.columns
-    if outcome.tested:
+    if isinstance(outcome.tested, ReadOff):
+        lower, upper = np.nan, np.nan
+        heading = f"The resamples, moved to the null value; p = {shown_p(columns['pvalue'][row])}"
+    elif outcome.tested:
         lower, upper, heading = _counted_tails(outcome, row, values, chances)
     else:
         low, high = columns["low"][row], columns["high"][row]

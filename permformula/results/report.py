@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from permformula.errors import big, counted
+from permformula.errors import big, counted, listing
 from permformula.inference.options import TestOptions
 from permformula.plan.signals import is_along_signal
 from permformula.results import explanation
 from permformula.results.clusters import with_clusters
 from permformula.results.display import Report
 from permformula.results.explanation import ADJUSTMENTS, Lines, interval_name, noun
+from permformula.results.intervals import UNDEFINED, ReadOff
 from permformula.results.numbers import percent, shown, shown_p
 from permformula.results.outcome import Outcome
 from permformula.results.stopping import stopping_notes
@@ -35,6 +36,7 @@ def report(formula: str, seed: int, outcome: Outcome) -> Report:
             f"{'Up to ' * several}{big(undefined)} {noun(question)} had an undefined statistic "
             "and were left out."
         )
+    notes += _open_limits(outcome)
     title, measured = explanation.title(analyses), outcome.story.measured
     notes += stopping_notes(outcome)
     if several:
@@ -54,19 +56,53 @@ def report(formula: str, seed: int, outcome: Outcome) -> Report:
     return Report(title, formula, lines, notes=notes + _warnings(outcome, row))
 
 
+def _open_limits(outcome: Outcome) -> list[str]:
+    columns, question, notes = outcome.columns, outcome.question, []
+    if not question.is_default:
+        return []
+    if "low" in columns and np.isinf([columns["low"], columns["high"]]).any():
+        assert question.interval
+        needed = math.ceil(2 / (1 - question.interval.level) - 1 - 1e-9)
+        notes.append("An infinite limit means that these data cannot bound that side.")
+        if question.scheme.is_random and question.scheme.resamples < needed:
+            notes[0] = f"An interval at this level needs {needed:,} resamples or more."
+    found = columns["low"] if "low" in columns else columns["pvalue"]
+    if lacking := np.flatnonzero(np.isnan(found) & ~np.isnan(columns["statistic"])).tolist():
+        notes.append(f"{listing(outcome.terms[row] for row in lacking)}: {UNDEFINED}")
+    return notes
+
+
 def limits_text(low: float, high: float) -> str:
     low, high = float(low), float(high)
+    if math.isnan(low) and math.isnan(high):
+        return "none"
     return f"{shown(low, beside=high - low)} to {shown(high, beside=high - low)}"
 
 
+def _method(outcome: Outcome) -> str:
+    return explanation.interval_method(outcome.question, (own.method for own in outcome.estimated))
+
+
+def _middle_name(outcome: Outcome) -> str:
+    """Empty unless the plain percentiles are worth showing beside the interval."""
+    options, scheme = outcome.question.interval, outcome.question.scheme
+    if options and options.method == "auto" and scheme.is_random:
+        return f"middle {percent(options.level)}"
+    return ""
+
+
 def _interval(outcome: Outcome, row: dict[str, Any], width: float) -> Lines:
-    question = outcome.question
-    how = explanation.interval_method(question)
-    if outcome.estimated and question.scheme.is_random:
-        how += f", {row['resamples']:,} {noun(question)}"
+    question, how, middle = outcome.question, _method(outcome), _middle_name(outcome)
+    drawn = f"{row['resamples']:,} {noun(question)}"
+    if outcome.estimated and question.scheme.is_random and not middle:
+        how += f", {drawn}"
     lines = [
         (interval_name(question).capitalize(), f"{limits_text(row['low'], row['high'])} ({how})")
     ]
+    if middle:
+        low, high = outcome.middle(0)
+        ends = f"all {shown(low)}" if low == high else limits_text(low, high)
+        lines.append((middle.capitalize(), f"{ends} (of {drawn})"))
     if outcome.estimated:
         bias = row["bias"] * (abs(row["bias"]) > 1e-9 * row["standard_error"])  # not mere rounding
         return [
@@ -104,11 +140,9 @@ def _direction(outcome: Outcome) -> str:
     return f"as far from {shown(centre)}, either way{', on the log scale' * tails.on_log}"
 
 
-def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
-    options, part, p = outcome.question.test, outcome.live[0], row["pvalue"]
-    assert options
-    factor, rule = 1 + _is_doubled(outcome, 0), "exact"
-    if not part.exact:
+def _counted(outcome: Outcome, row: dict[str, Any], options: TestOptions) -> Lines:
+    p, factor, rule = row["pvalue"], 1 + _is_doubled(outcome, 0), "exact"
+    if not outcome.live[0].exact:
         extreme, total = row["extreme"], row["resamples"]
         rule = f"({extreme} + 1) / ({total} + 1)" if options.plus_one else f"{extreme} / {total}"
         if options.plus_one and p > factor * (extreme + 1) / (total + 1) * (1 + 1e-3):
@@ -117,10 +151,29 @@ def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
         rule = f"{'2 x ' * (factor - 1)}{rule}, Monte Carlo error {shown(error, 2)}"
     elif factor == 2:
         rule = "exact, twice that tail"
-    lines = [
+    return [
         ("Count", f"{tally(outcome, 0)} were at least as extreme ({_direction(outcome)})"),
         ("p-value", f"{shown_p(p, options.alpha)}  [{rule}]"),
     ]
+
+
+def _read_off(tested: ReadOff, options: TestOptions) -> tuple[str, str]:
+    sides = {"greater": "lower limit", "less": "upper limit"}
+    return (
+        "Method",
+        f"p is the least error rate at which the {sides.get(options.alternative, 'interval')} "
+        f"leaves the null value out ({explanation.methods_text(tested.methods)})",
+    )
+
+
+def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
+    options = outcome.question.test
+    assert options
+    if isinstance(outcome.tested, ReadOff):
+        pvalue = shown_p(row["pvalue"], options.alpha)
+        lines = [_read_off(outcome.tested, options), ("p-value", pvalue)]
+    else:
+        lines = _counted(outcome, row, options)
     if (welch := outcome.welch) and not np.isnan(welch[0][0]):
         source = "the same shuffles" if welch[1] else "random shuffles"
         lines.append(
@@ -149,12 +202,12 @@ def _test(outcome: Outcome, row: dict[str, Any]) -> Lines:
 
 def _warnings(outcome: Outcome, row: dict[str, Any]) -> list[str]:
     options, exact = outcome.question.test, bool(outcome.live[0].exact)
-    if options and options.plus_one and row["resamples"] < 1 / options.alpha:
+    if "extreme" in row and options and options.plus_one and row["resamples"] < 1 / options.alpha:
         return [
             f"With only {row['resamples']} {noun(outcome.question, exact)}, "
             f"no p-value can be below {options.alpha:g}."
         ]
-    if outcome.estimated and row["low"] == row["high"]:
+    if outcome.estimated and row["low"] == row["high"] and not outcome.estimated[0].method:
         return ["The resamples hardly vary, so this interval cannot show the real uncertainty."]
     return []
 
@@ -193,7 +246,11 @@ def _several(outcome: Outcome, report: Report) -> Report:
         table[interval_name(question)] = [
             limits_text(columns["low"][i], columns["high"][i]) for i in rows
         ]
-        lines.append(("Intervals", explanation.interval_method(question)))
+        lines.append(("Intervals", _method(outcome)))
+    if not options and (middle := _middle_name(outcome)):
+        table[middle] = [
+            limits_text(*outcome.middle(i)) if outcome.live_row[i] >= 0 else "" for i in rows
+        ]
     if outcome.estimated:
         table["std. error"] = [shown(columns["standard_error"][i], 3) for i in rows]
     if options:
@@ -206,6 +263,9 @@ def _several(outcome: Outcome, report: Report) -> Report:
 
 
 def _rules(outcome: Outcome, options: TestOptions, exact: set[bool]) -> Lines:
+    classical = [("Classical", outcome.classical[0])] if outcome.classical else []
+    if isinstance(outcome.tested, ReadOff):
+        return [_read_off(outcome.tested, options), *classical]
     sampled = "(extreme + 1) / (resamples + 1)" if options.plus_one else "extreme / resamples"
     rule = (
         f"extreme / all where exact, else {sampled}"
@@ -226,13 +286,15 @@ def _rules(outcome: Outcome, options: TestOptions, exact: set[bool]) -> Lines:
     lines += [
         ("Welch's t", "also shuffled, where sizes differ; safer if spreads differ too")
     ] * bool(outcome.welch)
-    return lines + ([("Classical", outcome.classical[0])] if outcome.classical else [])
+    return lines + classical
 
 
 def _test_columns(outcome: Outcome, options: TestOptions, rows: list[int]) -> dict[str, list[str]]:
     columns = outcome.columns
-    table = {"extreme": list(map(big, columns["extreme"][rows].tolist()))}
-    if len(set(columns["resamples"].tolist())) > 1:
+    table = {}
+    if "extreme" in columns:
+        table["extreme"] = list(map(big, columns["extreme"][rows].tolist()))
+    if table and len(set(columns["resamples"].tolist())) > 1:
         table["of"] = list(map(big, columns["resamples"][rows].tolist()))
     pvalues = {"p-value": columns["pvalue"], "adjusted": columns["pvalue_adjusted"]}
     pvalues |= {"Welch's t": outcome.welch[0]} if outcome.welch else {}

@@ -87,6 +87,11 @@ class Units:
         return (above - below * (self.groups > 1)) / math.log(10)
 
     @property
+    def is_stratified(self) -> bool:
+        """Beyond its groups."""
+        return len(self.table) > self.groups
+
+    @property
     def is_balanced(self) -> bool:
         """Whether every stratum has the groups in the same shares."""
         table = self.table

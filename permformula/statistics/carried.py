@@ -108,3 +108,8 @@ def applied(
     if len(quantities[0].items) == len(quantities[1].items):
         found = _of_two(estimates[0], estimates[1], function, are_groups=False)
     return found or _of_several(methods, is_linear=name in ("+", "-"))
+
+
+def redone(quantity: Quantity) -> Method:
+    """Where each resample works its values out again, no formula for the plain summary holds."""
+    return _of_several([quantity.estimate().method], is_linear=True)

@@ -176,6 +176,7 @@ def joined(parts: Sequence[Quantity], items: Sequence[str]) -> Quantity:
         pivot=nodes("pivot"),
         classical=classical if all(part.classical for part in parts) else None,
         effect=joined(effects, items) if len(effects) == len(parts) else None,
+        tested_effect=np.vstack([np.full((len(p.items), 1), p.tested_effect) for p in parts]),
         stands_alone=any(part.stands_alone for part in parts),
         interval=lambda: carried.joined(parts),
         **flags,

@@ -57,6 +57,7 @@ def t(inputs: Inputs, var_equal: bool = False, mu: float = 0.0) -> Quantity:
             lambda g, e, observed: (g - observed) / e, gaps, errors, as_observed(gaps)
         ),
         effect=means if alone else combine.gaps(means),
+        tested_effect=mu,
     )
 
 

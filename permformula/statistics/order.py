@@ -20,8 +20,7 @@ U = np.uint64
 LONG = 500  # cases in each group, from which a quantile's error has a formula close enough
 _OF_AN_EXTREME = Refused(
     "No resample goes past the data, so the resamples give no interval for a minimum or a maximum.",
-    "Ask for a quantile, as in quantile(y, 0.95). "
-    'For the middle of the resamples, add confint(method="percentile").',
+    "Ask for a quantile, as in quantile(y, 0.95).",
 )
 
 
@@ -192,7 +191,7 @@ def _is_long_and_plain(inputs: Inputs) -> bool:
     sample, units = inputs.sample, inputs.sample.sampler.units
     if sample.mixes or sample.riding or sampling.has_design(inputs) or units.sizes.min() < LONG:
         return False
-    return len(units.table) <= units.groups and sample.sampler.draws_alone
+    return not units.is_stratified and sample.sampler.draws_alone
 
 
 def _quantile(inputs: Inputs, share: float) -> Quantity:

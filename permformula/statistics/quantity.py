@@ -16,7 +16,7 @@ _OF_A_SIZE = Refused(
     "Chance alone makes this statistic larger, and each resample adds more, so the resamples give "
     "no interval for it.",
     "To test it, use shuffle(). For intervals, ask for the effects themselves, as in "
-    'pairwise(mean(y)) ~ g. For the middle of the resamples, add confint(method="percentile").',
+    "pairwise(mean(y)) ~ g.",
 )
 
 
@@ -41,6 +41,7 @@ class Quantity:
     value: Array | None = None  # the observed value, where the unshuffled draw does not give it
     pivot: Callable[[], Node] | None = None  # bootstrapped about the estimate, as a null
     effect: Quantity | None = None  # what a t is the t of
+    tested_effect: Array | float = 0.0  # the value of that at which the t is 0
     stands_alone: bool = False  # its resamples are a rescaled t, so no arithmetic holds for it
     # Its default interval under resample() and jackknife(), from `confidence/`. With none it is
     # `Widened`, or refused if it `is_size`. Arithmetic carries it along: see `carried.py`.

@@ -50,7 +50,7 @@ def _error_of_mean(inputs: Inputs, sums: Node) -> Node:
 def _interval_of_mean(inputs: Inputs, node: Node, sums: Node | None = None) -> Method:
     if _is_yes_or_no(inputs):
         return Proportion(sampling.trials(inputs, lambda: node))
-    if not sums or sampling.has_design(inputs) or inputs.sample.sampler.is_unbiased:
+    if not sums or sampling.has_design(inputs) or inputs.sample.sampler.units.is_stratified:
         return BootstrapT(freedom=sampling.freedom(inputs))
     return BootstrapT(_error_of_mean(inputs, sums), sampling.cases(inputs) - 1)
 

@@ -1,5 +1,7 @@
 """An introductory course, each topic in both forms. One seed gives both the same resamples."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,6 +114,9 @@ TOPICS = {
 @pytest.mark.parametrize("topic", TOPICS)
 def test_both_forms_agree(topic):
     line, short, data = TOPICS[topic]
+    if "resample(N" in short:  # the course form has mosaic's methods
+        short = re.sub(r"(null=[\d.]+)", r'\1, method="shift"', short)
+        short += "" if "test(" in short else ' | confint(method="percentile")'
     course, twin = (
         pf.run(text, data, rng=1).tidy()
         for text in (f"do(500) * {line}", short.replace("(N", "(500"))

@@ -85,7 +85,8 @@ def test_a_filtered_tally_has_no_level_for_the_rows_left_out():
 
 
 def test_a_tiny_level_spoils_only_itself():
-    found = pf.run("rsquared(.) ~ lm(mpg ~ poly(wt, 2)) | resample(9) | by(carb)", CARS).statistic
+    formula = "rsquared(.) ~ lm(mpg ~ poly(wt, 2)) | resample(9) | by(carb)"
+    found = pf.run(formula + ' | confint(method="percentile")', CARS).statistic
     assert found.notna().tolist() == [True, True, False, True, False, False]
     assert observed("mean(centred(mpg) + 1) | by(carb)", CARS)[:4] == pytest.approx([1] * 4)
 

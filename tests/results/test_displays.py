@@ -104,7 +104,7 @@ def test_digits():
         "F(qsec) ~ gear",
         "ratio(sd(qsec)) ~ am",
         "mean(qsec) ~ am | test(two_sided='double')",
-        "mean(qsec) | test(null=17.5)",
+        "mean(qsec) | test(null=17.5, method='shift')",
         "ratio(odds(carb > 3)) ~ gear == 5",
         "mean(0 * mpg) ~ am",
         "coef(qsec) ~ lm(mpg ~ qsec + hp)",

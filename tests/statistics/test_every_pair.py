@@ -109,8 +109,15 @@ BOOTSTRAPS = [
 ]  # fmt: skip
 
 
+def plainly(formula):
+    """With an interval that every statistic has."""
+    if "jackknife(" in formula:
+        return formula + ' | confint(method="se")'
+    return formula + ' | confint(method="percentile")' if "resample(" in formula else formula
+
+
 def check(formula, slow, data):
-    result = pf.run(formula, data, rng=5, env=ENV)
+    result = pf.run(plainly(formula), data, rng=5, env=ENV)
     with np.errstate(all="ignore"):
         assert result.statistic == pytest.approx(slow(data), rel=1e-9, abs=1e-12)
         for i in range(3):

@@ -6,6 +6,7 @@ import pytest
 from scipy import optimize, special
 
 import permformula as pf
+from tests.statistics.test_every_pair import plainly
 
 RNG = np.random.default_rng(8)
 DATA = pd.DataFrame({"x": RNG.normal(size=48), "z": RNG.normal(size=48), "id": np.arange(48) // 4})
@@ -91,7 +92,7 @@ RESIDUAL = [
 
 
 def check(formula, slow, data=DATA):
-    result = pf.run(formula, data, rng=2)
+    result = pf.run(plainly(formula), data, rng=2)
     assert result.statistic == pytest.approx(slow(data), rel=1e-7)
     found = result.replicates.iloc[:3, 0].tolist()
     assert found == pytest.approx([slow(result.sample(i)) for i in range(3)], rel=1e-6, abs=1e-9)

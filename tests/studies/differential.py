@@ -153,8 +153,9 @@ class Case:
             lambda m: self.drawn.get(m[0], "{}").format(self.words[m[0]]), self.template
         )
         body = body.replace("DATA", f"data = {self.drawn.get('DATA', 'D')}")
-        wants_method = self.scheme.startswith("resample")
-        steps = [self.scheme, *['confint(method="percentile")'] * wants_method, *self.steps]
+        # Every statistic has these intervals; the default ones are refused for some.
+        named = {"resample": 'confint(method="percentile")', "jackknife": 'confint(method="se")'}
+        steps = [self.scheme, named.get(self.scheme.split("(")[0], ""), *self.steps]
         return " | ".join(filter(None, [body if self.scheme else f"do(6) * {body}", *steps]))
 
     def on(self, sample):

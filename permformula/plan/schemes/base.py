@@ -92,6 +92,7 @@ class Scheme:
     noun, exact_noun = "resamples", "arrangements"
     test_name = "bootstrap"
     title = ""  # where it is neither a test nor a bootstrap interval
+    usual_interval = "percentile"  # or "auto", which leaves the choice to the statistic
     streams = 1  # of random numbers, for each analysis
     is_random = False
     is_observed = True  # the data is itself one of the possible resamples
@@ -150,7 +151,7 @@ class Scheme:
                 "estimate.",
                 "For an interval, use resample().",
             )
-        if method and (self.makes_null or not self.is_random):
+        if method and self.makes_null:
             raise method.error(
                 f"After {self.verb}() there is one kind of interval, so method= does not apply.",
                 "Remove it, or use resample().",
@@ -159,6 +160,17 @@ class Scheme:
             raise method.error(
                 "This method needs resamples of the data's own size.", "Remove method=."
             )
+
+    def check_method(self, wanted: IntervalOptions, place: Expr) -> None:
+        if wanted.method == "auto" and self.usual_interval != "auto":
+            raise place.error(
+                "The course form has mosaic's intervals.",
+                "For the default one, write the short form: mean(y) ~ g | resample().",
+            )
+
+    def for_defaults(self) -> Scheme:
+        """As it draws when no method is named."""
+        return self
 
     def with_given(self, draws: Array) -> Scheme:
         problem = self.unfit_draws(draws)

@@ -50,8 +50,9 @@ class Bootstrap(Scheme):
     """Efron's (1979); with `block`, the circular block bootstrap of Politis and Romano (1992)."""
 
     block: int | None = None
+    is_textbook: bool = True  # a stratum of m draws from all m, and so varies too little
 
-    is_random = True
+    is_random, usual_interval = True, "auto"
 
     @classmethod
     def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
@@ -73,6 +74,9 @@ class Bootstrap(Scheme):
         if self.is_simulation or not self.is_random:
             super().check_test(step)
 
+    def for_defaults(self) -> Scheme:
+        return replace(self, is_textbook=False) if self.within else self
+
     def unfit_draws(self, draws: Array) -> str:
         return (
             super().unfit_draws(draws)
@@ -86,6 +90,8 @@ class Bootstrap(Scheme):
 
     def sampler(self, units: Units, stream: int, in_order: bool) -> Sampler:
         """`in_order` where it matters which position receives a row, and not just which group."""
+        if not self.block and not self.is_textbook and self._has_small_strata(units):
+            return samplers.Bootknife(units, stream)
         if not self.block:
             return samplers.replacing(units, stream, in_order)
         if self.block >= (shortest := int(units.pools[1].min())):
@@ -94,6 +100,19 @@ class Bootstrap(Scheme):
                 "A usual length is the cube root of the series' own.",
             )
         return samplers.Blocks(units, stream, self.block)
+
+    def _has_small_strata(self, units: Units) -> bool:
+        assert self.within
+        smallest, label = units.pools[1].min(), self.within.label
+        if smallest == 1 and len(units) > len(units.table):
+            where = f"{label} has only one {self.cluster.label if self.cluster else 'row'}"
+            raise self.within.expr.too_little(
+                f"Some {where}{' of a group' if units.groups > 1 else ''}, so nothing shows how "
+                "much that varies.",
+                f"Merge it with a similar {label}; or, to draw whole ones, write "
+                f"resample(cluster={self.within.expr.text}).",
+            )
+        return bool(smallest < samplers.TILED_ROWS)
 
     def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
         return collapsing.resampled(frame, self.statistic, stream, rides)
@@ -238,12 +257,15 @@ class Bootstrap(Scheme):
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         sample = arrangement.sample
         sizes = ", each group keeping its size" if sample.groups > 1 and not sample.riding else ""
-        return f"rows are drawn with replacement{sizes}{self.restrictions}"
+        knife = ""
+        if sample.sampler.is_unbiased:
+            knife = f", after one {self.cluster.label if self.cluster else 'row'} is set aside"
+        return f"rows are drawn with replacement{sizes}{self.restrictions}{knife}"
 
     def notes(self, arrangement: Arrangement) -> list[str]:
         sizes = arrangement.sample.sampler.units.sizes
         if len(sizes) > 1 and sizes.min() == 1:
-            return ["A group of one never varies, so the interval leaves its uncertainty out."]
+            return ["A group of one never varies, so the resamples leave its uncertainty out."]
         return []
 
     @property
@@ -272,6 +294,13 @@ class Jackknife(Bootstrap):
     def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
         return None if frame.counts is None else super().collapsed(frame, stream, rides)
 
+    def check_method(self, wanted: IntervalOptions, place: Expr) -> None:
+        if wanted.method not in ("auto", "se"):
+            raise place.error(
+                'The jackknife gives a standard error, so the only method to name is "se".',
+                "Remove method=, or use resample().",
+            )
+
     def listing(self, sampler: Sampler) -> LeaveOneOut:
         return LeaveOneOut(sampler)
 
@@ -285,7 +314,7 @@ class Jackknife(Bootstrap):
 
     def notes(self, arrangement: Arrangement) -> list[str]:
         if any(own.sorts for own in self.statistic.summaries):
-            return ["The jackknife is unreliable for medians and other quantiles; use resample()."]
+            return ["The jackknife's standard error of a quantile is unreliable; use resample()."]
         return []
 
 
@@ -297,6 +326,8 @@ class DrawRows(Bootstrap):
     size: int | None = None
     shares: tuple[float, ...] = ()
     parts_held: tuple[Expr, ...] = ()  # where one column is drawn, what stands beside it
+
+    usual_interval = "percentile"
 
     @classmethod
     def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:

@@ -271,7 +271,7 @@ class WildBootstrap(ResidualBootstrap):
 class Relm(ResidualBootstrap):
     """mosaic's `relm()`, which also gives the drawn residuals random signs."""
 
-    streams = 2
+    streams, usual_interval = 2, "percentile"
 
     def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
         found = super().arrange(frame, stream)
