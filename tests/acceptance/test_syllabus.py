@@ -116,7 +116,9 @@ def test_both_forms_agree(topic):
     line, short, data = TOPICS[topic]
     if "resample(N" in short:  # the course form has mosaic's methods
         short = re.sub(r"(null=[\d.]+)", r'\1, method="shift"', short)
-        short += "" if "test(" in short else ' | confint(method="percentile")'
+        if "test(" not in short:
+            short = short if "confint(" in short else short + " | confint(0.95)"
+            short = short[:-1] + ', method="percentile")'
     course, twin = (
         pf.run(text, data, rng=1).tidy()
         for text in (f"do(500) * {line}", short.replace("(N", "(500"))
