@@ -7,8 +7,16 @@ from permformula.errors import FormulaError
 
 if TYPE_CHECKING:
     from permformula.compiled import Plan, Power, Result
+    from permformula.session.session import Session
 
-__all__ = ["FormulaError", "Plan", "Power", "Result", "compile", "dataset", "run"]
+__all__ = ["FormulaError", "Plan", "Power", "Result", "Session", "compile", "dataset", "run"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext permformula` adds the `%%pf` cell."""
+    from permformula.session.magic import register
+
+    register(shell)
 
 
 def __getattr__(name: str) -> Any:
@@ -17,6 +25,10 @@ def __getattr__(name: str) -> Any:
         from permformula import compiled
 
         return getattr(compiled, name)
+    if name == "Session":
+        from permformula.session.session import Session
+
+        return Session
     if name == "__version__":
         from importlib.metadata import version
 

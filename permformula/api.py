@@ -56,10 +56,20 @@ def run(
     """
     from permformula import compiled
 
-    line = _read(formula)
-    if isinstance(line, FollowUp):
-        return compiled.follow_up(line, data, env)
-    plan = compiled.Plan(formula, line, compiled.scope_of(data, env, formula), draws)
+    try:
+        line = _read(formula)
+        if isinstance(line, FollowUp):
+            return compiled.follow_up(line, data, env)
+        plan = compiled.Plan(formula, line, compiled.scope_of(data, env, formula), draws)
+    except FormulaError:
+        from permformula.session.line import needs_a_session, run_line
+
+        if draws is not None or not needs_a_session(formula, env):
+            raise
+        try:
+            return run_line(formula, data, env, rng=rng, workers=workers, progress=progress)
+        except FormulaError as error:
+            raise error from error.__cause__  # without the planner's refusal before it
     return plan.run(rng=rng, workers=workers, progress=progress)
 
 

@@ -6,10 +6,12 @@ import argparse
 import gc
 import json
 import math
+import os
 import sys
 import warnings
 from collections.abc import Sequence
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import permformula
@@ -37,7 +39,9 @@ def _parser() -> argparse.ArgumentParser:
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("formula", metavar="FORMULA", help="in the short form or the course form")
+    parser.add_argument(
+        "formula", metavar="FORMULA", help="a formula, or a .R, .Rmd or .qmd file to run"
+    )
     parser.add_argument(
         "data", metavar="DATA", nargs="?",
         help="a file of data, a bundled table's name, or - for standard input",
@@ -45,6 +49,10 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--seed", type=int, metavar="N", help="makes the run repeatable")
     parser.add_argument("--json", action="store_true", help="print the records of tidy() as JSON")
     parser.add_argument("--plot", metavar="FILE", help="save the plot, as .png, .pdf or .svg")
+    parser.add_argument(
+        "--html", metavar="FILE", nargs="?", const=True,
+        help="save a script's output and plots as one page, by default beside the script",
+    )  # fmt: skip
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     return parser
 
@@ -63,6 +71,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         f"permformula: {message}", file=sys.stderr
     )
     try:
+        if _is_a_script(args.formula):
+            return _run_document(args)
+        if args.html:
+            raise FormulaError("--html makes a page of a script: a .R, .Rmd or .qmd file.")
         result = _run(args)
         if args.plot:
             _save_plot(result, args.plot)
@@ -78,6 +90,30 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:
         sys.stdout = None  # whoever was reading has gone; do not flush to them again at exit
+    return 0
+
+
+def _is_a_script(text: str) -> bool:
+    """A formula may end in a column such as `group.r`."""
+    is_named_so = text.lower().endswith((".r", ".rmd", ".qmd"))
+    return is_named_so and (os.path.exists(text) or "~" not in text)
+
+
+def _run_document(args: argparse.Namespace) -> int:
+    from permformula.session.documents import Page, run_document
+
+    if args.json or args.plot:
+        raise FormulaError("--json and --plot are for one formula.", "For a script, use --html.")
+    path, page = Path(args.formula), Page() if args.html else None
+    try:
+        run_document(path, permformula.Session(rng=args.seed, data=args.data), page)
+    finally:
+        if page and page.parts:  # up to any error, which it shows
+            target = path.with_suffix(".html") if args.html is True else Path(args.html)
+            try:
+                target.write_text(page.html(path.stem), encoding="utf-8")
+            except OSError as error:
+                raise FormulaError(f"The page cannot be saved as {target}: {error}") from None
     return 0
 
 

@@ -44,7 +44,9 @@ def test_the_array_layers_see_arrays_only(layer):
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_data_flows_one_way(layer):
-    assert not {*LAYERS[LAYERS.index(layer) + 1 :], "api", "compiled"} & set(imports(layer))
+    assert not {*LAYERS[LAYERS.index(layer) + 1 :], "api", "compiled", "session"} & set(
+        imports(layer)
+    )
 
 
 def test_nothing_calls_eval():
@@ -55,10 +57,8 @@ def test_nothing_calls_eval():
 
 
 def test_the_grammar_has_no_conflicts():
-    assert (
-        Lark(grammar(), parser="lalr", lexer="basic", strict=True).parse("a ~ b | c").data
-        == "binary"
-    )
+    tree = Lark(grammar(), parser="lalr", lexer="basic", strict=True).parse("a ~ b | c")
+    assert tree.children[0].data == "binary"
 
 
 def run(script):
@@ -71,7 +71,7 @@ def test_a_simple_test_loads_no_heavy_library():
     script = """import sys, permformula as pf
 print("numba" in sys.modules)
 str(pf.run("mean(weight) ~ group", "PlantGrowth"))
-print({"formulaic", "matplotlib", "scipy.stats"} & set(sys.modules))"""
+print({"formulaic", "matplotlib", "scipy.stats", "permformula.session"} & set(sys.modules))"""
     assert run(script).split() == ["False", "set()"]
 
 

@@ -109,7 +109,14 @@ def _sign(args: Arguments) -> Column:
 
 @function("round", "x", "digits")
 def _round(args: Arguments) -> Column:
-    return numbers(np.round(args.numbers(), int(np.clip(args.number("digits", 0), -200, 200))))
+    """As R does it: the nearer of the two candidates as they are stored, or else the even one."""
+    x, digits = args.numbers(), int(np.clip(args.number("digits", 0), -200, 200))
+    size, scale = np.abs(x), 10.0 ** abs(digits)
+    up, down = (np.multiply, np.divide) if digits >= 0 else (np.divide, np.multiply)
+    whole = np.floor(scaled := up(size, scale))
+    low, high = down(whole, scale), down(np.ceil(scaled), scale)
+    is_low = (size - low < high - size) | ((size - low == high - size) & (whole % 2 == 0))
+    return numbers(np.where(scaled < 1e15, np.sign(x) * np.where(is_low, low, high), x))
 
 
 @function("I fixed", "x")
@@ -174,14 +181,17 @@ def _ifelse(args: Arguments) -> Column:
     return pool.take(np.where(np.isnan(test), -1, picks))
 
 
-@function("factor as.factor", "x", "levels", "labels")
+@function("factor as.factor", "x", "levels", "labels", "ordered")
 def _factor(args: Arguments) -> Column:
     if args.x.values.ndim > 1:
         args.numbers()
     column = replace(args.x.as_labels(), kind="factor", vouched=True)
     if "levels" in args.columns:
         wanted = list(dict.fromkeys(args.labels("levels")))
-        column = column.with_levels([_level(column, name, args.exprs["levels"]) for name in wanted])
+        if set(column.without_unused().levels) - set(wanted):  # then a spare one is a misspelling
+            for name in wanted:
+                _level(column, name, args.exprs["levels"])
+        column = column.recoded(tuple(wanted))
     return _relabelled(column, args)
 
 
@@ -230,9 +240,19 @@ def _cut(args: Arguments) -> Column:
         end = 0 if right else -1
         codes[x == breaks[end]] = end % len(levels)
         levels[end] = f"[{levels[end][1:-1]}]"
-    return _relabelled(
-        Column("factor", np.where(codes < len(levels), codes, -1), tuple(levels)), args
-    )
+    column = Column("factor", np.where(codes < len(levels), codes, -1), tuple(levels))
+    if "labels" in args.columns and args.labels("labels") == ["FALSE"]:
+        return numbers(np.where(column.missing, np.nan, codes + 1))
+    return _relabelled(column, args)
+
+
+@function("quantile", "x", "probs", "na.rm", sees="cases")
+def _quantiles(args: Arguments) -> Column:
+    chances = args.numbers("probs") if "probs" in args.columns else np.linspace(0, 1, 5)
+    if not ((chances >= 0) & (chances <= 1)).all():
+        raise args.exprs["probs"].error("The probabilities must lie from 0 to 1.")
+    values = args.numbers()[~args.x.missing]
+    return numbers(np.quantile(values, chances) if len(values) else chances * np.nan)
 
 
 @function("as.numeric as.integer", "x", "dec")
@@ -274,14 +294,19 @@ def crossed(columns: list[Column]) -> Column:
     return cells
 
 
+@function(".true_first", "x")
+def _true_first(args: Arguments) -> Column:
+    if args.x.kind != "logical":
+        return args.x
+    return Column("factor", np.where(args.x.missing, -1, args.x.values == 0), ("TRUE", "FALSE"))
+
+
 @function(".tally .table", "x")
 def _as_tallied(args: Arguments) -> Column:
     """TRUE comes before FALSE, and missing values are a level of a tally, but not of a table."""
     column = as_groups(args.x, args.exprs["x"])
     if args.x.kind == "logical":
-        column = Column(
-            "factor", np.where(args.x.missing, -1, args.x.values == 0), ("TRUE", "FALSE")
-        )
+        column = _true_first(args)
     if args.call.function == ".tally" and column.missing[args.cases > 0].any():
         codes = np.where(column.missing, len(column.levels), column.values.astype(int))
         return replace(column, values=codes, levels=(*column.levels, "<NA>"))
@@ -298,4 +323,13 @@ def _chosen_level(args: Arguments) -> Column:
     if x.kind == "logical" or (binary and args.call.function == ".success"):
         return x
     column = as_groups(args.x, args.exprs["x"])
-    return replace(logical(column.values == 0, column.missing), names=column.levels[:1])
+    level = success_of(column) if args.call.function == ".success" else (*column.levels, "")[0]
+    return replace(logical(column.shown() == level, column.missing), names=(level,))
+
+
+def success_of(column: Column) -> str:
+    """The level that mosaic counts: TRUE, 1, or else the first."""
+    levels = column.as_labels().without_unused().levels
+    if set(levels) <= {"TRUE", "FALSE"}:
+        return "TRUE"
+    return "1" if set(levels) <= {"0", "1"} else levels[0]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -89,9 +91,22 @@ class Scope:
             return "A dot stands alone, for all the columns: mean(.) ~ group."
         if not self.table or not self.table.names:
             return "No data was given. Pass a table: pf.run(formula, data)."
+        if fix := label_hint(name, self.table.names, self.table.column):
+            return fix
         values = [key for key in self.env if not callable(self.env[key])]
         fix = suggestion(name, map(quoted, [*self.table.names, *values]), "columns")
-        return fix if fix.startswith("Did") else f'{fix} If it is a label, quote it: "{name}".'
+        if fix.startswith("Did"):
+            return fix
+        return f'{fix} If it is a value of yours, pass it: env={{"{name}": {name}}}.'
+
+
+def label_hint(name: str, columns: Iterable[str], column: Callable[[str], Column]) -> str:
+    """For a name that is a label without its quotes."""
+    for own in islice(columns, 200):
+        with suppress(FormulaError):
+            if name in column(own).levels:
+                return f'It is a label of {quoted(own)}, so put it in quotes: "{name}".'
+    return ""
 
 
 def table_for(data: Any, formula: str, env: Mapping[str, Any]) -> Table:

@@ -16,7 +16,10 @@ from permformula.language.syntax import Call, Expr, Literal, Name, as_call, oper
 
 @lru_cache(maxsize=512)
 def read(source: str) -> Spec | FollowUp:
-    tree = parse(source)
+    return read_tree(parse(source))
+
+
+def read_tree(tree: Expr) -> Spec | FollowUp:
     if tilde := as_call(tree, "~"):
         return _compared(tilde)
     head, *steps = operands(tree, "|")

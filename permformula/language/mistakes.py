@@ -8,31 +8,28 @@ from permformula.errors import FormulaError, Span
 from permformula.language.syntax import Call, Expr
 
 EXAMPLE = "mean(weight) ~ group | shuffle(1000)"
-_ASSIGNMENT = (
-    "A formula is one expression, and cannot assign.",
-    'Assign in Python: result = pf.run("do(1000) * ...", data). To use that result in a later '
-    'line, pass it as the data: pf.run("confint(result)", result).',
-)
+_IN_A_SESSION = "Run several statements in a session: pf.Session().run(script), or a %%pf cell."
 
 # Found anywhere outside quotes, these explain a failure better than the token it stopped at.
-_FOREIGN = {
-    r"(?<=[\w)] )<-|<-(?=\s*[^\d\s.])|->|^\s*[\w.]+\s*(?:=(?!=)|<-)": _ASSIGNMENT,
+_STATEMENTS = {
+    r"(?<=[\w)] )<-|<-(?=\s*[^\d\s.])|->|^\s*[\w.]+\s*(?:=(?!=)|<-)": (
+        "A formula is one expression, and cannot assign.",
+        _IN_A_SESSION,
+    ),
     r"<-": ("<- is R's assignment.", "To compare with a negative number, add a space: x < -1."),
-    r"%>%|\|>": (
-        "Pipes are not supported.",
-        "Name the table inside the call: mean(y ~ g, data = D). "
-        "For filter(), add a step: | where(age > 30).",
+    r";": ("A formula is one expression.", _IN_A_SESSION),
+}
+_SLIPS = {
+    r"(?<![\w.])do\s*\([^()]*\)(?=[ \t]*[\w.{(])": (
+        "A * is missing after do().",
+        "Write do(1000) * and then what to repeat.",
     ),
-    r"[{}]": (
-        "Braces are not supported: a formula is one expression.",
-        "Write do(1000) * mean(~ y, data = resample(D)), with the redrawing inside the call. For "
-        'anything longer, pass a Python function: pf.run("f(y) ~ g", data, env={"f": f}).',
-    ),
-    r";": ("A formula is one expression.", "Run each line with its own pf.run()."),
     r"[\u2018\u2019\u201c\u201d]": ("This quote is curly.", "Type a straight one: \" or '."),
     r"[\u2212\u2013\u2014]": ("This dash is not a minus sign.", "Type -."),
     r"[\u02dc\u223c\uff5e]": ("This is not the keyboard's tilde.", "Type ~."),
 }
+
+_CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 _PLOTS = "Draw a result in Python: result.plot() shows the resamples, with the tail filled in."
 _DPLYR = "Write expressions in the formula, and keep rows with a step: | where(age > 30)."
@@ -67,7 +64,18 @@ def refuse_foreign_call(expr: Expr) -> None:
         raise expr.error(f"{expr.function}() is not supported.", fix)
 
 
-def syntax_error(source: str, error: UnexpectedInput) -> FormulaError:
+def script_syntax_error(expr: Expr) -> FormulaError:
+    assert isinstance(expr, Call)
+    if expr.function == "<-":
+        return expr.error(*_STATEMENTS["<-"])
+    return expr.error(
+        f"This use of {expr.function} cannot be planned ahead.",
+        "Run it with pf.run(), or in a session.",
+    )
+
+
+def syntax_error(source: str, error: UnexpectedInput | None, is_script: bool) -> FormulaError:
+    """With no `error`, the text is in the grammar, but is not one expression."""
     bare = re.sub(
         r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]+`|#[^\n]*""",
         lambda found: (" " if found[0][0] == "#" else "_") * len(found[0]),
@@ -75,26 +83,29 @@ def syntax_error(source: str, error: UnexpectedInput) -> FormulaError:
     )
     if not bare.strip():
         return FormulaError("The formula is empty.", f"For example: {EXAMPLE}")
-    for pattern, (cause, fix) in _FOREIGN.items():
+    slips = _SLIPS if is_script or "{" in bare else _STATEMENTS | _SLIPS
+    for pattern, (cause, fix) in slips.items():
         if found := re.search(pattern, bare):
             return FormulaError(cause, fix, Span(source, *found.span()))
     if found := re.search("[\"'`]", bare):
         span = Span(source, *found.span())
         return FormulaError("This quote is never closed.", f"Add the closing {found[0]}.", span)
+    if error is None:
+        return FormulaError("A formula is one expression, and cannot assign.", _IN_A_SESSION)
     return _bracket_error(source, bare) or _token_error(source, error)
 
 
 def _bracket_error(source: str, bare: str) -> FormulaError | None:
     opened = []
-    for found in re.finditer(r"[()\[\]]", bare):
-        if found[0] in "([":
+    for found in re.finditer(r"[()\[\]{}]", bare):
+        if found[0] in "([{":
             opened.append(found)
-        elif not opened or opened.pop()[0] + found[0] not in ("()", "[]"):
+        elif not opened or opened.pop()[0] + found[0] not in ("()", "[]", "{}"):
             fix = "Remove it, or add the opening one."
             return FormulaError("This bracket closes nothing.", fix, Span(source, *found.span()))
     if not opened:
         return None
-    fix = f"Add the closing {')' if opened[-1][0] == '(' else ']'}."
+    fix = f"Add the closing {_CLOSING[opened[-1][0]]}."
     return FormulaError("This bracket is never closed.", fix, Span(source, *opened[-1].span()))
 
 
@@ -109,6 +120,8 @@ def _token_error(source: str, error: UnexpectedInput) -> FormulaError:
         end = len(source.rstrip())
         cause, fix = "The formula stops too early.", f"Finish it, as in {EXAMPLE}"
         span = Span(source, end, end + 1)
+    elif token.type == "ELSE" or token.type == "_END":
+        cause, fix = "This statement is not complete.", "Finish it, or remove it."
     elif token.type == "EQUALS":
         cause, fix = "A single = only names an argument.", "To compare, write ==."
     elif token in ("and", "or", "in"):

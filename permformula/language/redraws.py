@@ -40,7 +40,10 @@ def with_data(spec: Spec, data: Expr | None) -> Spec:
         return with_data(_schemed(spec, draw_step("draw rows", call)), read_draw(call)[0])
     if call := as_call(data, "swap"):
         args = bind(call, ("data", "which"), needs=2)
-        return with_data(_schemed(spec, Step("swap", call, {"which": args["which"]})), args["data"])
+        which = args["which"]
+        if as_call(which, "~"):
+            which = which.call("c", *(Literal(which.span, name) for name in which.names))
+        return with_data(_schemed(spec, Step("swap", call, {"which": which})), args["data"])
     raise data.error(
         "data = takes the name of a table.",
         'Write data = D, resample(D), sample(D, 30), swap(D, c("a", "b")) or filter(D, ...).',

@@ -10,8 +10,15 @@ from permformula.errors import FormulaError, Span, TooLittleError
 from permformula.records import cached_property, record
 
 # Calls that mark randomness, or that the course form adds; labels leave them out.
-UNSPOKEN = frozenset({"shuffle", "resample", "sample", ".success", ".first", ".tally", ".table"})
+UNSPOKEN = frozenset(
+    {"shuffle", "resample", "sample", ".success", ".first", ".tally", ".table", ".true_first"}
+)
+KEYWORDS = frozenset({"if", "for", "while", "repeat", "function"})
 _TIGHT = frozenset({"^", ":", "/", "$"})
+_IN_COLUMNS = frozenset({
+    "(", "[", "$", "~", "+", "-", "*", "/", "^", ":", "%%", "%/%", "%in%", "!", "&", "|",
+    "==", "!=", "<", "<=", ">", ">=",
+})  # fmt: skip
 
 
 @record
@@ -74,7 +81,7 @@ class Name(Expr):
     name: str
 
     def spelled(self, hidden: frozenset[str]) -> str:
-        return quoted(self.name)
+        return self.name and quoted(self.name)
 
 
 @record
@@ -102,7 +109,7 @@ class Call(Expr):
     def children(self) -> tuple[Expr, ...]:
         return (*self.args, *self.keywords.values())
 
-    @property
+    @cached_property
     def is_operator(self) -> bool:
         return not re.match(r"[\w.]", self.function)
 
@@ -116,8 +123,10 @@ class Call(Expr):
             return args[0]
         if self.function == "(":
             return f"({args[0]})"
-        if self.function == "[":
-            return f"{args[0]}[{args[1]}]"
+        if self.function in ("[", "[["):
+            return f"{args[0]}{self.function}{', '.join(args[1:])}{']' * len(self.function)}"
+        if self.function == "{":
+            return "{ " + "; ".join(args) + " }"
         if self.function == "$":
             return f"{args[0]}${self.args[1].text[1:-1]}"
         if not self.is_operator:
@@ -139,6 +148,19 @@ def as_call(expr: Expr | None, *functions: str) -> Call | None:
 
 def is_dot(expr: Expr) -> bool:
     return isinstance(expr, Name) and expr.name == "."
+
+
+def is_left_out(expr: Expr) -> bool:
+    return isinstance(expr, Name) and not expr.name
+
+
+def is_script_syntax(expr: Expr) -> bool:
+    """Whether only a session can evaluate this: a pipe, braces, a loop, two indices..."""
+    if not isinstance(expr, Call):
+        return False
+    if expr.function == "[":
+        return len(expr.args) != 2 or bool(expr.keywords)
+    return expr.function in KEYWORDS or (expr.is_operator and expr.function not in _IN_COLUMNS)
 
 
 def unbracketed(expr: Expr) -> Expr:

@@ -111,6 +111,8 @@ _OF_TABLES = ("tally", "chisq", "relrisk", "oddsRatio")
 _OF_MODELS = ("coef", "coefficients", "rsquared", "anova", "relm", "summary", "msummary")
 _SHARED = {"mean", "median", "sd", "var", "IQR", "sum", "min", "max", "quantile", "prop", "count"}
 _SHARED |= {"cor", "chisq", "MAD", "SAD", "range"}
+_OF_SHARES = ("prop", "count", "prop1", "perc", "diffprop")
+WORDS = frozenset({*_TEMPLATES, *_OF_TABLES, *_OF_MODELS})
 OWN_WORDS = frozenset({*_TEMPLATES, *_OF_TABLES} - _SHARED)  # unknown to the short form
 
 
@@ -122,6 +124,8 @@ def is_template(call: Call) -> bool:
     if call.is_operator or first is None:
         return False
     if as_call(first, "~") or "data" in call.keywords:
+        return True
+    if call.function in ("cdata", "qdata", "pdata"):
         return True
     if call.function in _TEMPLATES:
         return not _is_summarised(first)
@@ -157,7 +161,10 @@ def read_template(call: Call) -> Spec:
     if call.function in ("diffmean", "diffprop", "cor") and not slots.groups:
         fix = f"Write {call.function}(y ~ x)."
         raise call.error(f"{call.function}() needs two columns.", fix)
-    spec = replace(spec, statistic=build(slots), groups=slots.groups)
+    groups = slots.groups
+    if call.function in _OF_SHARES:
+        groups = tuple(group.call(".true_first", group) for group in groups)
+    spec = replace(spec, statistic=build(slots), groups=groups)
     return with_columns_drawn(spec, slots.response, *spec.groups)
 
 
@@ -202,6 +209,8 @@ def _table(call: Call) -> Spec:
         statistic = call.call("tally", rows.call(".tally", rows), **options)
         columns = tuple(column.call(".tally", column) for column in columns)
     elif call.function == "chisq":
+        if "p" in options and not as_call(rows, "c"):
+            rows = rows.call(".true_first", rows)
         statistic = call.call("chisq", rows, **{k: v for k, v in options.items() if k == "p"})
     elif len(columns) != 1:
         raise call.error(f"{call.function}() needs a 2 by 2 table.", "Give it tally(~ a + b).")

@@ -24,6 +24,7 @@ from permformula.language.syntax import Expr, Literal, Name
 _SPELLINGS = {
     "two.sided": "two-sided", "two_sided": "two-sided", "dekker": "smith", "stderr": "se",
     "quantile": "percentile", "perc": "percentile", "bh": "fdr", "bootstrap-t": "studentized",
+    "reverse": "basic",
 }  # fmt: skip
 
 

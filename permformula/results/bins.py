@@ -19,7 +19,7 @@ class Bars(NamedTuple):
 def bars(values: Array, weights: Array, lower: float, upper: float, count: int) -> Bars:
     """About `count` bars. The tails include `lower` and `upper`; NaN stands for no tail."""
     span = np.ptp(values) or max(abs(values[0]), 1)
-    step = _grid_step(values, span)
+    step = grid_step(values, span)
     width = step * np.ceil(span / count / step - 1e-9) if step else span / count
     high = values >= upper
     low = (values <= lower) & ~high
@@ -40,7 +40,7 @@ def bars(values: Array, weights: Array, lower: float, upper: float, count: int) 
     return Bars(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def _grid_step(values: Array, span: float) -> float:
+def grid_step(values: Array, span: float) -> float:
     """The spacing of values that lie on a coarse grid, or 0."""
     distinct = np.unique(values)
     gaps = np.diff(distinct)

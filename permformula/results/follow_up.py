@@ -46,6 +46,9 @@ def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
     table = pd.DataFrame(
         columns | {"method": options.method, "estimate": again.columns["statistic"]}
     )
+    presentation = question.spec.presentation
+    if options.method == "se" and presentation and presentation.kind in ("mean", "diffmean"):
+        table = _with_t(table, earlier.analyses[0].frame.cases - 1, options.level)
     if not (chosen := line.step.args.get("parm")):
         return table
     wanted = evaluate(chosen, scope).as_labels().shown().tolist()
@@ -54,3 +57,14 @@ def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
             f"The result has no {unknown[0]}.", suggestion(str(unknown[0]), names, "names")
         )
     return table[table.name.isin(wanted)].reset_index(drop=True)
+
+
+def _with_t(table: pd.DataFrame, freedom: int, level: float) -> pd.DataFrame:
+    """For means, mosaic multiplies the standard error by a quantile of t, and not of z."""
+    from scipy.special import ndtri, stdtrit
+
+    wider = stdtrit(freedom, (1 + level) / 2) / ndtri((1 + level) / 2)
+    ends = {
+        end: table.estimate + wider * (table[end] - table.estimate) for end in ("lower", "upper")
+    }
+    return table.assign(**ends)

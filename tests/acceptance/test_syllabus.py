@@ -169,7 +169,8 @@ def test_follow_up_lines():
         boot.confidence_interval
     )
     wide = pf.run('confint(boot, level = 0.99, method = "stderr")', env={"boot": boot})
-    assert wide.upper[0] == pytest.approx(boot.statistic + stats.norm.ppf(0.995) * values.std())
+    reach = stats.t.ppf(0.995, len(boot.sample(0)) - 1) * values.std()
+    assert wide.upper[0] == pytest.approx(boot.statistic + reach)
 
 
 def test_a_typed_fraction_keeps_its_ties():

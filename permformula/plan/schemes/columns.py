@@ -44,7 +44,8 @@ def scheme_for_columns(step: Step, statistic: Statistic, scope: Scope) -> Scheme
     is_alone = len(calls) == 1 and not any(len(evaluate(part, scope)) > 1 for part in beside)
     on_right, is_whole = statistic.right in drawn, not ({"size", "p"} & set(step.args))
     if is_alone and not statistic.measures:
-        groups = [expr.key for expr in statistic.groups.exprs] if statistic.groups else []
+        exprs = statistic.groups.exprs if statistic.groups else ()
+        groups = [expr.spelled(frozenset({".true_first"})) for expr in exprs]
         by_group = step.replace and [step.args.get("within", step.call).key] == groups
         if not statistic.right or (by_group and is_whole and not on_right):
             return replace(DrawRows.of(step, statistic, scope), parts_held=beside)  # type: ignore[call-arg]

@@ -1,0 +1,241 @@
+"""`x[i]`, `x[i, j]`, `x[[i]]` and `x$name`: reading them, and assigning to them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.data.column import Column
+from permformula.errors import FormulaError, counted, suggestion
+from permformula.language.syntax import is_left_out
+from permformula.session.coercion import as_bundle, as_flag, as_vector, needed
+from permformula.session.values import (
+    NA,
+    Axis,
+    Bundle,
+    Frame,
+    Labels,
+    Vector,
+    check_size,
+    joined,
+    recycled,
+    taken,
+)
+from permformula.session.vocabulary import Site
+
+
+def part(site: Site, whole: Any) -> Any:
+    indices = _indices(site)
+    if hasattr(whole, "parts"):  # a model
+        whole = whole.parts
+    if whole is None:
+        return None
+    if not isinstance(whole, Vector | Frame | Bundle):
+        raise needed("a vector, a list or a table", whole)
+    drop = as_flag(site.value(site.call.keywords["drop"])) if site.call.keywords else True
+    if len(indices) > 1:
+        if isinstance(whole, Frame) and len(indices) == 2:
+            return _cells(whole, indices[0], indices[1], drop)
+        return _block(as_vector(whole), indices, drop)
+    if site.word != "[":
+        return _element(whole, indices[0], site.word == "$")
+    index = indices[0]
+    if isinstance(whole, Frame):
+        return (
+            as_vector(whole).take(places(index, len(index)))
+            if _is_mask(index)
+            else (_cells(whole, None, index, False))
+        )
+    found = places(index, len(whole), whole.names)
+    return whole.take(np.where(found < len(whole), found, -1))
+
+
+def _is_mask(index: Vector | None) -> bool:
+    return index is not None and len(index.axes) == 2 and index.column.kind == "logical"
+
+
+def _indices(site: Site) -> list[Any]:
+    given = site.call.args[1:]
+    return [None if is_left_out(e) else as_vector(site.value(e)) for e in given] or [None]
+
+
+def places(index: Vector | None, length: int, names: Labels | None = None) -> Array:
+    """From 0. A missing index gives -1; a new name gives a place past the end."""
+    if index is None:
+        return np.arange(length)
+    column = index.column
+    if column.kind == "text":
+        known = {name: i for i, name in reversed(list(enumerate(names or ())))}
+        new = (name for name in dict.fromkeys(index.strings) if name not in known)
+        known |= {name: length + i for i, name in enumerate(new)}
+        return np.array([known[name] for name in index.strings], int)
+    if column.has_levels:
+        return column.values.astype(int)
+    if column.kind == "logical":
+        marks = recycled(column, max(length, len(column))).floats if len(column) else np.zeros(0)
+        return np.where(np.isnan(marks), -1, np.arange(len(marks)))[marks != 0]
+    wanted = np.trunc(np.clip(column.floats, -(2**53), 2**53))
+    if not (wanted < 0).any():
+        return np.nan_to_num(wanted[wanted != 0]).astype(int) - 1
+    if not (wanted <= 0).all():
+        raise FormulaError("An index cannot mix places to keep with places to leave out.")
+    return np.setdiff1d(np.arange(length), -wanted.astype(int) - 1)
+
+
+def _inside(index: Vector | None, length: int, names: Labels | None, noun: str) -> Array:
+    found = places(index, length, names)
+    if index is not None and (found >= length).any():
+        if index.column.kind != "text":
+            raise FormulaError(f"This index is past the end: there are {counted(length, noun)}.")
+        name = index.strings[np.argmax(found >= length)]
+        fix = suggestion(name, names or (), f"{noun}s")
+        raise FormulaError(f"There is no {noun} called {name}.", fix)
+    return found
+
+
+def _element(whole: Vector | Frame | Bundle, index: Vector | None, is_member: bool) -> Any:
+    if index is None or len(index) != 1 or index.column.missing[0]:
+        raise FormulaError("[[ ]] takes one name or one number.", "For several, write [ ].")
+    if index.column.kind == "text":
+        name = index.strings[0]
+        if isinstance(whole, Bundle):
+            return whole.get(name) if is_member or name in (whole.names or ()) else None
+        if isinstance(whole, Frame):
+            starts = [own for own in whole.columns if is_member and own.startswith(name)]
+            is_short = whole.find(name) is None and len(starts) == 1
+            return Vector(whole.column(starts[0] if is_short else name))
+    if isinstance(whole, Vector):
+        return Vector(whole.column.take(_inside(index, len(whole), whole.names, "value")))
+    items = as_bundle(whole)
+    return items.items[_inside(index, len(items), None, "element")[0]]
+
+
+def _cells(table: Frame, rows: Vector | None, columns: Vector | None, drop: bool) -> Any:
+    names = tuple(table.columns)
+    chosen = [names[i] for i in _inside(columns, len(names), names, "column")]
+    table = table.holding({name: table.columns[name] for name in chosen})
+    if rows is not None:
+        found = places(rows, table.length, table.row_names)
+        table = table.take(np.where(found < table.length, found, -1))
+    return Vector(table.columns[chosen[0]]) if drop and len(chosen) == 1 else table
+
+
+def _crossed(whole: Vector, indices: list[Any]) -> tuple[Array, list[Array]]:
+    """The places of a block's cells, and of its rows and columns."""
+    if len(indices) != len(whole.axes):
+        raise FormulaError(f"This takes {len(whole.shape)} indices at most, not {len(indices)}.")
+    found = [
+        _inside(index, axis.length, axis.labels, "column" if i else "row")
+        for i, (index, axis) in enumerate(zip(indices, whole.axes, strict=True))
+    ]
+    check_size(prod(map(len, found)))
+    return np.ravel_multi_index(np.ix_(*found), whole.shape, order="F").ravel("F"), found
+
+
+def _block(whole: Vector, indices: list[Any], drop: bool) -> Vector:
+    cells, found = _crossed(whole, indices)
+    axes = tuple(
+        Axis(len(own), axis.labels and tuple(axis.labels[i] for i in own), axis.title)
+        for own, axis in zip(found, whole.axes, strict=True)
+        if len(own) != 1 or not drop
+    )
+    if len(axes) > 1:
+        return Vector(whole.column.take(cells), None, axes, whole.is_table)
+    return Vector(whole.column.take(cells), axes[0].labels if axes else None)
+
+
+def with_part(site: Site, whole: Any, value: Any) -> Any:
+    indices = _indices(site)
+    if isinstance(whole, Frame):
+        rows, columns = [None, *indices] if len(indices) == 1 else indices
+        return _with_cells(whole, rows, columns, value)
+    is_list = site.word == "$" or (site.word == "[[" and not _is_one_value(value))
+    if isinstance(whole, Bundle) or is_list:
+        items = as_bundle(value).items if site.word == "[" and value is not None else (value,)
+        return _with_items(as_bundle(whole), indices[0], items)
+    own, new = as_vector(whole), as_vector(value).column
+    if len(indices) > 1:
+        return own.holding(_overwritten(own.column, _crossed(own, indices)[0], new))
+    found = places(indices[0], len(own), own.names)
+    column = _overwritten(own.column, found, new)
+    if len(column) == len(own):
+        return own.holding(column)
+    return Vector(column, _longer(own.names, len(own), len(column), indices[0]))
+
+
+def _is_one_value(value: Any) -> bool:
+    return isinstance(value, Vector) and len(value) == 1
+
+
+def _longer(names: Labels | None, length: int, longer: int, index: Vector | None) -> Labels | None:
+    if index is None or index.column.kind != "text":
+        return names and names + ("",) * (longer - length)
+    new = (name for name in dict.fromkeys(index.strings) if name not in (names or ()))
+    return (*(names or ("",) * length), *new)
+
+
+def _overwritten(old: Column, found: Array, new: Column) -> Column:
+    if not len(found := found[found >= 0]):
+        return old
+    if len(new) not in (1, len(found)) and (not len(new) or len(found) % len(new)):
+        raise FormulaError(
+            f"{counted(len(new), 'value')} cannot fill {counted(len(found), 'place')}."
+        )
+    check_size(length := max(len(old), found.max() + 1))
+    if old.kind == "factor" and new.kind == "text":
+        new = replace(new, kind="factor")
+    picks = np.arange(length)
+    picks[len(old) :] = -1
+    picks[found] = len(old) + np.arange(len(found)) % len(new)
+    return taken(joined([old, new]), picks)
+
+
+def _with_items(whole: Bundle, index: Vector | None, values: tuple[Any, ...]) -> Bundle:
+    found = places(index, len(whole), whole.names)
+    if len(values) == 1 and values[0] is None:
+        return whole.take(np.setdiff1d(np.arange(len(whole)), found))
+    check_size(length := max(len(whole), found.max(initial=-1) + 1))
+    items = [*whole.items, *[None] * (length - len(whole))]
+    for i, place in enumerate(found):
+        items[place] = values[i % len(values)]
+    return Bundle(tuple(items), _longer(whole.names, len(whole), length, index))
+
+
+def _with_cells(table: Frame, rows: Vector | None, index: Vector | None, value: Any) -> Frame:
+    columns, names = dict(table.columns), tuple(table.columns)
+    if index is not None and _is_mask(index):
+        for name, marks in zip(names, index.grid.T, strict=True):
+            columns[name] = _overwritten(columns[name], np.flatnonzero(marks == 1), value.column)
+        return table.holding(columns)
+    if index is not None and index.column.kind == "text":
+        chosen = index.strings
+    else:
+        chosen = [names[i] for i in _inside(index, len(names), names, "column")]
+    if value is None:
+        return table.holding({name: c for name, c in columns.items() if name not in chosen})
+    found = places(rows, table.length, table.row_names)
+    for name, new in zip(chosen, _shares(value, len(chosen), len(found)), strict=True):
+        old = columns.get(name, NA) if rows is not None else NA
+        columns[name] = _overwritten(recycled(old, table.length), found, new) if names else new
+    length = max(map(len, columns.values()), default=0)
+    if length == table.length:
+        return table.holding(columns)
+    everything = np.arange(length)
+    padded = {
+        n: taken(c, np.where(everything < len(c), everything, -1)) for n, c in columns.items()
+    }
+    return Frame(padded, length)
+
+
+def _shares(value: Any, columns: int, rows: int) -> list[Column]:
+    """What goes into each column."""
+    if isinstance(value, Frame | Bundle) and len(items := as_bundle(value)) == columns:
+        return [as_vector(item).column for item in items.items]
+    column = as_vector(value).column
+    if columns > 1 and len(column) == columns * rows:
+        return [column.take(own) for own in np.arange(len(column)).reshape(columns, rows)]
+    return [column] * columns

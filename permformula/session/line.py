@@ -1,0 +1,73 @@
+"""One expression for `permformula.run`, where it needs a session's vocabulary."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from permformula.errors import FormulaError
+from permformula.language.parser import parse_line
+from permformula.language.syntax import Call, Expr, Name, as_call, is_script_syntax
+from permformula.session import planner
+from permformula.session.exchange import to_python
+from permformula.session.names import ABSENT, Columns
+from permformula.session.pipes import without_pipes
+from permformula.session.session import Session, evaluated, room_to_run
+from permformula.session.short_form import ROW_BY_ROW
+from permformula.session.vocabulary import WORDS
+
+_KEEP_STATE = ("set.seed", "library", "require", "data", "attach")
+
+
+def needs_a_session(formula: str, env: Any) -> bool:
+    """Otherwise the planner's own refusal stands."""
+    try:
+        tree = parse_line(formula) if isinstance(formula, str) else None
+    except FormulaError:
+        return False
+    if tree is None or as_call(tree, *_KEEP_STATE):
+        return False
+    own = (tree.functions & {*WORDS}) - planner.KNOWN - {*(env or ())}
+    if as_call(tree, "~") or tree.functions & {*planner.STEPS} - {*WORDS} - {"shuffle", "resample"}:
+        return bool(own & ROW_BY_ROW)
+    once = any(as_call(e, "do") and e.text == "do(1)" for e in tree.walk())
+    return bool(own) or once or any(map(is_script_syntax, tree.walk()))
+
+
+def run_line(formula: str, data: Any, env: Mapping[str, Any] | None, **options: Any) -> Any:
+    session, tree = Session(env, data=data, **options), without_pipes(parse_line(formula))
+    interpreter = session._interpreter
+    interpreter.reads_files = False
+    table = next(
+        (names.table for names in interpreter.top.outwards() if isinstance(names, Columns)), None
+    )
+    unknown = [name for name in _tables(tree) if interpreter.top.find(name.name) is ABSENT]
+    if table and unknown:
+        if others := [name for name in unknown if name.name != unknown[0].name]:
+            cause = f"{unknown[0].name} and {others[0].name} cannot both be the one table given."
+            raise others[0].error(cause, f'Pass it by name: env={{"{others[0].name}": table}}.')
+        interpreter.top.own[unknown[0].name] = table
+    with room_to_run():
+        value = evaluated(interpreter, tree)
+        interpreter.screen.flush()
+    return to_python(value)
+
+
+def _tables(tree: Expr) -> list[Name]:
+    """The names that stand where a table would."""
+    assigned = {e.children[0].label for e in tree.walk() if as_call(e, "<-", "for")}
+    assigned |= {name for e in tree.walk() if (f := as_call(e, "function")) for name in f.keywords}
+    places = []
+    for call in (e for e in tree.walk() if isinstance(e, Call) and e.args):
+        is_template = len(call.args) > 1 and as_call(call.args[0], "~")
+        if is_template or not call.is_operator or call.function in ("$", "[", "[["):
+            places.append(call.args[1] if is_template else call.args[0])
+    places += [
+        e.keywords["data"] for e in tree.walk() if isinstance(e, Call) and "data" in e.keywords
+    ]
+    made = {name for e in tree.walk() if isinstance(e, Call) for name in e.keywords}
+    return [
+        p
+        for p in places
+        if isinstance(p, Name) and p.name not in {*assigned, *made, *WORDS, ".", "..."}
+    ]

@@ -1,0 +1,114 @@
+"""All that a session asks of the planner and of its evaluator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from permformula import compiled
+from permformula.arrays import Array
+from permformula.data import operators
+from permformula.data.column import Column
+from permformula.data.design import design
+from permformula.data.expressions import evaluate
+from permformula.data.files import read_file, read_text
+from permformula.data.functions import FUNCTIONS, Arguments, success_of
+from permformula.data.scope import label_hint
+from permformula.data.sources import as_table, dataset, dataset_names, vector
+from permformula.data.table import as_pandas
+from permformula.language import course, formula, templates
+from permformula.language.models import MODELS, Terms, expand, read_model
+from permformula.language.redraws import RANDOM
+from permformula.language.spec import FollowUp, Spec
+from permformula.language.steps import STEPS
+from permformula.language.syntax import Call, Expr, Name
+from permformula.records import cached_property, record
+from permformula.results.result import Result
+from permformula.statistics.table import STATISTICS
+
+__all__ = [
+    "FUNCTIONS", "MODELS", "RANDOM", "STATISTICS", "STEPS", "Result", "Terms", "as_table",
+    "dataset", "dataset_names", "expand", "label_hint", "read_file", "read_model", "read_text",
+    "success_of", "vector",
+]  # fmt: skip
+
+KNOWN = frozenset({
+    *FUNCTIONS, *STATISTICS, *STEPS, *MODELS, *RANDOM, *templates.WORDS,
+    "do", "diff", "nrow", "filter", "subset", "cbind", "predict", "deviance",
+})  # fmt: skip
+
+
+@record
+class Held(Name):
+    """An expression that the session has worked out. The planner finds its value by name."""
+
+    original: Expr
+
+    def spelled(self, hidden: frozenset[str]) -> str:
+        return self.original.spelled(hidden)
+
+    @cached_property
+    def label(self) -> str:
+        return self.original.label
+
+
+def array(column: Column) -> Any:
+    """A column as pandas would hold it."""
+    if column.kind == "date":
+        return pd.to_datetime(column.shown(), format="ISO8601", errors="coerce").array
+    return column.shown() if column.kind == "text" else as_pandas(column)
+
+
+def operate(call: Call, columns: list[Column]) -> Column:
+    return operators.operate(call, columns)
+
+
+def on_columns(call: Call, exprs: dict[str, Expr], columns: dict[str, Column]) -> Column:
+    """One of the functions that a formula may call, with its arguments evaluated."""
+    return FUNCTIONS[call.function].apply(Arguments(call, exprs, columns, None))
+
+
+def plain(call: Expr, columns: Mapping[str, Column], env: Mapping[str, Any] | None = None) -> Any:
+    """A course line with nothing random in it."""
+    spec = course.lower(call, ())
+    assert isinstance(spec, Spec)
+    return compiled.Plan(call.text, spec, _scope(columns, env)).run(rng=0)
+
+
+def _scope(columns: Mapping[str, Column], env: Mapping[str, Any] | None = None) -> Any:
+    return compiled.scope_of({name: array(c) for name, c in columns.items()} or None, env)
+
+
+def planned(expr: Expr, written: str, table: Any, env: Mapping[str, Any]) -> compiled.Plan:
+    """A `do` line, or a formula in the short form."""
+    spec = formula.read_tree(expr)
+    assert isinstance(spec, Spec)
+    return compiled.Plan(written, spec, compiled.scope_of(table, env))
+
+
+def interval(call: Call, result: Result, options: Mapping[str, Expr]) -> pd.DataFrame:
+    line = course.lower(call.call("confint", **options), ())
+    assert isinstance(line, FollowUp)
+    return compiled.follow_up(line, result, None)
+
+
+def column_of(expr: Expr, columns: Mapping[str, Column]) -> Column:
+    return evaluate(expr, _scope(columns))
+
+
+def design_of(terms: Terms, variables: dict[str, Column], cases: int) -> tuple[Array, list[str]]:
+    """A row for each case, and the names of the coefficients."""
+    found = design(terms, variables, cases)
+    return found.matrix.T, found.names
+
+
+def is_of_do(result: Any) -> bool:
+    return isinstance(result, Result) and result._outcome.question.spec.presentation is not None
+
+
+def checked_seed(rng: Any, env: Any) -> int:
+    """Refuses what `permformula.run` would."""
+    compiled.scope_of(None, env)
+    return compiled._seed(rng)

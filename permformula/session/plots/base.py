@@ -1,0 +1,205 @@
+"""R's own plots. They draw at once, and `abline()` and the like add to the last one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from permformula.errors import FormulaError
+from permformula.language.syntax import Expr
+from permformula.results.style import QUIET
+from permformula.session.coercion import (
+    as_bundle,
+    as_flag,
+    as_frame,
+    as_numbers,
+    as_string,
+    as_vector,
+)
+from permformula.session.exchange import Analysed
+from permformula.session.model import Model
+from permformula.session.plots.curves import last_plot
+from permformula.session.plots.layers import layer_of, split_formula, usual, with_layer
+from permformula.session.plots.plot import Plot, ResultPlot
+from permformula.session.values import Bundle, Frame, Vector, bundle, vector
+from permformula.session.vocabulary import Dots, Site, word
+from permformula.session.words.summaries import template
+
+
+def _drawn(
+    site: Site,
+    geom: str,
+    mapping: dict[str, Expr],
+    given: dict[str, Expr],
+    onto: Plot | None = None,
+    **settings: Any,
+) -> None:
+    if "color" in given and geom in ("histogram", "col", "boxplot"):
+        given = given | {"fill": given.pop("color")}
+        given.pop("color", None)
+    given = {name: expr for name, expr in given.items() if name not in ("x", "y", "size", "height")}
+    plot = with_layer(site, onto or Plot(), geom, mapping, site.names, given, **settings)
+    site.interpreter.screen.plot(
+        plot if onto is None else replace(plot, labels=onto.labels), replaces=bool(onto)
+    )
+
+
+def _points(site: Site, dots: Dots) -> tuple[dict[str, Expr], dict[str, Expr]]:
+    """x and y, from a formula, two vectors, a table or one vector."""
+    own = template(site, dots)
+    others = [expr for name, expr in own.rest if name in ("", "y")]
+    if own.formula:
+        left, right, _ = split_formula(own.formula)
+        exprs = [*right, *left]
+    elif isinstance(own.value, Frame | Bundle):
+        parts = as_bundle(own.value)
+        exprs = [
+            site.known(item, name)
+            for name, item in zip(parts.names or "xy", parts.items[:2], strict=False)
+        ]
+    else:
+        exprs = [own.first, *others[:1]]
+    known = [site.known(site.interpreter.value(expr, own.names), expr.label) for expr in exprs]
+    return dict(zip("xy", known, strict=False)), usual(own.rest)
+
+
+@word("plot lines points", quiet=True)
+def plot(site: Site, dots: Dots) -> None:
+    first = site.value(dots[0][1])
+    if isinstance(first, Plot):
+        return site.interpreter.screen.plot(first)
+    result = first.result if isinstance(first, Analysed) else getattr(first, "source", None)
+    if hasattr(result, "tidy"):
+        return site.interpreter.screen.plot(ResultPlot(result=result))
+    if isinstance(first, Model):
+        return diagnostics(site, first, [])
+    if isinstance(first, Vector) and first.is_table:
+        return bars(site, first, dots[1:])
+    mapping, given = _points(site, [(dots[0][0], site.known(first, dots[0][1].label)), *dots[1:]])
+    if "y" not in mapping:
+        mapping = {
+            "x": site.known(np.arange(len(site.value(mapping["x"]))) + 1, "Index"),
+            "y": mapping["x"],
+        }
+    is_line = site.word == "lines" or getattr(first, "kind", "") == "density"
+    kind = as_string(site.value(given["type"])) if "type" in given else "l" if is_line else "p"
+    geom = {"l": "path", "b": "path", "o": "path", "h": "col", "s": "step"}.get(kind, "point")
+    if site.value(mapping["x"]).column.has_levels and site.word == "plot":
+        geom = "boxplot"
+    return _drawn(site, geom, mapping, given, None if site.word == "plot" else last_plot(site))
+
+
+@word("mplot", quiet=True)
+def diagnostics(site: Site, object: Any, dots: Dots) -> None:
+    if not isinstance(object, Model):
+        raise FormulaError("mplot() draws the residuals of a model.")
+    residuals = site.known(site.apply("resid", object), "residual")
+    _drawn(site, "point", {"x": site.known(object.fitted, "fitted value"), "y": residuals}, {})
+    site.interpreter.screen.plot(last_plot(site).with_layers(layer_of("hline", yintercept=0)), True)
+    _drawn(site, "qq", {"sample": residuals}, {})
+    _drawn(site, "qqline", {"sample": residuals}, {}, last_plot(site))
+
+
+@word("hist", quiet=True)
+def histogram(site: Site, dots: Dots) -> None:
+    mapping, given = _points(site, dots)
+    is_density = any(
+        name in given and as_flag(site.value(given[name])) == (name != "freq")
+        for name in ("freq", "prob", "probability")
+    )
+    if "breaks" in given and len(as_vector(site.value(given["breaks"]))) == 1:
+        given["bins"] = given.pop("breaks")
+    settings: dict[str, Any] = {
+        "height.as": "density" if is_density else "count",
+        "bins": None,
+        "pretty": True,
+        "fill": QUIET,
+    }
+    _drawn(site, "histogram", {"x": mapping["x"]}, given, **settings)
+
+
+@word("boxplot", quiet=True)
+def boxplot(site: Site, dots: Dots) -> None:
+    mapping, given = _points(site, dots)
+    if "y" in mapping and "~" not in dots[0][1].functions:
+        samples = [site.value(expr) for name, expr in dots if not name]
+        parts = as_bundle(samples[0]) if len(samples) == 1 else Bundle(tuple(samples))
+        labels = np.repeat(parts.names or np.arange(len(parts)) + 1, list(map(len, parts.items)))
+        mapping = {"x": site.known(labels, ""), "y": site.known(as_vector(parts), "")}
+    _drawn(site, "boxplot", mapping if "y" in mapping else {"y": mapping["x"]}, given)
+
+
+@word("barplot", quiet=True)
+def bars(site: Site, height: Vector, dots: Dots) -> None:
+    given = usual(dots)
+    names = site.value(given["names.arg"]).strings if "names.arg" in given else height.names
+    table = as_frame(
+        site.apply("as.table", height if height.axes else vector(height.column, names))
+    )
+    *groups, counts = (
+        site.known(column, "" if name[:3] == "Var" else name)
+        for name, column in table.columns.items()
+    )
+    mapping: dict[str, Expr] = {
+        "x": groups[-1],
+        "y": counts,
+        **({"fill": groups[0]} if len(groups) > 1 else {}),
+    }
+    beside = "beside" in given and as_flag(site.value(given["beside"]))
+    _drawn(site, "col", mapping, given, position="dodge" if beside else "stack")
+
+
+@word("qqnorm qqline", quiet=True)
+def normal_plot(site: Site, y: Vector, dots: Dots) -> None:
+    onto = last_plot(site) if site.word == "qqline" else None
+    _drawn(site, "qqline" if onto else "qq", {"sample": site.known(y, "sample")}, usual(dots), onto)
+
+
+@word("abline panel.abline", quiet=True)
+def line(
+    site: Site, a: Any = None, b: Any = None, h: Any = None, v: Any = None, *, dots: Dots
+) -> None:
+    if a is not None:
+        a, b = (
+            (as_numbers(a), as_numbers(b))
+            if b
+            else a.coefficients
+            if isinstance(a, Model)
+            else as_numbers(a)
+        )
+    for geom, own in (
+        ("abline", {"intercept": a, "slope": b}),
+        ("hline", {"yintercept": h}),
+        ("vline", {"xintercept": v}),
+    ):
+        if all(value is not None for value in own.values()):
+            _drawn(
+                site,
+                geom,
+                {k: site.known(value) for k, value in own.items()},
+                usual(dots),
+                last_plot(site),
+            )
+
+
+@word("text", quiet=True)
+def write_on(site: Site, x: Vector, y: Vector, labels: Vector, dots: Dots) -> None:
+    mapping: dict[str, Expr] = {"x": site.known(x), "y": site.known(y), "label": site.known(labels)}
+    _drawn(site, "text", mapping, usual(dots), last_plot(site))
+
+
+@word("density", ignored="na.rm")
+def density(x: Vector, adjust: float = 1) -> Bundle:
+    """With Silverman's rule of thumb for the bandwidth."""
+    from scipy import stats
+
+    values = as_numbers(x)[~x.column.missing]
+    spread = values.std(ddof=1)
+    width = adjust * 0.9 * (min(spread, stats.iqr(values) / 1.34) or spread) * len(values) ** -0.2
+    grid = np.linspace(values.min() - 3 * width, values.max() + 3 * width, 512)
+    curve = {"x": grid, "y": stats.gaussian_kde(values, width / spread)(grid), "bw": width}
+    return bundle(
+        curve, "density", lambda: f"A density of {len(values):,} values, with bandwidth {width:.4g}"
+    )

@@ -1,0 +1,47 @@
+"""The vocabulary. Each module registers its words; SciPy and plotnine load when first called."""
+
+import string
+from calendar import month_abbr, month_name
+
+import numpy as np
+
+from permformula.session import plots
+from permformula.session.values import NA, Vector, bundle, text, vector
+from permformula.session.vocabulary import WORDS
+from permformula.session.words import (
+    anova,
+    chance,
+    classical,
+    columns,
+    distributions,
+    functions,
+    intervals,
+    loading,
+    looking,
+    matrices,
+    models,
+    reshaping,
+    strings,
+    summaries,
+    tables,
+    vectors,
+    verbs,
+)
+
+__all__ = [
+    "anova", "chance", "classical", "columns", "distributions", "functions", "intervals",
+    "loading", "looking", "matrices", "models", "plots", "reshaping", "strings", "summaries",
+    "tables", "vectors", "verbs",
+]  # fmt: skip
+
+_CARDS = [rank + suit for suit in "CDHS" for rank in [*map(str, range(2, 11)), *"JQKA"]]
+_KNITR = bundle({"set": WORDS["set"]})
+CONSTANTS = {
+    "opts_chunk": _KNITR, "opts_knit": _KNITR, "knit_hooks": _KNITR,
+    "NULL": None, "T": vector(True), "F": vector(False), "pi": vector(np.pi),
+    **dict.fromkeys(("NaN", "NA_real_", "NA_integer_"), vector(np.nan)),
+    "NA_character_": Vector(text([None])), "NA_logical_": Vector(NA),
+    "letters": vector([*string.ascii_lowercase]), "LETTERS": vector([*string.ascii_uppercase]),
+    "month.name": vector(month_name[1:]), "month.abb": vector(month_abbr[1:]),
+    "Cards": vector(_CARDS), "cards": vector(_CARDS),
+}  # fmt: skip

@@ -1,0 +1,123 @@
+"""`confint()` of a bootstrap, a model or a test."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.errors import FormulaError
+from permformula.language.syntax import Literal
+from permformula.session import planner
+from permformula.session.coercion import as_frame, as_numbers, one_of
+from permformula.session.exchange import table_from_python
+from permformula.session.indexing import places
+from permformula.session.model import Model
+from permformula.session.names import Names
+from permformula.session.repeats import collected
+from permformula.session.stacking import stacked
+from permformula.session.values import Bundle, Frame, Vector, frame
+from permformula.session.vocabulary import Site, word
+from permformula.session.words.models import model_interval
+
+_METHODS = {"percentile": "percentile", "quantile": "percentile", "stderr": "se", "se": "se",
+            "reverse": "basic", "basic": "basic", "bca": "bca", "studentized": "studentized",
+            "bootstrap-t": "studentized"}  # fmt: skip
+
+
+@word("confint confint.default", ignored="margin.of.error")
+def confint(
+    site: Site,
+    object: Any,
+    parm: Vector | None = None,
+    level: Array | None = None,
+    method: list[str] | None = None,
+) -> Any:
+    levels = [0.95] if level is None else level.tolist()
+    if isinstance(object, Model):
+        ends = model_interval(object, levels[0], site.word == "confint.default")
+        rows = site.known(True if parm is None else parm)
+        return site.value(
+            site.call.call("[", site.known(ends), rows, site.known(True), drop=site.known(False))
+        )
+    if isinstance(object, Bundle) and object.kind == "test":
+        return _of_test(object, level)
+    table = frame({"result": object}) if isinstance(object, Vector) else as_frame(object)
+    methods = dict.fromkeys(
+        _METHODS.get(m) or _METHODS[one_of(m, tuple(_METHODS))] for m in method or ()
+    )
+    found = stacked(
+        [_of_replicates(site, table, own, m) for m in [*methods] or [""] for own in levels]
+    )
+    names = Vector(found.columns["name"]).strings
+    distinct = tuple(dict.fromkeys(names))
+    wanted = places(parm, len(distinct), distinct)
+    if (wanted >= len(distinct)).any():
+        raise FormulaError("The result has no such quantity.", f"It has {', '.join(distinct)}.")
+    return found.take(
+        np.array([i for at in wanted for i, name in enumerate(names) if name == distinct[at]])
+    )
+
+
+def _of_test(test: Bundle, level: Array | None) -> Frame:
+    if (ends := test.get("conf.int")) is None:
+        raise FormulaError("This test gives no interval.")
+    if level is not None and as_numbers(test.get("conf.level")) != level:
+        raise FormulaError("The level belongs to the test.", "Give it there: conf.level = 0.9.")
+    estimate, (low, high) = test.get("estimate"), ends.column.floats
+    own = dict(zip(estimate.names, estimate.column.floats, strict=True))
+    return frame(own | {"lower": low, "upper": high, "level": test.get("conf.level")})
+
+
+def _of_replicates(site: Site, table: Frame, level: float, method: str) -> Frame:
+    if isinstance(table.source, planner.Result) and "heads" not in table.columns:
+        options = {"level": level} | ({"method": method} if method else {})
+        typed = {name: Literal(site.call.span, value) for name, value in options.items()}
+        return table_from_python(planner.interval(site.call, table.source, typed))
+    if not 0 < level < 1:
+        raise FormulaError("level is between 0 and 1.", "For 95%, write 0.95.")
+    if method in ("bca", "studentized"):
+        raise FormulaError(f"A {method} interval needs a line that runs on the kernels.")
+    observed, rows = _observed(site, table), []
+    for name, column in table.columns.items():
+        if column.kind == "number" and name not in (".row", ".index", "numdf", "dendf", "n"):
+            values = column.floats[~column.missing]
+            own = observed.find(name) if observed and observed.length == 1 else None
+            estimate = values.mean() if own is None else own.floats[0]
+            low, high = _ends(values, estimate, level, method)
+            row = {"name": name, "lower": low, "upper": high, "level": level}
+            rows.append(frame(row | {"method": method or "percentile", "estimate": estimate}))
+    if not rows:
+        raise FormulaError("confint() takes the result of do(), a model or a test.")
+    return stacked(rows)
+
+
+def _observed(site: Site, table: Frame) -> Frame | None:
+    """The body of the `do`, with the data held still. A simulation has no observed value."""
+    if not table.repeated:
+        return None
+    body, interpreter = table.repeated.expr.args[0], site.interpreter
+    if "shuffle" in body.functions and "resample" not in body.functions:
+        raise FormulaError(
+            "These resamples follow the null hypothesis, so they give no interval for the "
+            "estimate.",
+            "For an interval, use resample(). For the middle of this distribution, write cdata(~ "
+            "column).",
+        )
+    draws, interpreter.holds_still = interpreter.draws, True
+    try:
+        value = interpreter.value(body, Names(table.repeated.names))
+    finally:
+        interpreter.holds_still = False
+    return collected([value], body) if interpreter.draws == draws else None
+
+
+def _ends(values: Array, estimate: float, level: float, method: str) -> Array:
+    from scipy import stats
+
+    tails = np.array([1 - level, 1 + level]) / 2
+    if method == "se":
+        return estimate + stats.norm.ppf(tails) * values.std(ddof=1)
+    ends = np.quantile(values, tails)
+    return 2 * estimate - ends[::-1] if method == "basic" else ends

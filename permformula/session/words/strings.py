@@ -1,0 +1,134 @@
+"""Text."""
+
+from __future__ import annotations
+
+import re
+from itertools import cycle, islice
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.data.column import Column
+from permformula.errors import FormulaError
+from permformula.language.syntax import Expr
+from permformula.session.coercion import as_vector
+from permformula.session.printing import figures
+from permformula.session.values import Bundle, Vector, check_size, text
+from permformula.session.vocabulary import Count, Site, Values, word
+
+_FIELD = re.compile(r"%%|%([-+ 0]*\d{0,3}(?:\.\d{1,2})?)([disfeg])")
+
+
+def _side_by_side(parts: list[list[str]], extra: int = 0) -> list[tuple[str, ...]]:
+    """Shorter parts are repeated."""
+    count = max(map(len, parts), default=0)
+    check_size(sum((sum(map(len, own)) / len(own) + extra) * count for own in parts))
+    return list(zip(*(islice(cycle(own), count) for own in parts), strict=True))
+
+
+@word("paste paste0 str_c")
+def paste(
+    site: Site, values: Values, sep: str | None = None, collapse: str | None = None
+) -> Column:
+    if sep is None:
+        sep = " " if site.word == "paste" else ""
+    parts = [own for _, value in values if (own := as_vector(value).strings)]
+    lines = list(map(sep.join, _side_by_side(parts, len(sep))))
+    check_size(len(collapse or "") * len(lines))
+    return text(lines if collapse is None else [collapse.join(lines)])
+
+
+@word("sprintf")
+def sprintf(fmt: str, values: Values) -> Column:
+    def filled(row: tuple[str, ...]) -> str:
+        remaining = list(row[:0:-1])
+
+        def field(found: re.Match[str]) -> str:
+            if not found[2]:
+                return "%"
+            if (item := remaining.pop()) == "NA" or found[2] == "s":
+                return f"%{found[1]}s" % item if item != "NA" else item
+            return f"%{found[1]}{found[2]}" % float({"TRUE": "1", "FALSE": "0"}.get(item, item))
+
+        return _FIELD.sub(field, fmt)
+
+    return text(map(filled, _side_by_side([[fmt], *(as_vector(v).strings for _, v in values)], 20)))
+
+
+@word("format formatC prettyNum", ignored="width justify trim format")
+def formatted(
+    x: Vector,
+    digits: Count = 7,
+    nsmall: Count = 0,
+    big_mark: str = "",
+    scientific: bool | None = None,
+) -> Vector:
+    if x.column.kind != "number":
+        return x.holding(text(x.strings))
+    values, digits = x.column.floats, min(max(digits, 1), 17)
+    own = figures(values, digits)
+    if scientific is False:
+        own = [np.format_float_positional(v, digits, fractional=False, trim="-") for v in values]
+    decimals = max([min(nsmall, 20), *(len(cell.partition(".")[2]) for cell in own)])
+    fixed = [f"{value:,.{decimals}f}".replace(",", big_mark) for value in values]
+    return x.holding(
+        text(a if "e" in a or a == "NA" else b for a, b in zip(own, fixed, strict=True))
+    )
+
+
+@word("toupper tolower trimws str_to_upper str_to_lower")
+def respelled(site: Site, x: Vector) -> Vector:
+    change = {"upper": str.upper, "lower": str.lower}.get(site.word[-5:], str.strip)
+    return x.holding(text(label and change(label) for label in x.column.as_labels().shown()))
+
+
+@word("nchar str_length")
+def nchar(x: list[str]) -> Array:
+    return np.array(list(map(len, x)))
+
+
+@word("substr substring str_sub")
+def substring(x: list[str], start: int, stop: int | None = None) -> Column:
+    return text(own[max(start - 1, 0) : stop] for own in x)
+
+
+def _pattern(pattern: str, fixed: bool, ignore_case: bool) -> re.Pattern[str]:
+    try:
+        return re.compile(re.escape(pattern) if fixed else pattern, re.I if ignore_case else 0)
+    except re.error as error:
+        raise FormulaError(f"This is not a regular expression: {error}.") from None
+
+
+@word("grepl")
+def contains(pattern: str, x: list[str], ignore_case: bool = False, fixed: bool = False) -> Array:
+    search = _pattern(pattern, fixed, ignore_case).search
+    return np.array([bool(search(own)) for own in x], bool)
+
+
+@word("str_detect")
+def detect(string: list[str], pattern: str) -> Array:
+    return contains(pattern, string)
+
+
+@word("gsub sub")
+def substitute(
+    site: Site, pattern: str, replacement: str, x: list[str], fixed: bool = False
+) -> Column:
+    check_size(sum(len(own) + 1 for own in x) * len(replacement))
+    found = _pattern(pattern, fixed, False)
+    try:
+        return text(found.sub(replacement, own, int(site.word == "sub")) for own in x)
+    except re.error as error:
+        raise FormulaError(f"This replacement cannot be used: {error}.") from None
+
+
+@word("strsplit")
+def split(x: list[str], split: str, fixed: bool = False) -> Bundle:
+    parts = _pattern(split, fixed, False).split if split else list
+    return Bundle(tuple(Vector(text(parts(own))) for own in x))
+
+
+@word("expression quote bquote")
+def expression(expr: Expr) -> str:
+    """In a lesson, this is the label of an axis."""
+    return expr.key
