@@ -12,6 +12,7 @@ from permformula.inference.exact import Exact
 from permformula.inference.trial import Trial
 from permformula.plan.analysis import Analysis
 from permformula.plan.schemes.shuffle import unranked
+from permformula.plan.statistic import Statistic
 from permformula.records import record
 
 
@@ -49,6 +50,12 @@ def _check_shiftable(analysis: Analysis) -> None:
         and len(statistic.names) == 1
         and statistic.grouping(analysis.frame)[1] == 2
     )
+    if scheme.can_shift and is_shift and not statistic.right and not _is_centre(statistic):
+        raise statistic.expr.error(
+            f"{scheme.verb}() mirrors the values about a centre, so it has no interval or other "
+            "null value for any other point.",
+            "Write mean or median; for this statistic, use resample().",
+        )
     if not (is_shift and scheme.can_shift) or (
         "rank" in statistic.expr.functions and not is_rank_sum
     ):
@@ -57,6 +64,11 @@ def _check_shiftable(analysis: Analysis) -> None:
             "median or a slope, or a difference of two groups in one.",
             "For any other statistic, use resample().",
         )
+
+
+def _is_centre(statistic: Statistic) -> bool:
+    own = statistic.summaries[0]
+    return own.call.function in ("mean", "median", "t") or own.options.get("probs") == (0.5,)
 
 
 @record

@@ -75,6 +75,11 @@ def _data(analyses: list[Analysis], told: Story) -> str:
     if told.groups:
         sizes = [f"{name}: {size:,}" for name, size in told.groups]
         data += f" ({', '.join(sizes)})" if len(sizes) <= 8 else f" in {len(sizes):,} groups"
+    for factor, kind in ((question.scheme.cluster, "cluster"), (question.scheme.within, "block")):
+        if factor:
+            counts = [len(own.frame[factor].levels) for own in analyses if not own.problem]
+            fewest = f"{min(counts):,} to " if min(counts) < max(counts) else ""
+            data += f", {fewest}{counted(max(counts), kind)}"
     data += "".join(f", where {condition.label}" for condition in question.spec.conditions)
     if any(own.place.pair_number for own in analyses):
         data += " for each pair"

@@ -88,7 +88,7 @@ def _of_columns(analysis: Analysis) -> Story:
         tested = (
             ("difference of means" if names else f"mean of {y}") if quantity.effect else measured
         )
-    words, first = Words(y, right, tested, null), statistic.responses[0].expr
+    words, first = Words(y, right, tested, null, side=_side(analysis)), statistic.responses[0].expr
     across = statistic.right.expr if statistic.right else None
     if statistic.right and len(statistic.right.exprs) > 1:
         across = first.call("interaction", *statistic.right.exprs)
@@ -100,6 +100,11 @@ def _of_columns(analysis: Analysis) -> Story:
         (),
         (across, Name(first.span, columns[0]) if is_dot(first) else first),
     )
+
+
+def _side(analysis: Analysis) -> str:
+    test = analysis.question.test
+    return test.alternative if test and test.alternative != "two-sided" else ""
 
 
 def _measured(analysis: Analysis, groups: list[str]) -> str:
@@ -182,10 +187,16 @@ def _of_model(analysis: Analysis) -> Story:
     if others or (len(targets) > 1 and len(terms.terms) > 1):
         every = "the terms before it" if measure.type == 1 else "the others"
         given = f", given {listing(map(terms.label, others)) if len(targets) == 1 else every}"
-    null, finding = f"{term} has no bearing on {y}{given}", f"{term} has a bearing on {y}"
-    if question.null or (name not in _MEASURES and not refitting.drawn):
+    words = Words(y, term, measured, question.null, bool(others), _side(analysis))
+    value = f"{question.null or 0:g}"
+    after = f", once an effect of {value} is taken out" if question.null else ""
+    null = f"{term} has no bearing on {y}{given}{after}"
+    finding = words.sided(f"{term} has a bearing on {y}{after}")
+    # Only a test that allows for unequal spreads may speak of the coefficient itself.
+    is_robust = measure.robust or not question.scheme.assumes_one_spread
+    if (name in ("t", "coef") and is_robust) or (name not in _MEASURES and not refitting.drawn):
         what = f"the coefficient of {term}" if name in _MEASURES else statistic.expr.text
-        null, finding = f"{what} is {question.null or 0:g}", f"it is not {question.null or 0:g}"
+        null, finding = f"{what} is {value}", f"it is {words.unlike} {value}"
     keys = [key for target in targets for own in target.terms for key in terms.ordered(own)]
     notes = [
         f"In a model, {p.text} means just {p.args[0].text}; the power is I({p.text})."
@@ -200,7 +211,6 @@ def _of_model(analysis: Analysis) -> Story:
             for key, c in columns
             if c.has_levels and key in keys
         ]
-    words = Words(y, term, measured, question.null, is_adjusted=bool(others))
     up = (
         Name(model.call.span, fitting.response.names[0])
         if is_dot(model.responses[0])

@@ -61,6 +61,13 @@ def scheme_of(spec: Spec, statistic: Statistic, scope: Scope) -> Scheme:
         raise step.call.error(
             f"{step.name}() does not apply to a model.", "Use shuffle(), flip() or resample()."
         )
+    if crossed := as_call(step.args.get("cluster"), "+"):
+        raise crossed.error(
+            "This could mean two-way clustering, which no scheme here does, or the rows that share "
+            "both.",
+            "Name the coarsest unit that is independent of the others. For cells, write "
+            f"cluster=interaction({', '.join(arg.text for arg in crossed.args)}).",
+        )
     scheme = readers[step.name](step, statistic, scope)
     scheme.check()
     return scheme

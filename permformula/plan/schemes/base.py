@@ -76,6 +76,18 @@ class Words:
     measured: str
     null: float | None  # the value that is tested
     is_adjusted: bool = False  # the model has other terms
+    side: str = ""  # "greater" or "less", where the user asked for one
+
+    @property
+    def unlike(self) -> str:
+        """As in "it is not 5"."""
+        return f"{self.side} than" if self.side else "not"
+
+    def sided(self, finding: str) -> str:
+        """A shuffle shows that something differs, and not that means or slopes do."""
+        if not self.side:
+            return finding
+        return f"{finding}: the statistic is {self.side} than chance would make it"
 
 
 @record
@@ -98,6 +110,7 @@ class Scheme:
     is_observed = True  # the data is itself one of the possible resamples
     is_simulation = False  # it shows a sampling distribution, and is no bootstrap of this sample
     makes_null = False
+    assumes_one_spread = False  # it moves values between rows as if all scattered alike
     permutes = False  # it only puts rows in another order
     can_shift = False  # it tests another null value by taking that effect out of the data
 
@@ -233,6 +246,11 @@ class Scheme:
                     f"cluster=interaction({self.cluster.expr.text}, {self.within.expr.text}).",
                 )
             starts = np.diff(cluster.values[order].astype(np.int64), prepend=-1) != 0
+            if starts.all() and len(starts) > 1 and not self.step.is_once:
+                raise self.cluster.expr.too_little(
+                    f"Each {self.cluster.label} has just one row, so no rows are kept together.",
+                    "Name the column whose rows belong together, or remove cluster=.",
+                )
             firsts, clusters = order[starts], starts.cumsum() - 1
         labels = labels if firsts is None else labels[firsts]
         return order, clusters, Units(labels, groups, within.values[firsts] if within else None)
@@ -366,7 +384,10 @@ class Scheme:
     def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
         """The null hypothesis, and what a small p-value is evidence of."""
         value = f"{words.null or 0:g}"
-        return f"in the population, the {words.measured} is {value}", f"it is not {value}"
+        return (
+            f"in the population, the {words.measured} is {value}",
+            f"it is {words.unlike} {value}",
+        )
 
     def notes(self, arrangement: Arrangement) -> list[str]:
         return []

@@ -122,7 +122,7 @@ class DrawColumns(Scheme):
     is_plain: bool = False  # one column is drawn, and nothing else enters its variables
     is_test: bool = True
 
-    verb, is_random = "shuffle", True
+    verb, is_random, assumes_one_spread = "shuffle", True, True
 
     def __post_init__(self) -> None:
         self.streams, self.makes_null = len(self.calls), self.is_test
@@ -241,4 +241,6 @@ class DrawColumns(Scheme):
     def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
         if not self.is_test:
             return super().hypothesis(words, arrangement)
-        return "which values share a row is down to chance", "the values in a row are related"
+        return "which values share a row is down to chance", words.sided(
+            "the values in a row are related"
+        )

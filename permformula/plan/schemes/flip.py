@@ -177,7 +177,7 @@ class Flip(Scheme):
         claim = f"symmetric about {words.null or 0:g}"
         if self.statistic.summaries[0].reads == "successes":
             claim = "as likely as its opposite"
-        return f"{words.y} is {claim}", f"{words.y} is not {claim}"
+        return f"{words.y} is {claim}", words.sided(f"{words.y} is not {claim}")
 
 
 @record
@@ -296,7 +296,9 @@ class Swap(Flip):
 
     def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
         names = listing(name.label for name in self.names)
-        return f"{names} are interchangeable in each row", f"{names} are not interchangeable"
+        return f"{names} are interchangeable in each row", words.sided(
+            f"{names} are not interchangeable"
+        )
 
 
 def _turned(expr: Expr) -> Expr | None:

@@ -45,7 +45,8 @@ class Shuffle(Scheme):
     moves_groups: bool = False  # the same resamples, shown with the labels moved
     compares_inside: bool = False  # its blocks; a course line measures just what it says
 
-    verb, is_random, makes_null, can_shift = "shuffle", True, True, True
+    verb = "shuffle"
+    is_random = makes_null = can_shift = assumes_one_spread = True
 
     @classmethod
     def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
@@ -99,8 +100,8 @@ class Shuffle(Scheme):
             raise self.cluster.expr.error(
                 f"{' + '.join(self.statistic.right.names)} varies inside {self.cluster.label} "
                 f"{name}, so whole clusters cannot trade it.",
-                f"For what varies inside each {self.cluster.label}, write "
-                f"shuffle(within={self.cluster.expr.text}).",
+                f"For its average effect, write resample(cluster={self.cluster.expr.text}) | "
+                "test().",
             )
         frame = _without_effect(frame, self.statistic, shift) if shift else frame
         by_row, exact = (
@@ -269,9 +270,9 @@ class Shuffle(Scheme):
         after = f", once an effect of {words.null:g} is taken out" if words.null else ""
         if self.statistic.x:
             null = f"{words.y} is unrelated to {words.right}{inside}{after}"
-            return null, f"{words.y} and {words.right} are related{after}"
+            return null, words.sided(f"{words.y} and {words.right} are related{after}")
         null = f"the groups are interchangeable{inside}: {words.right} has no bearing on {words.y}"
-        return null + after, f"the groups are not interchangeable{after}"
+        return null + after, words.sided(f"the groups are not interchangeable{after}")
 
 
 def unranked(frame: Frame, statistic: Statistic) -> Array:

@@ -160,7 +160,7 @@ class Simulate(Scheme):
             return f"the true shares are {shares}", "the shares are different"
         return (
             f"the chance of a success is {self.shares[0]:g}",
-            f"the chance is not {self.shares[0]:g}",
+            f"the chance is {words.unlike} {self.shares[0]:g}",
         )
 
 

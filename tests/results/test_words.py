@@ -1,0 +1,52 @@
+"""Every sentence of a display is true of the test that was run."""
+
+import pytest
+
+import permformula as pf
+from tests.studies.differential import TABLES
+
+DATA = TABLES[0].assign(y=lambda d: d.y + 6 * (d.g == "b") + 3 * d.x, row=range(48))
+
+
+def shown(formula):
+    return " ".join(str(pf.run(formula, DATA, rng=1)).split())
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ('prop(15, n=16) | simulate(all) | test("greater")', "the chance is greater than 0.5"),
+        ('mean(y) | resample(999) | test("less", null=20)', "it is less than 20"),
+        ('mean(y) ~ g | test("greater")', "the statistic is greater than chance would make it"),
+        ('mean(y) | flip(999) | test("greater")', "the statistic is greater than chance"),
+        ('coef(x) ~ lm(y ~ x + g) | flip(999) | test("greater", null=1)', "it is greater than 1"),
+        ("coef(x) ~ lm(y ~ x + g) | test(null=1)", "x has a bearing on y, once an effect of 1"),
+        ("F(g, type=1) ~ lm(y ~ x + g + z)", "no bearing on y, given x Data"),
+        ("mean(y) ~ g | shuffle(99, within=district, cluster=school)", "12 clusters, 2 blocks"),
+    ],
+)
+def test_it_says(formula, words):
+    assert words in shown(formula)
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("mean(y) | resample(cluster=row)", "just one row"),
+        ("mean(y) | flip(cluster=school + block)", "two-way"),
+        ("mean(y) / mean(z) | flip()", r"swap\(y, z\)"),
+        ("quantile(y, 0.8) | flip(99) | confint()", "about a centre"),
+        ("mean(x) | swap(y, z)", "reads none"),
+    ],
+)
+def test_a_design_that_cannot_hold_is_refused(formula, words):
+    with pytest.raises(pf.FormulaError, match=words):
+        pf.run(formula, DATA)
+
+
+def test_a_swap_is_a_flip_of_the_differences():
+    swapped, flipped = (
+        pf.run(formula, DATA[:12]).pvalue
+        for formula in ("mean(w) - mean(z) | swap(z, w)", "mean(w - z) | flip()")
+    )
+    assert swapped == flipped
