@@ -25,9 +25,8 @@ _MATCHES = ("==", "!=", "%in%")
 
 
 def compare(left: Column, right: Column, call: Call) -> Column:
+    _refuse_matrices(left, right, call)
     holds, missing = COMPARISONS[call.function], left.missing | right.missing
-    if left.values.ndim > 1 or right.values.ndim > 1:
-        raise call.error("A term with several columns cannot be compared.")
     if missing.all():
         return logical(missing, missing)
     left, right = _of_one_type(left, right, call)
@@ -45,6 +44,7 @@ def compare(left: Column, right: Column, call: Call) -> Column:
 
 
 def is_among(left: Column, right: Column, call: Call) -> Column:
+    _refuse_matrices(left, right, call)
     if left.missing.all() or right.missing.all():
         return logical(left.missing & right.missing.any())
     left, right = _of_one_type(left, right, call)
@@ -56,6 +56,11 @@ def is_among(left: Column, right: Column, call: Call) -> Column:
     else:
         found = np.isin(left.exact, right.exact[~right.missing])
     return logical(np.where(left.missing, right.missing.any(), found))
+
+
+def _refuse_matrices(left: Column, right: Column, call: Call) -> None:
+    if left.values.ndim > 1 or right.values.ndim > 1:
+        raise call.error("A term with several columns cannot be compared.")
 
 
 def _are_ordered(left: Column, right: Column) -> bool:

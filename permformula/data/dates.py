@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from permformula.arrays import Array
+from permformula.arrays import EPS, Array
 from permformula.data import times
 from permformula.data.checks import as_numbers, refuse_unread_dates
 from permformula.data.column import Column, numbers, to_column
@@ -88,22 +88,16 @@ def on_one_scale(left: Column, right: Column, call: Call) -> tuple[Column, Colum
                 f"{expr.label} is a bare number, and may mean hours, minutes or seconds.",
                 'Write a time in quotes, as in "14:30" or "90 minutes".',
             )
-    return _to_microseconds(as_days(left, call.args[0])), _to_microseconds(
-        as_days(right, call.args[1])
-    )
-
-
-def _to_microseconds(days: Column) -> Column:
-    return numbers(np.rint(days.floats * 86_400e6))
+    return as_days(left, call.args[0]), as_days(right, call.args[1])
 
 
 def time_arithmetic(left: Column, right: Column, call: Call, right_expr: Expr) -> Column:
     """`+` or `-`, where a bare number counts days."""
     sign = 1 if call.function == "+" else -1
-    if _has_dates(left) and _has_dates(right) and sign < 0:
+    if _has_dates(right) and sign < 0:
         a, b = _aligned(*_both_dates(left, right, call))
-        return _duration(times.in_days(a - b))
-    if _has_dates(right) and (sign < 0 or _has_dates(left)):
+        return Column("number", times.in_days(a - b), unit="days")
+    if _has_dates(left) and _has_dates(right):
         fix = "Subtract one date from another, or add a number of days to a date."
         raise call.error(f"{call.text} is neither a date nor a duration.", fix)
     if _has_dates(left):
@@ -112,12 +106,10 @@ def time_arithmetic(left: Column, right: Column, call: Call, right_expr: Expr) -
         )
     if _has_dates(right):
         return _later(_dates(right, right_expr, True), as_days(left, call.args[0]).floats, call)
-    a, b = (_to_microseconds(as_days(c, e)) for c, e in ((left, call.args[0]), (right, right_expr)))
-    return _duration((a.floats + sign * b.floats) / 86_400e6)
-
-
-def _duration(days: Array) -> Column:
-    return Column("number", days, unit="days")
+    first, second = as_days(left, call.args[0]), as_days(right, right_expr)
+    sizes = np.abs(first.floats) + np.abs(second.floats)
+    noise = first.noise + second.noise + EPS * sizes.max(initial=0, where=np.isfinite(sizes))
+    return Column("number", first.floats + sign * second.floats, noise=noise, unit="days")
 
 
 def _later(dates: pd.DatetimeIndex, days: Array, call: Call) -> Column:

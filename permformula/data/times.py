@@ -90,4 +90,8 @@ def as_spans(days: Array) -> pd.TimedeltaIndex:
 
 
 def duration_labels(days: Array) -> list[str]:
-    return [label.removeprefix("0 days ") for label in as_spans(days).astype(str)]
+    longest = abs(days).max(initial=0)
+    if longest > pd.Timedelta.max.days:
+        return [f"{value:.15g} days" for value in days]
+    spans = as_spans(days) if longest > 1 else pd.to_timedelta((days * DAY.value).round())
+    return [label.removeprefix("0 days ") for label in spans.astype(str)]

@@ -59,6 +59,7 @@ def value(text, data=DATA):
         ("(zoned - utc) * 24", [0, 23, 0, 23]),
         ('wait > "5 days"', [0, 1, NAN, 0]),
         ('wait == "90 minutes"', [0, 0, NAN, 1]),
+        ('wait + "10 minutes" == "100 minutes"', [0, 0, NAN, 1]),
         ("wait > 2", [0, 1, NAN, 0]),
         ('clock < "10:00"', [1, 0, NAN, 1]),
         ('typed < "10:00"', [1, 0, NAN, 1]),
@@ -239,6 +240,13 @@ def test_dates_as_predictors_and_t_as_true(formula, wanted):
     days = ["2024-02-26", "2024-02-28", "2024-03-01", "2024-03-03", "2024-03-05", "2024-03-07"]
     data = {"day": days, "y": [0, 1, 2, 3, 4, 5], "won": list("TTTTFF")}
     assert pf.run(formula, data, rng=1).statistic == pytest.approx(wanted)
+
+
+def test_the_shortest_and_longest_durations_stay_distinct():
+    data = {"a": pd.to_timedelta([100, 300]), "b": pd.to_timedelta([200, 200])}
+    assert value("a > b", data).floats.tolist() == [0, 1]
+    assert len(value("factor(a)", data).levels) == 2
+    assert value("factor(a + c(1e9, Inf))", data).levels == ("1000000000 days", "inf days")
 
 
 def test_mosaic_counts_t():
