@@ -19,7 +19,7 @@ from permformula.data.frame import Frame
 from permformula.data.variables import Variable
 from permformula.engine.graph import Node, as_observed, observe
 from permformula.engine.job import CACHED_VALUES
-from permformula.errors import FormulaError
+from permformula.errors import FormulaError, TooLittleError
 from permformula.plan.models import Fit
 from permformula.plan.schemes.base import Arrangement, Scheme
 from permformula.plan.statistic import Statistic
@@ -122,11 +122,12 @@ def summarised(
     width = CACHED_VALUES / (WEIGHTS / frame.length) ** 0.5 if seen.sample.is_quadratic else 1.0
 
     def build(stack: Frame) -> Quantity | None:
-        return (
-            summary.quantity(stack, inputs(summary, statistic, stack), stated)
-            if stack.length
-            else None
-        )
+        if not stack.length:
+            return None
+        try:
+            return summary.quantity(stack, inputs(summary, statistic, stack), stated)
+        except TooLittleError:
+            return None
 
     built = Node(
         build,
@@ -141,7 +142,9 @@ def summarised(
         def read(stack: Frame, quantity: Quantity | None) -> Array:
             assert stack.table.stack
             has_rows = np.diff(stack.table.stack.ends, prepend=0)[:, None, None] > 0
-            return np.where(has_rows, as_observed(part(quantity)) if quantity else value, np.nan)
+            return np.where(
+                has_rows, as_observed(part(quantity)) if quantity else value * np.nan, np.nan
+            )
 
         return Node(read, stacked, built, noise=noise, roundings=64)
 

@@ -231,7 +231,7 @@ def _inner(expr: Inner, outer: Question, scope: Scope, streams: Iterator[int]) -
 def _all_groups(question: Question, analyses: list[Analysis], scope: Scope) -> list[str]:
     """Those that every analysis must have, if all the rows of the result are to mean the same."""
     groups = question.statistic.groups
-    if len(analyses) == 1 or not groups or question.pairwise:
+    if len(analyses) == 1 or not question.spec.groups or not groups or question.pairwise:
         return []
     frames = [own.frame for own in analyses if not own.problem]
     if not frames or (question.by and not groups.is_rowwise(frames[0].scope)):

@@ -73,7 +73,7 @@ def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
     if statistic.has_distances:
         _check_distances(spec, statistic, scheme, bool(interval or (test and test.null)))
     by = factor_of(steps["by"].args["column"]) if "by" in steps else None
-    question = Question(spec, statistic, scheme, test, interval, by, pairwise)
+    question = Question(spec, scheme.statistic, scheme, test, interval, by, pairwise)
     return replace(question, scheme=scheme.for_defaults()) if question.is_default else question
 
 

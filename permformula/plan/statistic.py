@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -123,6 +124,16 @@ class Groups(Factor):
 
 
 @record
+class SecondColumn(Groups):
+    """The second column of a summary, as groups."""
+
+    variable: Variable
+
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        return as_groups(self.variable.converted(column, expr, scope), expr)
+
+
+@record
 class Statistic:
     """Arithmetic over leaves that share one draw."""
 
@@ -186,6 +197,17 @@ class Statistic:
         ):
             return False
         return bool(self.lone and self.lone.call.function in names)
+
+    def unpaired(self) -> Statistic:
+        """Where all it reads is one pair of columns, the same with one of them as its groups."""
+        own = self.lone
+        if self.right or not (isinstance(own, Summary) and own.second):
+            return self
+        second = STATISTICS[own.call.function].second
+        if not (second and second.can_group):
+            return self
+        groups = SecondColumn(own.second.exprs, True, own.second)
+        return replace(self, summaries=[replace(own, variables=(own.y,))], groups=groups)
 
     def grouping(self, frame: Frame) -> tuple[Array, int]:
         """The group of each row, and how many there are."""

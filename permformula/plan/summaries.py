@@ -29,8 +29,8 @@ from permformula.schemes.sample import Sample
 from permformula.statistics import STATISTICS, blocked
 from permformula.statistics.combine import REDUCERS
 from permformula.statistics.custom import custom
-from permformula.statistics.quantity import Quantity, UnfitError
-from permformula.statistics.table import Inputs
+from permformula.statistics.quantity import Quantity, TooFewError, UnfitError
+from permformula.statistics.table import Inputs, Second
 
 
 @record
@@ -57,7 +57,14 @@ class Successes(Variable):
         if column.kind == "number" and is_binary(column.floats):
             return Column("logical", column.floats, names=("1",))
         levels, function = as_groups(column, expr).levels or ("",), self.call.function
-        example = f'== "{levels[-1]}"' if column.has_levels else f"> {levels[len(levels) // 2]}"
+        example = f'== "{levels[-1]}"'
+        if not column.has_levels:
+            example = f"> {levels[len(levels) // 2]}" if len(levels) > 2 else f"== {levels[-1]}"
+        if second := STATISTICS[function].second:
+            raise expr.error(
+                f"{function}() needs to know which of {listing(levels, 'or', 4)} is the event.",
+                f"The form is {second.usage}. Here, write a condition: {expr.text} {example}.",
+            )
         raise expr.error(
             f"{function}() needs to know which of {listing(levels, 'or', 4)} is the success.",
             f"Write {function}({expr.text} {example}), or add success=.",
@@ -124,6 +131,21 @@ class Argument(Scores):
 
 
 @record
+class Ratings(Argument):
+    """Labels that are matched by name with those of another column."""
+
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        labels = as_groups(column, expr)
+        if column.kind == "number" and len(labels.levels) > max(20, len(column) / 2):
+            raise expr.error(
+                f"{expr.label} has {len(labels.levels):,} different numbers, but {self.use} "
+                "needs labels.",
+                f"For numbers, write cor(a) ~ b. If these are labels, write factor({expr.text}).",
+            )
+        return labels
+
+
+@record
 class Summary:
     """A row of the table of statistics, on a column or on each of several."""
 
@@ -147,12 +169,23 @@ class Summary:
             STATISTICS[self.call.function].sorts or self.options.get("trim")
         )
 
+    @property
+    def second(self) -> Variable | None:
+        """The other column, of a statistic that reads two together."""
+        is_read = self.is_built_in and STATISTICS[self.call.function].second
+        return self.variables[1] if is_read and len(self.variables) > 1 else None
+
     def inputs(
         self, frame: Frame, sample: Sample, groups: tuple[str, ...], x: Array | None
     ) -> Inputs:
         column, y = frame[self.y], frame.matrix(self.y)
         if self.reads == "ranks":
             y = np.array([tie_codes(row, column.noise) for row in y])
+        if self.second:
+            other = frame[self.second]
+            return Inputs(
+                sample, groups, y, column.noise, column.levels, other.floats, other.levels
+            )
         return Inputs(sample, groups, y, column.noise, column.levels, x)
 
     def quantity(self, frame: Frame, inputs: Inputs, stated: dict[str, Any]) -> Quantity:
@@ -165,6 +198,8 @@ class Summary:
             if blocks:
                 blocked.refuse_uneven(blocks, name)
             return self.built(frame, inputs, own)
+        except TooFewError as error:
+            raise self.call.too_little(*error.args) from None
         except UnfitError as error:
             raise self.call.error(*error.args) from None
 
@@ -213,13 +248,26 @@ def summary(call: Call, spec: Spec, scope: Scope) -> Summary:
     if statistic.unnamed and len(columns) > 1 and statistic.unnamed not in keywords:
         columns, keywords[statistic.unnamed] = columns[:-1], columns[-1]
     if keywords:
-        success = ["success"] if statistic.reads == "successes" else []
+        success = ["success"] if (statistic.second or statistic).reads == "successes" else []
         bind(call.call(call.function, **keywords), (), [*statistic.options, *success])
     chosen = {
         name.replace(".", "_"): options.like(default, keywords.get(name), scope, name)
         for name, default in statistic.options.items()
     }
+    if statistic.second:
+        return Summary(call, _together(call, statistic.second, spec, scope), chosen)
     return Summary(call, (_response(call, columns, spec, scope),), chosen)
+
+
+def _together(call: Call, second: Second, spec: Spec, scope: Scope) -> tuple[Variable, Variable]:
+    own, other = call.args[:-1], call.args[-1:]
+    if second.comes_first:
+        other, own = call.args[:1], call.args[1:]
+    if not own or any(map(is_dot, call.args[:1] + other)) or (own[1:] and not second.comes_first):
+        raise call.error(f"{call.function}() needs two columns.", f"Write {second.usage}.")
+    if second.reads == "ratings":
+        return Ratings(own, f"{call.function}()"), Ratings(other, f"{call.function}()")
+    return _response(call, own, spec, scope), Successes(other, call)
 
 
 def _response(call: Call, columns: tuple[Expr, ...], spec: Spec, scope: Scope) -> Variable:

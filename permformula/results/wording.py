@@ -11,7 +11,7 @@ from permformula.language.syntax import Call, Expr, Name, as_call, is_dot, unbra
 from permformula.plan.analysis import Analysis
 from permformula.plan.models import Binary
 from permformula.plan.schemes.base import Words
-from permformula.plan.statistic import Statistic
+from permformula.plan.statistic import SecondColumn, Statistic
 from permformula.plan.summaries import Summary
 from permformula.records import record
 from permformula.statistics import STATISTICS
@@ -116,6 +116,9 @@ def _measured(analysis: Analysis, groups: list[str]) -> str:
     words = _summary(expr, analysis)
     if len(groups) < 2 or not _is_per_group(expr, statistic):
         return words
+    if as_call(expr, "logrank"):
+        sign = f"z, positive if {groups[1]} has its events sooner"
+        return f"{words} ({sign if len(groups) == 2 else 'chi-square'})"
     if outer and outer.function == "each":
         return f"{words} in each group"
     if len(groups) > 2:
@@ -126,7 +129,9 @@ def _measured(analysis: Analysis, groups: list[str]) -> str:
 
 def _is_per_group(expr: Expr, statistic: Statistic) -> bool:
     """Whether it still has a value for each group, which the formula then compares."""
-    if as_call(expr, "F", "chisq", "ks", "tally") or expr.functions & {
+    if isinstance(statistic.groups, SecondColumn):
+        return False
+    if as_call(expr, "F", "chisq", "ks", "levene", "tally") or expr.functions & {
         "diff",
         ".gap",
         "ratio",
@@ -149,9 +154,10 @@ def _summary(expr: Expr, analysis: Analysis) -> str:
     options, y = summary.options, "each column" if statistic.several else summary.y.names[0]
     if summary.reads == "successes" and success(analysis, summary) not in ("", "TRUE"):
         y = f"{y} = {success(analysis, summary)}"
+    x = summary.second or statistic.right
     words = STATISTICS[summary.call.function].words.format(
         y=y,
-        x=statistic.x and statistic.x.names[0],
+        x=x and x.names[0],
         probs=listing(f"{p:g}" for p in options.get("probs", ())),
     )
     if options.get("trim"):

@@ -9,7 +9,7 @@ from permformula.statistics import combine, summaries
 from permformula.statistics.classical import chi_square_tails, f_tails, t_tails, upper_tail, z_tails
 from permformula.statistics.moments import moments, pooled_moments, settled
 from permformula.statistics.quantity import Quantity, UnfitError
-from permformula.statistics.table import Inputs, statistic
+from permformula.statistics.table import STATISTICS, Inputs, statistic
 
 
 @statistic("t", "t statistic of {y}", options={"var.equal": False, "mu": 0.0})
@@ -61,16 +61,24 @@ def t(inputs: Inputs, var_equal: bool = False, mu: float = 0.0) -> Quantity:
     )
 
 
-def _two_or_more(inputs: Inputs, name: str) -> int:
+def two_or_more(inputs: Inputs, name: str) -> int:
     if inputs.sample.groups < 2:
-        raise UnfitError(f"{name}() compares groups, and there are none.", f"Write {name}(y) ~ g.")
+        usage = second.usage if (second := STATISTICS[name].second) else f"{name}(y) ~ g"
+        raise UnfitError(f"{name}() compares groups, and there are none.", f"Write {usage}.")
     return inputs.sample.groups
+
+
+def at_most_two(inputs: Inputs, name: str) -> None:
+    if inputs.sample.groups > 2:
+        raise UnfitError(
+            f"{name}() compares two groups.", f"For each pair, write pairwise({name}(y)) ~ g."
+        )
 
 
 @statistic("F", "F statistic of {y}", options={"var.equal": True})
 def f(inputs: Inputs, var_equal: bool = True) -> Quantity:
     """As in a one-way ANOVA, or Welch's (1951) where variances may differ."""
-    k = _two_or_more(inputs, "F")
+    k = two_or_more(inputs, "F")
     parts = (pooled_moments if var_equal else moments)(inputs.sample, inputs.centred)
 
     def ratio_and_freedom(means: Array, squares: Array, n: Array) -> tuple[Array, Array]:
@@ -118,8 +126,8 @@ def _fill_widest_gap(first: Array, second: Array, is_last_tie: Array, out: Array
 @statistic("ks", "Kolmogorov-Smirnov distance of {y}", "ranks", sorts=True)
 def kolmogorov_smirnov(inputs: Inputs) -> Quantity:
     sample = inputs.sample
-    if _two_or_more(inputs, "ks") > 2:
-        raise UnfitError("ks() compares two groups.", "For each pair, write pairwise(ks(y)) ~ g.")
+    two_or_more(inputs, "ks")
+    at_most_two(inputs, "ks")
     if sample.cases > 6e9:
         raise UnfitError("ks() takes at most 6 billion cases.", "")
 

@@ -24,6 +24,10 @@ class UnfitError(Exception):
     """The cause and the fix, where a statistic does not suit its data. The plan adds the place."""
 
 
+class TooFewError(UnfitError):
+    """These rows lack something that it needs. Among several analyses, that spoils only one."""
+
+
 @record
 class Quantity:
     node: Node  # resamples by items by columns

@@ -13,7 +13,7 @@ from permformula.schemes.sample import Sample
 from permformula.statistics.centring import Centred, centred, centred_with_gaps
 from permformula.statistics.quantity import Quantity
 
-Reads = Literal["numbers", "successes", "labels", "ranks", "pairs", "presence"]
+Reads = Literal["numbers", "successes", "labels", "ratings", "ranks", "pairs", "presence"]
 
 
 @record
@@ -24,6 +24,7 @@ class Inputs:
     noise: float = 0.0  # rounding error that y inherited
     levels: tuple[str, ...] = ()
     x: Array | None = None  # the second column of a pair
+    x_levels: tuple[str, ...] = ()
     weights: Array | None = None  # sampling weights, which travel with their rows
 
     @cached_property
@@ -40,6 +41,16 @@ class Inputs:
 
 
 @record
+class Second:
+    """Another column among a statistic's arguments, which its builder gets as `x`."""
+
+    reads: Reads
+    usage: str
+    comes_first: bool = False  # and any number of responses may follow it
+    can_group: bool = False  # with no other groups, a shuffle gets its values as groups, and no `x`
+
+
+@record
 class Statistic:
     build: Callable[..., Quantity]
     words: str  # names it in a sentence; {y} is the column
@@ -48,6 +59,8 @@ class Statistic:
     unnamed: str = ""  # an option that may follow the column without its name
     sorts: bool = False  # it runs faster on rows in the order of their values
     weighs: bool = False  # it takes weights=
+    second: Second | None = None
+    aligned: Callable[[Inputs], Array] | None = None  # what is shuffled in place of `y`
 
 
 STATISTICS: dict[str, Statistic] = {}

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import permformula as pf
 from permformula.statistics import STATISTICS
@@ -27,7 +27,7 @@ def table(groups, rows, distinct=None):
         "y": y, "x": school % 5 + 0.5, "g": np.array(list("abcdefgh"))[school % groups],
         "school": school, "district": school // 6, "block": rng.integers(0, 3, rows),
         "won": y > np.median(y), "kind": np.array(["p", "q", "r"])[y.astype(int) % 3],
-        "k": rng.integers(50_000, 60_000, rows),
+        "k": rng.integers(50_000, 60_000, rows), "guess": rng.choice(["q", "r", "s"], rows),
     })  # fmt: skip
 
 
@@ -77,7 +77,40 @@ def welch_f(d):
     return between / (1 + 2 * (k - 2) / (k**2 - 1) * lam)
 
 
-ANY_GROUPS = {text: compared(summary) for text, summary in SUMMARIES.items()} | {
+def cohens_d(a, b):
+    squares = ((a - a.mean()) ** 2).sum() + ((b - b.mean()) ** 2).sum()
+    return (b.mean() - a.mean()) / np.sqrt(squares / (len(a) + len(b) - 2))
+
+
+def hedges_g(a, b):
+    half = (len(a) + len(b) - 2) / 2
+    return cohens_d(a, b) * np.exp(special.gammaln(half) - special.gammaln(half - 0.5)) / half**0.5
+
+
+def auc(d):
+    won = d.won.astype(bool)
+    return (
+        np.sign(np.subtract.outer(*(d.x[own].to_numpy() for own in (won, ~won)))).mean() + 1
+    ) / 2
+
+
+def kappa(d):
+    chance = (d.kind.value_counts(normalize=True) * d.guess.value_counts(normalize=True)).sum()
+    return ((d.kind == d.guess).mean() - chance) / (1 - chance)
+
+
+def logrank(d):
+    hazards = d.groupby("y").won.sum() / d.groupby("y").size()[::-1].cumsum()
+    scores = d.won.astype(float) - d.y.map(hazards.sort_index().cumsum())
+    sums = scores.groupby(d.g).agg(["sum", "size"])
+    value = (sums["sum"] ** 2 / sums["size"]).sum() / scores.var()
+    return value if len(sums) > 2 else np.sign(sums["sum"].iloc[1]) * np.sqrt(value)
+
+
+TWO_COLUMNS = {"auc(won, x)": auc, "kappa(kind, guess)": kappa}
+ANY_GROUPS = {text: compared(summary) for text, summary in (SUMMARIES | TWO_COLUMNS).items()} | {
+    "levene(y)": lambda d: stats.levene(*ys(d))[0],
+    "logrank(y, won)": logrank,
     "F(y)": lambda d: stats.f_oneway(*ys(d))[0],
     "F(y, var.equal=FALSE)": welch_f,
     "chisq(kind)": lambda d: stats.chi2_contingency(pd.crosstab(d.g, d.kind), correction=False)[0],
@@ -89,6 +122,9 @@ TWO_GROUPS = {
     "t(y)": lambda d: stats.ttest_ind(*ys(d)[::-1], equal_var=False)[0],
     "t(y, var.equal=TRUE)": lambda d: stats.ttest_ind(*ys(d)[::-1])[0],
     "ks(y)": lambda d: stats.ks_2samp(*ys(d), method="asymp")[0],
+    "cohens_d(y)": lambda d: cohens_d(*ys(d)),
+    "hedges_g(y)": lambda d: hedges_g(*ys(d)),
+    "cliffs_delta(y)": lambda d: np.sign(np.subtract.outer(*ys(d)[::-1])).mean(),
     "ratio(mean(y))": lambda d: ys(d)[1].mean() / ys(d)[0].mean(),
 }
 PAIRS = {
@@ -97,7 +133,10 @@ PAIRS = {
     'cor(y, method="kendall")': lambda d: stats.kendalltau(d.x, d.y)[0],
     "slope(y)": lambda d: stats.linregress(d.x, d.y)[0],
 }
-ONE_GROUP = SUMMARIES | {"t(y)": lambda d: stats.ttest_1samp(d.y, 0)[0]}
+ONE_GROUP = SUMMARIES | {
+    "t(y)": lambda d: stats.ttest_1samp(d.y, 0)[0],
+    "cohens_d(y)": lambda d: d.y.mean() / d.y.std(),
+}
 
 SHUFFLES = [
     "shuffle(4)", "shuffle(4, replace=TRUE)", "shuffle(4, cluster=school)",
@@ -137,7 +176,8 @@ FORMULAS = [
     *every(ANY_GROUPS, " ~ g", SHUFFLES[:4] + BOOTSTRAPS[:1], 3),
     *every(ANY_GROUPS, " ~ g", SHUFFLES[:1], 8),
     *every(PAIRS, " ~ x", SHUFFLES + BOOTSTRAPS, 2),
-    *every(ONE_GROUP, "", BOOTSTRAPS, 2),
+    *every(ONE_GROUP | TWO_COLUMNS, "", BOOTSTRAPS, 2),
+    *every(TWO_COLUMNS, "", SHUFFLES[:2], 2),
     *every(
         {s: f for s, f in ONE_GROUP.items() if "y + 1" not in s},
         "",
@@ -172,7 +212,12 @@ def test_the_same_on_a_long_table(formula, slow, groups):
 
 
 @pytest.mark.parametrize(
-    "statistic", [s for s in ANY_GROUPS | TWO_GROUPS if not re.search(r"\b(t|F|chisq)\(", s)]
+    "statistic",
+    [
+        s
+        for s in ANY_GROUPS | TWO_GROUPS
+        if not re.search(r"\b(t|F|chisq|logrank|cliffs_delta)\(", s)
+    ],
 )
 def test_matched_pairs(statistic):
     data = table(2, 150).assign(g=["a", "b"] * 75, pair=np.arange(150) // 2)

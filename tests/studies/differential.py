@@ -82,11 +82,13 @@ VARIABLES = {
 SUMMARIES = ["mean(NUM)"] * 3 + [
     "median(NUM)", "sd(NUM)", "var(NUM)", "IQR(NUM)", "sum(NUM)", "max(NUM)", "quantile(NUM, 0.3)", "mean(NUM, trim=0.2)",
     "prop(YES)", "count(YES)", "odds(YES)", "spread(NUM)", "both(NUM, OTHER)", "sd(NUM) / mean(y)", "sum(NUM) / length(y)",
-    "mean(NUM, OTHER)", "median(NUM, OTHER)", "t(NUM)",
+    "mean(NUM, OTHER)", "median(NUM, OTHER)", "auc(YES, NUM)", "auc(won, NUM, OTHER)", "kappa(YES, won)", "cohens_d(NUM)", "t(NUM)",
 ]  # fmt: skip
 COMPARISONS = [
     "t(NUM) ~ TWO", "t(NUM, OTHER, var.equal=TRUE) ~ TWO", "ks(NUM) ~ TWO", "ratio(mean(NUM)) ~ TWO", "F(NUM) ~ MANY", "F(NUM, var.equal=FALSE) ~ MANY",
     "chisq(LABEL) ~ MANY", "pairwise(mean(NUM)) ~ h", "max(abs(pairwise(t(NUM)))) ~ h", "cor(NUM) ~ OTHER", "slope(NUM) ~ OTHER",
+    "hedges_g(NUM) ~ TWO", "cliffs_delta(NUM) ~ TWO", "levene(NUM) ~ MANY", "levene(NUM, OTHER) ~ TWO", "logrank(NUM, YES) ~ TWO", "logrank(NUM, YES) ~ MANY",
+    "auc(YES, NUM)", "kappa(YES, won)",
     'cor(NUM, method="spearman") ~ OTHER', 'cor(NUM, method="kendall") ~ OTHER',
 ]  # fmt: skip
 MEASURES = ["t(X)"] * 3 + ["t(X, robust=TRUE)", "F(X)", "F(Z)", "anova(.)", "anova(., type=1)"]
@@ -184,7 +186,15 @@ def on_one_sample(rng):
 
 def on_pairs(rng):
     template = rng.choice(
-        ["median(y) - median(z)", "mean(NUM) / mean(z)", "t(NUM)", "prop(YES)", "both(y, z)"]
+        [
+            "median(y) - median(z)",
+            "mean(NUM) / mean(z)",
+            "t(NUM)",
+            "prop(YES)",
+            "both(y, z)",
+            "auc(YES, y) - auc(YES, z)",
+            "kappa(won, y > 4) - kappa(won, z > 4)",
+        ]
     )
     return Case(
         template,

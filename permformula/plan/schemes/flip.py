@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.column import Column
+from permformula.data.column import Column, numbers
 from permformula.data.expressions import evaluate, whole_column_calls
 from permformula.data.frame import Frame
 from permformula.data.functions import concatenated
 from permformula.data.scope import Scope
-from permformula.data.variables import Dot, Variable
+from permformula.data.variables import Dot, Numbers, Variable
 from permformula.errors import listing
 from permformula.language.spec import Step
 from permformula.language.syntax import Call, Expr, Name, as_call, operands, quoted, unbracketed
 from permformula.plan.schemes.base import Arrangement, Scheme, Words, how_many
 from permformula.plan.statistic import Statistic
 from permformula.records import cached_property, record
+from permformula.rounding import midranks, tie_codes
 from permformula.schemes import samplers
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample
@@ -45,6 +46,12 @@ class Flip(Scheme):
                 "flip() is for one column of paired differences, with no groups.",
                 "Write mean(after - before) | flip(). With a row for each measurement, write "
                 "shuffle(within=id).",
+            )
+        if paired := [own.call for own in self.statistic.summaries if own.second]:
+            raise self.call.error(
+                f"{paired[0].function}() reads two columns together, which have no sign to flip.",
+                "To test whether they are related, write shuffle(). To compare two scores, write "
+                "auc(won, a) - auc(won, b) | swap(a, b).",
             )
         if not self.negates_all():
             names = list(dict.fromkeys(n for y in self.statistic.responses for n in y.expr.names))
@@ -223,6 +230,41 @@ class Swap(Flip):
                 "measurement, write shuffle(within=id).",
             )
 
+        if self.trades_ranks:
+            self._check_ranked()
+
+    def _is_swapped(self, y: Variable) -> bool:
+        return any(name.name in expr.names for expr in y.exprs for name in self.names)
+
+    @cached_property
+    def _scores(self) -> list[Variable]:
+        """What `auc` reads for its order alone."""
+        return [own.y for own in self.statistic.summaries if own.second and own.reads == "ranks"]
+
+    @cached_property
+    def trades_ranks(self) -> bool:
+        """So that the scores' scales do not matter, as in Venkatraman and Begg (1996)."""
+        return any(map(self._is_swapped, self._scores))
+
+    def _check_ranked(self) -> None:
+        for y in filter(self._is_swapped, self.statistic.responses):
+            if y not in self._scores or not all(isinstance(expr, Name) for expr in y.exprs):
+                raise y.expr.error(
+                    "Under auc(), swap() trades the columns' ranks, so they may only stand as "
+                    "scores, by their bare names.",
+                    "Compute the scores first, and write auc(won, a) - auc(won, b) | swap(a, b).",
+                )
+
+    def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
+        if self.trades_ranks:
+            values = (frame.read(Numbers(own.exprs, "auc()")) for own in self.swapped)
+            ranks = (numbers(midranks(tie_codes(own.floats, own.noise))) for own in values)
+            frame = frame.changed(
+                {name.name: own for name, own in zip(self.names, ranks, strict=True)},
+                stale=[*filter(self._is_swapped, self._scores), *self.swapped],
+            ).evaluated([*self._scores, *self.swapped])
+        return super().arrange(frame, stream, shift)
+
     def unfit_draws(self, draws: Array) -> str:
         return Scheme.unfit_draws(self, draws)
 
@@ -292,10 +334,12 @@ class Swap(Flip):
         return other.get(expr.key, expr)
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
-        return f"the values of each row trade places at random{self.restrictions}"
+        values = "ranks" if self.trades_ranks else "values"
+        return f"the {values} of each row trade places at random{self.restrictions}"
 
     def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
         names = listing(name.label for name in self.names)
+        names = f"the ranks of {names}" if self.trades_ranks else names
         return f"{names} are interchangeable in each row", words.sided(
             f"{names} are not interchangeable"
         )

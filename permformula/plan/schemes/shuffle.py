@@ -27,7 +27,7 @@ from permformula.plan.schemes.base import (
     unfit_rows,
     varies_inside,
 )
-from permformula.plan.statistic import Statistic
+from permformula.plan.statistic import SecondColumn, Statistic
 from permformula.records import record
 from permformula.rounding import midranks, tie_codes
 from permformula.schemes import samplers
@@ -35,6 +35,7 @@ from permformula.schemes.draws import Draw
 from permformula.schemes.masks import MASKED_GROUPS, masked
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Sampler, Units
+from permformula.statistics import STATISTICS
 from permformula.statistics.quantity import Quantity
 
 
@@ -64,7 +65,7 @@ class Shuffle(Scheme):
                 "often.",
                 "Remove replace=TRUE: a shuffle inside blocks is exact.",
             )
-        counts = how_many(step, scope, can_list=not again)
+        counts, statistic = how_many(step, scope, can_list=not again), statistic.unpaired()
         return cls(
             replace(step, replace=again), statistic, *counts, compares_inside="within" in step.args
         )
@@ -75,6 +76,11 @@ class Shuffle(Scheme):
         self.permutes = not self.step.replace
 
     def check(self) -> None:
+        if not self.statistic.right and any(own.second for own in self.statistic.summaries):
+            raise self.call.error(
+                "There are no groups to shuffle between.",
+                "Add them after a ~. To compare two columns on the same rows, write swap(a, b).",
+            )
         if not self.statistic.right:
             raise self.call.error(
                 "There are no groups to shuffle between.",
@@ -104,6 +110,7 @@ class Shuffle(Scheme):
                 "test().",
             )
         frame = _without_effect(frame, self.statistic, shift) if shift else frame
+        frame = _aligned(frame, self.statistic)
         by_row, exact = (
             frame.counts is None and (self.needs_cases() or shift),
             self.exact == "always",
@@ -259,16 +266,23 @@ class Shuffle(Scheme):
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         how = "drawn with replacement from all rows" if self.step.replace else "shuffled"
-        if arrangement.sample.moves:
+        if arrangement.sample.moves or isinstance(self.statistic.groups, SecondColumn):
             how += f" against {words.right}"
         elif not self.step.replace:
             how += " across the groups"
+        if self.statistic.is_just("levene"):
+            return f"{words.y}, less its group's median, is {how}{self.restrictions}"
+        if any(own.second for own in self.statistic.summaries):
+            return f"{words.y}, kept together, are {how}{self.restrictions}"
         return f"{words.y} is {how}{self.restrictions}"
 
     def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
         inside = f" within each {self.within.label}" if self.within else ""
         after = f", once an effect of {words.null:g} is taken out" if words.null else ""
-        if self.statistic.x:
+        if self.statistic.is_just("levene"):
+            null = f"apart from their medians, the groups are interchangeable{inside}"
+            return null, words.sided(f"the groups differ in the spread of {words.y}")
+        if self.statistic.x or isinstance(self.statistic.groups, SecondColumn):
             null = f"{words.y} is unrelated to {words.right}{inside}{after}"
             return null, words.sided(f"{words.y} and {words.right} are related{after}")
         null = f"the groups are interchangeable{inside}: {words.right} has no bearing on {words.y}"
@@ -281,6 +295,21 @@ def unranked(frame: Frame, statistic: Statistic) -> Array:
     if call := y.scores.get(0):
         return frame.read(Numbers((call.children[0],), "a shift")).floats
     return frame.matrix(y)[0]
+
+
+def _aligned(frame: Frame, statistic: Statistic) -> Frame:
+    """Without the differences between groups that a summary's null hypothesis allows."""
+    for own in statistic.summaries:
+        if own.is_built_in and (aligned := STATISTICS[own.call.function].aligned):
+            labels, groups = statistic.grouping(frame)
+            sample = Sample(
+                Sampler(Units(labels, groups, counts=frame.counts)), labels, groups, False
+            )
+            inputs, column = statistic.inputs(own, frame, sample), frame[own.y]
+            values = aligned(inputs).T.reshape(column.values.shape)
+            noise = column.noise + EPS * np.abs(inputs.y).max()
+            frame = frame.with_values({own.y: replace(column, values=values, noise=noise)})
+    return frame
 
 
 def _without_effect(frame: Frame, statistic: Statistic, shift: float) -> Frame:

@@ -1,0 +1,150 @@
+"""How often a case of one kind outscores one of another: the AUC, and Cliff's delta."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from permformula.arrays import Array
+from permformula.confidence.exact import Proportion, Trials
+from permformula.confidence.method import Method
+from permformula.engine.graph import Node
+from permformula.engine.jit import summing_kernel
+from permformula.rounding import midranks, tie_codes
+from permformula.schemes.blocks import Blocks
+from permformula.schemes.sample import Sample
+from permformula.statistics import blocked, combine, comparisons, sampling, summaries
+from permformula.statistics.quantity import Quantity, TooFewError
+from permformula.statistics.table import Inputs, Second, statistic
+
+Side = tuple[int, Array]  # a group, and the rows of it that count
+
+
+@summing_kernel
+def _fill_wins(lower: Array, upper: Array, below: Array, up_to: Array, out: Array) -> None:
+    """Row j of `upper` beats the first `below[j]` of `lower`, and ties with more `up_to[j]`."""
+    running = np.zeros(lower.shape[1] + 1)
+    for b in range(len(out)):
+        losers, winners, wins = lower[b, 0] * 0, 0.0, 0.0
+        for i in range(lower.shape[1]):
+            losers += lower[b, i]
+            running[i + 1] = losers
+        for j in range(upper.shape[1]):
+            winners += upper[b, j]
+            wins += upper[b, j] * (running[below[j]] + running[up_to[j]])
+        out[b] = wins / (2 * winners * losers)
+
+
+def _wins(sample: Sample, ranks: Array, lower: Side, upper: Side) -> Node:
+    """The share of pairs in which `upper` has the higher rank. Ties count half."""
+    order = lower[1][np.argsort(ranks[lower[1]], kind="stable")]
+    below, up_to = (
+        ranks[order].searchsorted(ranks[upper[1]], side).astype(np.uint32)
+        for side in ("left", "right")
+    )
+
+    def read(first: Array, second: Array) -> Array:
+        out = np.empty(len(first))
+        _fill_wins(first, second, below, up_to, out)
+        return out.reshape(-1, 1, 1)
+
+    weights = sample.weights(lower[0], order), sample.weights(*upper)
+    return Node(read, *weights, roundings=2, width=len(ranks) / 2, cost=2 * len(ranks))
+
+
+def _interval(inputs: Inputs, share: Node, groups: Array, is_upper: Array) -> Method:
+    """Wilson's limits, on as many trials as would give the jackknife's standard error.
+
+    That error vanishes as the two kinds draw apart, so the trials are at most as many as they are
+    where the kinds are alike. With no overlap they are the rarer kind's cases, by the bound of
+    Birnbaum and Klose (1957).
+    """
+    counts, sizes, most = sampling.row_counts(inputs), [], []
+    for inside in (groups == group for group in range(groups.max() + 1)):
+        m, n = np.bincount(is_upper[inside], counts[inside])
+        ties = [((np.bincount(y[inside], counts[inside]) / (m + n)) ** 3).sum() for y in inputs.y]
+        sizes.append([min(m, n)])
+        most.append(3 * m * n / (m + n) / np.maximum(1 - np.array(ties), 1 / (m + n)))
+    rows_a_unit = sampling.cases(inputs).sum() / sampling.even_units(inputs).sum()
+    units = np.maximum(np.array(sizes) / rows_a_unit, 1)
+    return Proportion(Trials(np.array(most), share, units), is_exact=False)
+
+
+def _inside_blocks(inputs: Inputs, blocks: Blocks) -> Quantity:
+    """Of pairs that share a block, with each block weighted as for a difference of means."""
+    starts = blocks.sizes.cumsum() - blocks.sizes
+    ranks = [midranks(tie_codes(blocks.codes * (y.max() + 1.0) + y)) for y in inputs.y]
+    scores = (np.array(ranks) - starts[blocks.codes]) / blocks.sizes[blocks.codes]
+    gap = combine.gaps(blocked.mean(replace(inputs, y=scores, noise=0.0), blocks))
+    return Quantity(Node(np.add, gap.node, 0.5), neutral=0.5, is_linear=gap.is_linear, spread=1.0)
+
+
+def _between_groups(inputs: Inputs) -> Quantity:
+    """The chance that a case of the second group outscores one of the first."""
+    if inputs.blocks:
+        return _inside_blocks(inputs, inputs.blocks)
+    sample, counts = inputs.sample, inputs.sample.sampler.units.counts
+    ranked = replace(inputs, y=np.array([midranks(y, counts) for y in inputs.y]), noise=0.0)
+    cases = sampling.cases(inputs).sum()
+    if (
+        sample.mixes and sample.sampler.permutes
+    ):  # a shuffle changes no ranks, so this is Wilcoxon's sum
+        gap = combine.gaps(summaries.mean(ranked))
+        node, is_linear = Node(lambda gap: 0.5 + gap / cases, gap.node), gap.is_linear
+    else:
+        lower, upper = ((group, sample.rows_for(group)) for group in (0, 1))
+        node = combine.side_by_side([_wins(sample, y, lower, upper) for y in inputs.y])
+        is_linear = False
+    return Quantity(
+        node,
+        neutral=0.5,
+        is_linear=is_linear,
+        spread=1.0,
+        classical=lambda: ("Wilcoxon z test", comparisons.score_tails(ranked, cases, cases - 1)),
+        interval=lambda: _interval(inputs, node, 0 * sample.labels, sample.labels),
+    )
+
+
+@statistic("cliffs_delta", "Cliff's delta of {y}", "ranks")
+def cliffs_delta(inputs: Inputs) -> Quantity:
+    """Cliff's (1993): the share of pairs that the second group wins, less the share it loses."""
+    comparisons.two_or_more(inputs, "cliffs_delta")
+    comparisons.at_most_two(inputs, "cliffs_delta")
+    share = _between_groups(inputs)
+    delta = combine.applied("-", np.subtract, share, np.array([0.5]))
+    delta = combine.applied("*", np.multiply, delta, np.array([2.0]))
+    return replace(delta, spread=1.0, classical=share.classical)
+
+
+@statistic(
+    "auc",
+    "area under the ROC curve of {y} for {x}",
+    "ranks",
+    second=Second("successes", "auc(won, score)", comes_first=True, can_group=True),
+)
+def area_under_curve(inputs: Inputs) -> Quantity:
+    """The chance that a success outscores a failure (Bamber, 1975)."""
+    if inputs.x is None:
+        return _between_groups(inputs)
+    if inputs.blocks:
+        blocked.refuse_uneven(inputs.blocks, "auc")
+    sample, won, nodes = inputs.sample, inputs.x == 1, []
+    for group, name in enumerate(inputs.group_names):
+        if len(np.unique(won[sample.labels == group])) < 2:
+            raise TooFewError(
+                f"auc() needs both successes and failures, and {name or 'this'} has only one kind."
+            )
+        rows = sample.rows_for(group)
+        sides = (group, rows[~won[rows]]), (group, rows[won[rows]])
+        nodes.append(combine.side_by_side([_wins(sample, y, *sides) for y in inputs.y]))
+    node = combine.side_by_side(nodes, axis=1)
+    return Quantity(
+        node,
+        "group",
+        inputs.group_names,
+        neutral=0.5,
+        interval=lambda: _interval(inputs, node, sample.labels, won),
+    )
+
+
+blocked.IN_BLOCKS["cliffs_delta"] = lambda inputs, blocks: cliffs_delta(inputs)
+blocked.IN_BLOCKS["auc"] = lambda inputs, blocks: area_under_curve(inputs)
