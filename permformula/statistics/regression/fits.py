@@ -150,14 +150,18 @@ class Fit:
     @cached_property
     def _fitted(self) -> Node:
         is_linear, family, p = self.model.is_linear, FAMILIES[self.model.family], self._size
-        starts = np.zeros((len(self.start), p)) if is_linear else np.array(self.start, order="C")
+        kernel = fitting.fill_linear_fits if is_linear else fitting.fill_glm_fits
 
         def fit(tables: _Tables) -> Fitted:
-            out = [np.zeros((len(starts), len(tables), *own)) for own in ((2, p), (4, p, p), (3,))]
-            for c, start in enumerate(starts):
-                fitting.fill_fits(*tables.of(c), start, family, *(part[c] for part in out))
-            out[2][:, :, 1] -= tables.absorbed
-            return Fitted(*(part.swapaxes(0, 1) for part in out))
+            shape = (len(self.start), len(tables))
+            vectors, matrices, facts = (np.zeros(shape + own) for own in ((2, p), (4, p, p), (3,)))
+            work, small = np.empty((5, tables.y.shape[2])), np.empty((3, p))
+            if not is_linear:
+                vectors[:, :, 0] = self.start[:, None]
+            for c, out in enumerate(zip(vectors, matrices, facts, strict=True)):
+                kernel(*tables.of(c), family, *out, work, small)
+            facts[:, :, 1] = tables.counts.sum(axis=1) - tables.absorbed - facts[:, :, 1]
+            return Fitted(*(part.swapaxes(0, 1) for part in (vectors, matrices, facts)))
 
         return self._node(fit, steps=1 if is_linear else 12)
 

@@ -8,18 +8,17 @@ from permformula.arrays import Array
 from permformula.records import cached_property, record
 from permformula.statistics.regression import fitting
 from permformula.statistics.regression.robust import wald
-from permformula.statistics.regression.span import times
 
 UNKNOWN = 1e-13  # the squared share in unknown directions that is more than rounding
 
 
 @record
 class Fitted:
-    """A batch of fits, as `fitting.fill_fits` leaves them: resamples by responses by the rest."""
+    """A batch of fits, as the kernels leave them: resamples by responses by the rest."""
 
     vectors: Array
     matrices: Array
-    facts: Array
+    facts: Array  # with the residual degrees of freedom in place of the rank
     scale: Array | float = 1.0  # makes the covariance from its matrix: resamples by responses by 1
 
     def _padded(self, rows: Array) -> Array:
@@ -53,10 +52,9 @@ class Fitted:
 
     def errors(self, rows: Array) -> Array:
         rows = self._padded(rows)
-        variances = np.empty((*self.facts.shape[:2], len(rows)))
-        flat = self.matrices[:, :, 3].reshape(*variances.shape[:2], -1)
-        for i, row in enumerate(rows):
-            variances[..., i] = times(flat, np.outer(row, row).reshape(-1, 1))[..., 0]
+        variances = np.einsum(
+            "bcjk,ijk->bci", self.matrices[:, :, 3], rows[:, None] * rows[..., None]
+        )
         variances *= self.scale
         if len(self.partial[0]):
             own = np.where(self._needs(rows, fitting.DIVERGING), np.inf, variances[self.partial])

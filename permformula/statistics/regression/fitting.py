@@ -20,7 +20,7 @@ def _sweep(matrix: Array, floor: float, swept: Array) -> int:
     """Inverts in place as much as has full rank, largest pivot first (Goodnight, 1979)."""
     size = len(matrix)
     for k in range(size):
-        swept[k] = False
+        swept[k] = 0
     for rank in range(size):
         k, pivot = -1, floor
         for j in range(size):
@@ -29,7 +29,7 @@ def _sweep(matrix: Array, floor: float, swept: Array) -> int:
         if k < 0:
             return rank
         at, share = np.uint64(k), 1 / pivot
-        matrix[at, at], swept[at] = 1.0, True
+        matrix[at, at], swept[at] = 1.0, 1
         for j in range(size):
             matrix[at, j] *= share
         for i in range(size):
@@ -59,11 +59,53 @@ def _set_aside(matrix: Array, swept: Array, unknown: Array) -> None:
 
 
 @summing_kernel
-def invert_each(matrices: Array, floor: float) -> None:
-    swept = np.empty(matrices.shape[1], np.bool_)
+def invert_each(matrices: Array, floor: float, swept: Array) -> None:
     for matrix in matrices:
         if _sweep(matrix, floor, swept) < len(matrix):
             matrix[:] = np.nan
+
+
+# The next three take several columns in each pass over the cases, since memory is what limits them.
+# Past the last column they repeat it.
+
+
+@helper
+def _add_fitted(x: Array, coef: Array, out: Array) -> None:
+    last = len(x) - 1
+    for j in range(0, len(x), 3):
+        u, v, w = x[j], x[j + (j < last)], x[j + 2 * (j + 1 < last)]
+        a, b, c = coef[j], coef[j + 1] if j < last else 0.0, coef[j + 2] if j + 1 < last else 0.0
+        for i in range(len(out)):
+            out[i] += a * u[i] + b * v[i] + c * w[i]
+
+
+@helper
+def _fill_gram(x: Array, weights: Array, out: Array) -> None:
+    for j in range(0, len(x), 2):
+        for k in range(0, j + 1, 2):
+            jj, kk = j + (j + 1 < len(x)), k + (k + 1 < len(x))
+            s, t, u, v, a, b, c, d = x[j], x[jj], x[k], x[kk], 0.0, 0.0, 0.0, 0.0
+            for i in range(len(weights)):
+                first, second = weights[i] * s[i], weights[i] * t[i]
+                a, b = a + first * u[i], b + first * v[i]
+                c, d = c + second * u[i], d + second * v[i]
+            out[j, k] = out[k, j] = a
+            out[j, kk] = out[kk, j] = b
+            out[jj, k] = out[k, jj] = c
+            out[jj, kk] = out[kk, jj] = d
+
+
+@helper
+def _add_forms(x: Array, matrix: Array, out: Array) -> None:
+    """x' A x for each case, of a symmetric matrix."""
+    for j in range(0, len(x), 2):
+        for k in range(0, j + 1, 2):
+            jj, kk, both = j + (j + 1 < len(x)), k + (k + 1 < len(x)), 1.0 + (k < j)
+            s, t, u, v = x[j], x[jj], x[k], x[kk]
+            a, b = both * matrix[j, k], both * matrix[j, kk] * (kk - k)
+            c, d = both * matrix[jj, k] * (jj - j), both * matrix[jj, kk] * (jj - j) * (kk - k)
+            for i in range(len(out)):
+                out[i] += s[i] * (a * u[i] + b * v[i]) + t[i] * (c * u[i] + d * v[i])
 
 
 @helper
@@ -105,84 +147,110 @@ def _fill_working_at(
     family: int, x: Array, own: Array, drawn: Array, coef: Array, work: Array
 ) -> None:
     """`work` gets the linear predictor, the weights, and the residuals and variances."""
-    for i in range(x.shape[1]):
-        work[0, i], work[1, i] = own[1, i], drawn[i] * own[2, i]
-    for j in range(len(x)):
-        for i in range(x.shape[1] if coef[j] else 0):
-            work[0, i] += coef[j] * x[j, i]
-    _fill_working(family, own[0], work[0], work[1], work[2], work[3])
+    eta, weights, offset, prior = work[0], work[1], own[1], own[2]
+    for i in range(len(eta)):
+        eta[i], weights[i] = offset[i], drawn[i] * prior[i]
+    _add_fitted(x, coef, eta)
+    _fill_working(family, own[0], eta, weights, work[2], work[3])
+
+
+@helper
+def _solve(
+    x: Array, residual: Array, variance: Array, inverse: Array, unknown: Array, small: Array
+) -> int:
+    """Newton's step, into `small[0]`. Gives the rank of the information, or -1 if not finite."""
+    (p, n), largest = x.shape, 0.0
+    change, score, swept = small[0], small[1], small[2]
+    _fill_gram(x, variance, inverse)
+    for i in range(n):
+        largest += variance[i]
+    largest /= n
+    for j in range(p):
+        dot = 0.0
+        for i in range(n):
+            dot += residual[i] * x[j, i]
+        change[j], score[j], largest = 0.0, dot, largest + inverse[j, j] / p
+    if not largest < np.inf:
+        return -1
+    rank = _sweep(inverse, 1e-11 * largest, swept)
+    if rank < p:
+        _set_aside(inverse, swept, unknown)
+    _add_fitted(inverse, score, change)
+    return rank
+
+
+# The kernels below fit as much of the design as each resample can tell apart. `cases[b]` holds the
+# response, offset and prior weights, and `counts[b]` how often each case is drawn. In these and in
+# `designs`, one entry may serve every resample.
+#
+# `vectors[b]` holds the coefficients, and the direction in which they run off. `matrices[b]` gets
+# the three kinds of unknown directions, then the inverse of the information. `facts[b]` gets the
+# deviance, the rank, and 1 if anything is unknown. `work` is five rows by the cases, and `small`
+# three by the columns.
 
 
 @summing_kernel
-def fill_fits(
+def fill_linear_fits(
     designs: Array,
     cases: Array,
     counts: Array,
-    start: Array,
     family: int,
     vectors: Array,
     matrices: Array,
     facts: Array,
+    work: Array,
+    small: Array,
 ) -> None:
-    """Newton's method, on as much of the design as each resample can tell apart.
-
-    `cases[b]` holds the response, offset and prior weights, and `counts[b]` how often each case is
-    drawn. In these and in `designs`, one entry may serve every resample.
-
-    `vectors[b]` gets the coefficients, and the direction in which they run off. `matrices[b]` gets
-    the three kinds of unknown directions, then the inverse of the information. `facts[b]` gets the
-    deviance, the residual degrees of freedom, and 1 if anything is unknown. All three start as
-    zeros.
-    """
-    p, n = len(start), cases.shape[2]
-    work, swept = np.empty((6, n)), np.empty(p, np.bool_)
-    eta, weights, residual, variance = work[0], work[1], work[2], work[3]
-    step, scaled, score, change = work[4], work[5], np.empty(p), np.empty(p)
+    p, n = designs.shape[1:]
+    fitted, weights, weighted = work[0], work[1], work[2]
     for b in range(len(facts)):
-        x, own, drawn = designs[b % len(designs)], cases[b % len(cases)], counts[b % len(counts)]
-        y, coef, inverse, total = own[0], vectors[b, 0], matrices[b, 3], 0.0
+        x, y, drawn = designs[b % len(designs)], cases[b % len(cases), 0], counts[b % len(counts)]
+        prior, size, deviance = cases[b % len(cases), 2], 0.0, 0.0
         for i in range(n):
-            total += drawn[i]
+            fitted[i], weights[i] = 0.0, drawn[i] * prior[i]
+        for i in range(n):
+            weighted[i] = weights[i] * y[i]
+            size += weighted[i] * y[i]
+        rank = _solve(x, weighted, weights, matrices[b, 3], matrices[b, LOST], small)
         for j in range(p):
-            coef[j] = start[j]
-        _fill_working_at(family, x, own, drawn, coef, work)
-        done, separated, rank, finite_rank = False, False, p, p
+            vectors[b, 0, j] = small[0, j] if rank >= 0 else np.nan
+        _add_fitted(x, vectors[b, 0], fitted)
+        for i in range(n):
+            deviance += weights[i] * (y[i] - fitted[i]) * (y[i] - fitted[i])
+        deviance *= deviance > 1e-27 * size  # a perfect fit, but for rounding
+        facts[b, 0], facts[b, 1], facts[b, 2] = deviance, rank, rank < p
+
+
+@summing_kernel
+def fill_glm_fits(
+    designs: Array,
+    cases: Array,
+    counts: Array,
+    family: int,
+    vectors: Array,
+    matrices: Array,
+    facts: Array,
+    work: Array,
+    small: Array,
+) -> None:
+    """Newton's method, from the coefficients that `vectors` holds."""
+    (p, n), change = designs.shape[1:], small[0]
+    eta, weights, residual, variance, step = work[0], work[1], work[2], work[3], work[4]
+    for b in range(len(facts)):
+        x, own, coef = designs[b % len(designs)], cases[b % len(cases)], vectors[b, 0]
+        _fill_working_at(family, x, own, counts[b % len(counts)], coef, work)
+        y, done, separated, rank, finite_rank = own[0], False, False, p, p
         for number in range(MOST_STEPS):
-            if number:
-                _fill_working(family, y, eta, weights, residual, variance)
-            largest = 0.0
-            for i in range(n):
-                largest += variance[i]
-            largest /= n
-            for j in range(p):
-                dot = 0.0
-                for i in range(n):
-                    scaled[i] = variance[i] * x[j, i]
-                    dot += residual[i] * x[j, i]
-                score[j] = dot
-                for k in range(j + 1):
-                    dot = 0.0
-                    for i in range(n):
-                        dot += scaled[i] * x[k, i]
-                    inverse[j, k] = inverse[k, j] = dot
-                largest += inverse[j, j] / p
-            if not largest < np.inf:
-                break
-            finite_rank = _sweep(inverse, 1e-11 * largest, swept)
+            unknown = matrices[b, DIVERGING if number else LOST]
+            finite_rank = _solve(x, residual, variance, matrices[b, 3], unknown, small)
             rank = rank if number else finite_rank
-            if finite_rank < p:
-                _set_aside(inverse, swept, matrices[b, DIVERGING if number else LOST])
+            if finite_rank < 0:
+                break
             for i in range(n):
                 step[i] = 0.0
-            for j in range(p):
-                dot = 0.0
-                for k in range(p):
-                    dot += inverse[j, k] * score[k]
-                change[j] = dot
-                for i in range(n):
-                    step[i] += dot * x[j, i]
+            _add_fitted(x, change, step)
             long, moving, unsettled, share = 0, 0, 0, 1.0  # counts of cases
-            for i in range(n if family != GAUSSIAN else 0):
+            for i in range(n):
                 length = abs(step[i]) * (weights[i] > 0)
                 is_perfect = abs(residual[i]) + variance[i] < PERFECT * weights[i]
                 long, moving = long + (length > 3), moving + (not length < CONVERGED)
@@ -207,20 +275,29 @@ def fill_fits(
                 for i in range(n):
                     if abs(residual[i]) + variance[i] < PERFECT * weights[i]:
                         weights[i] = 0.0
-        deviance = 0.0
-        if family == GAUSSIAN:
-            size = 0.0
-            for i in range(n):
-                deviance += weights[i] * (y[i] - eta[i]) * (y[i] - eta[i])
-                size += weights[i] * y[i] * y[i]
-            deviance *= deviance > 1e-27 * size  # a perfect fit, but for rounding
-        elif done:
-            deviance = _deviance(family, y, eta, step, 0.0, weights)
-        failure = 0.0 if done else np.nan
-        for j in range(p):
-            coef[j] += failure
-            inverse[j, j] += failure
-        facts[b, 0], facts[b, 1], facts[b, 2] = deviance + failure, total - rank, finite_rank < p
+            _fill_working(family, y, eta, weights, residual, variance)
+        for j in range(0 if done else p):
+            coef[j] = matrices[b, 3, j, j] = np.nan
+        facts[b, 0] = _deviance(family, y, eta, step, 0.0, weights) if done else np.nan
+        facts[b, 1], facts[b, 2] = rank, finite_rank < p
+
+
+@helper
+def _fill_sandwich(x: Array, weights: Array, bread: Array, work: Array, out: Array) -> None:
+    """`out` may be the bread."""
+    meat, half = work[0], work[1]
+    _fill_gram(x, weights, meat)
+    for j in range(len(x)):
+        for k in range(len(x)):
+            half[j, k] = 0.0
+        _add_fitted(meat, bread[j], half[j])
+    for j in range(len(x)):
+        for k in range(len(x)):
+            meat[j, k] = 0.0
+        _add_fitted(bread, half[j], meat[j])
+    for j in range(len(x)):
+        for k in range(len(x)):
+            out[j, k] = meat[j, k]
 
 
 @summing_kernel
@@ -234,42 +311,29 @@ def make_hc3(
     facts: Array,
     absorbed: Array,
 ) -> None:
-    """Replaces the inverse that `fill_fits` left. `absorbed` is the leverage of fixed effects."""
+    """Replaces the inverse that a fit left. `absorbed` is the leverage of fixed effects."""
     p, n = designs.shape[1:]
-    pulls, work = np.empty((p, n)), np.empty((4, n))
-    left, residual, variance = work[0], work[2], work[3]
+    work, square = np.empty((5, n)), np.empty((2, p, p))
+    amounts, residual, variance, left, lone = work[0], work[2], work[3], work[1], work[4]
     for b in range(len(facts)):
         x, drawn, inverse = designs[b % len(designs)], counts[b % len(counts)], matrices[b, 3]
         _fill_working_at(family, x, cases[b % len(cases)], drawn, vectors[b, 0], work)
-        outside = absorbed[b % len(absorbed)]
+        outside, found = absorbed[b % len(absorbed)], 0.0
         for i in range(n):
-            left[i] = drawn[i] * (1 - outside[i])  # will be the count times 1 minus the leverage
-        for j in range(p):
-            for i in range(n):
-                pulls[j, i] = inverse[j, 0] * x[0, i]
-            for k in range(1, p):
-                factor = inverse[j, k]
-                for i in range(n):
-                    pulls[j, i] += factor * x[k, i]
-            for i in range(n):
-                left[i] -= pulls[j, i] * x[j, i] * variance[i]
-        lone = 0
+            left[i] = 0.0
+        _add_forms(x, inverse, left)
+        for i in range(n):  # the count times 1 minus the leverage
+            left[i] = drawn[i] * (1 - outside[i]) - left[i] * variance[i]
         for i in range(n):
-            lone += (drawn[i] > 0) & (left[i] <= 1e-10)
-        for i in range(n if lone else 0):
-            if drawn[i] > 0 and left[i] <= 1e-10 and outside[i] < 1 - 1e-10:
-                facts[b, 2] = 1
-                for j in range(p):
-                    for k in range(p):
-                        matrices[b, LONE, j, k] += pulls[j, i] * pulls[k, i]
+            score = residual[i] / left[i] if left[i] > 1e-10 else 0.0
+            amounts[i] = drawn[i] * score * score
         for i in range(n):
-            left[i] = drawn[i] * (residual[i] / max(left[i], 1e-10)) ** 2 * (left[i] > 1e-10)
-        for j in range(p):
-            for k in range(j + 1):
-                dot = 0.0
-                for i in range(n):
-                    dot += left[i] * pulls[j, i] * pulls[k, i]
-                inverse[j, k] = inverse[k, j] = dot
+            lone[i] = drawn[i] * (1 - outside[i]) if left[i] <= 1e-10 else 0.0
+            found += lone[i]
+        if found > 1e-6:
+            facts[b, 2] = 1
+            _fill_sandwich(x, lone, inverse, square, matrices[b, LONE])
+        _fill_sandwich(x, amounts, inverse, square, inverse)
 
 
 @helper
@@ -296,12 +360,12 @@ def make_cluster_robust(
     is_jackknife: bool,
     found: Array,
 ) -> None:
-    """Replaces the inverse that `fill_fits` left by CR3, or by CR0. `found` counts the clusters.
+    """Replaces the inverse that a fit left by CR3, or by CR0. `found` counts the clusters.
 
     A cluster is a run of one label in `clusters[b]`, and is as many clusters as it has copies.
     """
     p, n = designs.shape[1:]
-    square, swept = np.empty((4, p, p)), np.empty(p, np.bool_)
+    square, swept = np.empty((4, p, p)), np.empty(p)
     whole, inverse, lone, covariance = square[0], square[1], square[2], square[3]
     score, change, work = np.empty(p), np.empty(p), np.empty((4, n))
     residual, variance = work[2], work[3]

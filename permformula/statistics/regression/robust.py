@@ -86,7 +86,9 @@ def inverted(matrices: Array, floor: float) -> Array:
     if matrices.shape[-1] == 1:
         return 1 / np.where(matrices > floor, matrices, np.nan)
     inverses = np.array(matrices, order="C")
-    fitting.invert_each(inverses.reshape(-1, *inverses.shape[-2:]), floor)
+    fitting.invert_each(
+        inverses.reshape(-1, *inverses.shape[-2:]), floor, np.empty(inverses.shape[-1])
+    )
     return inverses
 
 
