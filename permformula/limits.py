@@ -5,6 +5,7 @@ NESTING = 80  # brackets and operators inside one another
 TERMS = 2_000  # model terms after expansion, and also columns of a design
 DESIGN_CELLS = 200_000_000  # rows times columns of a design, or of a table of indicators
 TABLE_CELLS = 1_000_000  # levels times groups of a tally or a chi-square
+ABSORBED = 5_000  # levels of absorbed factors, besides the one that has most
 GROUPS = 1_000  # groups that are compared
 ANALYSES = 10_000  # separate analyses: levels of by() times pairs of pairwise()
 RESAMPLES = 100_000_000

@@ -34,12 +34,10 @@ def report(analysis: Analysis, evaluate: Evaluate) -> pd.DataFrame:
     if kind == "anova":
         return _sequential(refitting, evaluate)
     measures, targets = refitting.measures(), refitting.fit.targets
-    each = [
-        targets.coefficient(column, measure.call) for column in range(len(targets.design.names))
-    ]
+    each = [targets.coefficient(column, measure.call) for column in targets.design.shown]
     quantities = [measures.coefficient(target.hypothesis, robust=False) for target in each]
     if kind == "summary" and not spec.infers:
-        return _coefficient_table(quantities, targets.design.names)
+        return _coefficient_table(quantities, [target.name for target in each])
     nodes = [
         (column_name(target.name), own.node) for target, own in zip(each, quantities, strict=True)
     ]

@@ -26,6 +26,22 @@ class Design:
     matrix: Array  # a row for each coefficient, a column for each case
     names: list[str]
     spans: dict[Term, range]  # the rows of each term; the intercept's term is empty
+    hidden: int = 0  # the first rows, if they stand for absorbed effects
+
+    @property
+    def shown(self) -> range:
+        return range(self.hidden, len(self.names))
+
+    def beside(self, dummies: Array) -> "Design":
+        """With these rows for absorbed effects in place of the intercept."""
+        move = len(dummies) - 1
+        spans = {term: range(own.start + move, own.stop + move) for term, own in self.spans.items()}
+        return Design(
+            np.concatenate([dummies, self.matrix[1:]]),
+            ["the absorbed effects"] * len(dummies) + self.names[1:],
+            spans | {Term(): range(len(dummies))},
+            len(dummies),
+        )
 
 
 def design(
@@ -33,17 +49,17 @@ def design(
     variables: dict[str, Column],
     cases: int,
     sum_to_zero: bool = False,
-    only: frozenset[str] | None = None,
 ) -> Design:
-    """With `only`, the other variables count as 1, leaving what these contribute."""
     codings = _codings(terms, variables)
-    _check_size(codings, variables, cases)
+    widths = (
+        (_width(variables[key], full) for key, full in own.items()) for own in codings.values()
+    )
+    _check_size(sum(map(prod, widths)), cases)
     products: list[list[Coded]] = [list(coding.items()) for coding in codings.values()]
     blocks: dict[Coded, Array] = {}
     labels: dict[Coded, list[str]] = {}
     for key, full in {coded for factors in products for coded in factors}:
-        values, suffixes = _coded(variables[key], full, sum_to_zero)
-        blocks[key, full] = values if only is None or key in only else np.ones_like(values)
+        blocks[key, full], suffixes = _coded(variables[key], full, sum_to_zero)
         labels[key, full] = [terms.variables[key].text + suffix for suffix in suffixes]
     names = ["(Intercept)"] if terms.intercept else []
     spans = {Term(): range(1)} if terms.intercept else {}
@@ -53,6 +69,13 @@ def design(
         names += [":".join(reversed(name)) for name in backwards]
         spans[term] = range(first, len(names))
     return Design(_materialised(products, blocks, terms.intercept, cases), names, spans)
+
+
+def indicators(factors: list[Column], cases: int) -> Array:
+    """An intercept, and a row for each level of each factor but its first."""
+    _check_size(1 + sum(len(factor.levels) - 1 for factor in factors), cases)
+    each = (factor.values == np.arange(1, len(factor.levels))[:, None] for factor in factors)
+    return np.concatenate([np.ones((1, cases)), *each])
 
 
 def _codings(terms: Terms, variables: dict[str, Column]) -> dict[Term, dict[str, bool]]:
@@ -74,18 +97,16 @@ def _codings(terms: Terms, variables: dict[str, Column]) -> dict[Term, dict[str,
     return codings
 
 
-def _check_size(
-    codings: dict[Term, dict[str, bool]], variables: dict[str, Column], cases: int
-) -> None:
-    def width(column: Column, full: bool) -> int:
-        return len(column.levels) - (not full) if column.has_levels else len(column.names) or 1
+def _width(column: Column, full: bool) -> int:
+    return len(column.levels) - (not full) if column.has_levels else len(column.names) or 1
 
-    size = sum(prod(width(variables[k], full) for k, full in c.items()) for c in codings.values())
+
+def _check_size(size: int, cases: int) -> None:
     if size > limits.TERMS or size * cases > limits.DESIGN_CELLS:
         raise FormulaError(
             f"The model has {size:,} columns and {cases:,} rows. The limits are {limits.TERMS:,} "
             f"columns and {limits.DESIGN_CELLS:,} cells.",
-            "A column with a label for each subject belongs in within= or cluster=.",
+            "lm() can absorb a column with a label for each subject, as in lm(y ~ x | id).",
         )
 
 

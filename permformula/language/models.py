@@ -5,7 +5,16 @@ from collections.abc import Iterable, Sequence
 from permformula import limits
 from permformula.language.arguments import bind
 from permformula.language.spec import Model
-from permformula.language.syntax import Call, Expr, Literal, Name, as_call, is_dot
+from permformula.language.syntax import (
+    Call,
+    Expr,
+    Literal,
+    Name,
+    as_call,
+    is_dot,
+    operands,
+    unbracketed,
+)
 from permformula.records import record
 
 MODELS = ("lm", "glm", "aov")
@@ -23,7 +32,9 @@ def read_model(call: Call) -> tuple[Model, dict[str, Expr]]:
         raise args["formula"].error("A model needs a response and terms.", "Write lm(y ~ x).")
     response, terms = formula.args
     if "offset" in args:
-        terms = terms.call("+", terms, args["offset"].call("offset", args["offset"]))
+        first, *absorbed = operands(terms, "|")
+        first = first.call("+", first, args["offset"].call("offset", args["offset"]))
+        terms = terms.call("|", first, *absorbed) if absorbed else first
     several = as_call(response, "cbind")
     responses = several.children if several and several.children else (response,)
     family = _family(args["family"]) if "family" in args else "gaussian"
@@ -49,6 +60,8 @@ class Terms:
     intercept: bool
     offsets: list[Expr]
     idle_powers: list[Call]  # x^2 means just x, which is seldom what was meant
+    absorbed: list[tuple[Expr, ...]]  # after a bar: the columns whose cells make each factor
+    error: "Terms | None"  # of aov's Error(), the units first
 
     def ordered(self, term: Term) -> list[str]:
         return sorted(term, key=list(self.variables).index) if len(term) > 1 else list(term)
@@ -59,9 +72,46 @@ class Terms:
 
 def expand(formula: Expr, dot: Sequence[str] = ()) -> Terms:
     """`dot` lists the columns that a dot stands for."""
+    formula, *after = operands(formula, "|")
+    if after[1:]:
+        raise after[1].error("A model takes one bar.", "Write lm(y ~ x | id + year).")
+    absorbed = [_absorbed(expr) for part in after for expr in operands(part, "+")]
     algebra = _Algebra(dot)
     terms = sorted(algebra.terms(formula, adding=True), key=len)
-    return Terms(algebra.variables, terms, algebra.intercept, algebra.offsets, algebra.idle_powers)
+    if absorbed and algebra.error:
+        raise algebra.error.error("A model takes Error() or absorbed effects, not both.")
+    return Terms(
+        algebra.variables,
+        terms,
+        algebra.intercept or bool(absorbed),
+        algebra.offsets,
+        algebra.idle_powers,
+        absorbed,
+        _strata(algebra.error) if algebra.error else None,
+    )
+
+
+def _strata(call: Call) -> Terms:
+    found = expand(call.args[0])
+    is_plain = not (found.absorbed or found.error or found.offsets)
+    if not (is_plain and found.terms and all(found.terms[0] <= term for term in found.terms)):
+        raise call.error(
+            "Error() takes one kind of unit, and what varies inside each.",
+            "Write Error(id), Error(id / (A * B)) or Error(block / plot).",
+        )
+    return found
+
+
+def _absorbed(expr: Expr) -> tuple[Expr, ...]:
+    """`state:year`, or fixest's `state^year`, is a level for each cell."""
+    if cells := as_call(unbracketed(expr), ":", "^"):
+        return tuple(part for arg in cells.args for part in _absorbed(arg))
+    if isinstance(expr, Literal) or is_dot(expr) or (isinstance(expr, Call) and expr.is_operator):
+        raise expr.error(
+            "After a model's bar come only the factors to absorb.",
+            "Write lm(y ~ x | id + year), or id:year for their cells.",
+        )
+    return (expr,)
 
 
 class _Algebra:
@@ -71,6 +121,7 @@ class _Algebra:
         self.offsets: list[Expr] = []
         self.idle_powers: list[Call] = []
         self.intercept = True
+        self.error: Call | None = None
 
     def terms(self, expr: Expr, adding: bool) -> list[Term]:
         if isinstance(expr, Literal):
@@ -86,9 +137,17 @@ class _Algebra:
             return []
         if operation := as_call(expr, "(", "+", "-", "*", ":", "/", "^", "%in%"):
             return self._distinct(expr, self._operate(operation, adding))
-        if as_call(expr, "|", "~") or as_call(expr, "Error"):
-            fix = "For repeated measures write shuffle(within=id) or shuffle(cluster=id)."
-            raise expr.error("A model takes fixed terms only.", fix)
+        if error := as_call(expr, "Error"):
+            if self.error or not adding or len(error.args) != 1 or error.keywords:
+                raise error.error("A model adds one Error() term.", "Write + Error(id / (A * B)).")
+            self.error = error
+            return []
+        if as_call(expr, "|", "~"):
+            raise expr.error(
+                "A model has no random effects.",
+                "For repeated measures write aov(y ~ A + Error(id / A)). For an effect for each "
+                "id, write lm(y ~ x | id) | flip(cluster=id).",
+            )
         return [self._variable(expr)]
 
     def _variable(self, expr: Expr) -> Term:
@@ -102,6 +161,10 @@ class _Algebra:
             kept = self.terms(call.args[0], adding) if len(call.args) == 2 else []
             removed = set(self.terms(call.args[-1], not adding))
             return (term for term in kept if term not in removed)
+        if inner := next((e for e in call.walk() if as_call(e, "Error")), None):
+            raise inner.error(
+                "Error() is added to the terms.", "Write A * B + Error(id / (A * B))."
+            )
         left = self.terms(call.args[0], adding)
         if call.function == "^":
             return self._power(call, left)

@@ -67,7 +67,7 @@ class Spec:
             arg
             for step in steps
             for name, arg in step.args.items()
-            if name in ("within", "cluster", "column")
+            if name in ("within", "cluster", "along", "column")
         ]
 
     @cached_property

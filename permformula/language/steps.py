@@ -11,10 +11,10 @@ from permformula.language.syntax import Call, Expr, Literal, Name
 
 # name: (arguments that may go unnamed, arguments that must be named)
 SCHEMES = {
-    "shuffle": (("n",), ("within", "cluster", "replace", "method", "until")),
-    "flip": (("n",), ("cluster", "until")),
+    "shuffle": (("n",), ("within", "cluster", "replace", "method", "along", "until")),
+    "flip": (("n",), ("cluster", "weights", "until")),
     "swap": ((), ("n", "cluster", "until")),
-    "resample": (("n",), ("within", "cluster", "block", "method")),
+    "resample": (("n",), ("within", "cluster", "block", "method", "weights")),
     "simulate": (("n", "p"), ()),
     "jackknife": ((), ("cluster",)),
 }

@@ -86,7 +86,13 @@ class Analysis:
         is_own = arrangement.data.rows is self.frame.rows
         frame = arrangement.frame if is_own else self.frame
         return {
-            own: Refitting(Fit(own, frame), question.scheme, arrangement, self._stacked)
+            own: Refitting(
+                Fit(own, frame, needs_columns=bool(self.redone)),
+                question.scheme,
+                arrangement,
+                self._stacked,
+                is_strict=question.spec.infers and not question.spec.presentation,
+            )
             for own in question.statistic.fittings
         }
 

@@ -12,8 +12,6 @@ from typing import Any
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.column import Column
-from permformula.data.design import design
 from permformula.data.expressions import sight, whole_column_calls
 from permformula.data.frame import Frame
 from permformula.data.variables import Variable
@@ -179,7 +177,7 @@ def summarised(
     )
 
 
-def refits(fit: Fit, stacked: Node) -> Refits:
+def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
     """The model on each resample's own design, in the coordinates of its fit to the data."""
     fitting, model = fit.fitting, fit.regression
     basis = model.basis
@@ -188,12 +186,13 @@ def refits(fit: Fit, stacked: Node) -> Refits:
         assert stack.table.stack
         resamples, size = stack.table.stack.codes, stack.table.stack.size
         frame = stack if stack.length else fit.frame.take(np.zeros(0, int))
-        columns: dict[str, Column] = {key: frame[own] for key, own in fitting.predictors.items()}
-        matrix = (
-            design(fitting.terms, columns, frame.length, fit.sum_to_zero).matrix
-            if stack.length
-            else fit.design.matrix[:, :0]
-        )
+        labels = frame[cluster].values if cluster else np.zeros(frame.length)
+        if cluster:  # each cluster's rows must stand together
+            order = np.lexsort((labels, resamples))
+            frame, labels = frame.take(order), labels[order]
+        matrix = fit.design.matrix[:, :0]
+        if stack.length:
+            matrix = fitting.design(frame, fit.sum_to_zero).matrix
         (y, weights), offset = fitting.observations(frame), fitting.offset(frame)
         if fit.shift:
             offset = offset + fit.shift[1] * matrix[fit.shift[0]]
@@ -208,7 +207,9 @@ def refits(fit: Fit, stacked: Node) -> Refits:
             if weights is not None:
                 y, rows = y * np.sqrt(weights), rows * np.sqrt(weights)
             extras = np.array([0 * ones, ones])
-        return tuple(_padded(own, resamples, size) for own in (y, ones[None], extras, rows))
+        return tuple(
+            _padded(own, resamples, size) for own in (y, np.array([ones, labels]), extras, rows)
+        )
 
     both = Node(
         arrays,
@@ -217,10 +218,11 @@ def refits(fit: Fit, stacked: Node) -> Refits:
         width=model.cases * (basis.rank + 2),
         cost=10 * model.cases * basis.rank,
     )
-    y, counts, extras, rows = (
+    y, marks, extras, rows = (
         Node(lambda own, at=at: own[at], both, roundings=0) for at in range(4)
     )
-    return Refits(model, y, Node(lambda own: own[:, 0], counts, roundings=0), extras, rows)
+    counts, labels = (Node(lambda own, at=at: own[:, at], marks, roundings=0) for at in range(2))
+    return Refits(model, y, counts, extras, rows, labels)
 
 
 def _padded(values: Array, resamples: Array, size: int) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from permformula.engine.graph import Node
 from permformula.language.syntax import Call
-from permformula.plan import general
+from permformula.plan import general, soundness
 from permformula.plan.distances import Sites
 from permformula.plan.models import Fit
 from permformula.plan.prediction import points
@@ -18,8 +18,9 @@ from permformula.plan.terms import Target
 from permformula.records import cached_property, record
 from permformula.statistics import combine
 from permformula.statistics.permanova import Gower, gower, permanova
-from permformula.statistics.quantity import Quantity
-from permformula.statistics.regression.measures import Measures
+from permformula.statistics.quantity import Quantity, UnfitError
+from permformula.statistics.regression.clusters import Clusters
+from permformula.statistics.regression.measures import Measures, Robust
 from permformula.statistics.regression.model import Refits
 
 
@@ -31,12 +32,30 @@ class Refitting:
     scheme: Scheme
     arrangement: Arrangement
     stacked: Node | None  # on the general path
+    is_strict: bool = False  # it refuses what the data cannot support; a course line is as in R
 
     @cached_property
     def refits(self) -> Refits:
         if self.stacked:
-            return general.refits(self.fit, self.stacked)
+            return general.refits(self.fit, self.stacked, self.scheme.cluster)
         return self.scheme.refits(self.fit, self.arrangement)
+
+    @cached_property
+    def clusters(self) -> Clusters | None:
+        cluster = self.scheme.cluster
+        return Clusters.of(self.fit.frame[cluster].values) if cluster else None
+
+    def robust(self, measure: Measure) -> Robust:
+        """Under cluster=, a coefficient is tested by a cluster-robust t."""
+        if isinstance(measure.robust, str) and not self.clusters:
+            raise measure.call.keywords["robust"].error(
+                f"{measure.robust} errors are for clusters, and the scheme names none.",
+                "Add cluster= to it, as in flip(cluster=id); or write robust=TRUE.",
+            )
+        is_tested = measure.call.function == "coef" and self.scheme.makes_null
+        if measure.robust is None and is_tested and self.clusters:
+            return "CR1" if self.scheme.trades_clusters else True
+        return measure.robust or False
 
     @cached_property
     def _type_3(self) -> Refitting:
@@ -56,7 +75,8 @@ class Refitting:
         shuffled = None
         if target and (self.scheme.statistic.lone or not self.drawn):
             shuffled = self.scheme.shuffled(self.fit, target, self.arrangement)
-        return Measures(self.fit.regression, self.refits, shuffled)
+        model = shuffled.model if shuffled else self.fit.regression  # perhaps of one stratum
+        return Measures(model, self.refits, shuffled, self.clusters)
 
     def targets(self, measure: Measure) -> list[Target]:
         call, found = measure.call, self.fit.targets
@@ -85,10 +105,15 @@ class Refitting:
         if measure.call.function == "predict":
             return self._predicted(measure.call)
         targets = targets if item is None else [targets[item]]
-        each = [
-            self._against(measure, own, shift) if shift else self._measured(measure, own)
-            for own in targets
-        ]
+        try:
+            if self.is_strict:
+                self._check(measure, targets, shift)
+            each = [
+                self._against(measure, own, shift) if shift else self._measured(measure, own)
+                for own in targets
+            ]
+        except UnfitError as error:
+            raise measure.call.error(*error.args) from None
         joined = combine.joined(each, [target.name for target in targets])
         if shift:
             return replace(joined, neutral=each[0].neutral, classical=None)
@@ -99,21 +124,33 @@ class Refitting:
             )
         return joined
 
+    def _check(self, measure: Measure, targets: list[Target], shift: float | None) -> None:
+        name, measures = measure.call.function, self.measures()
+        if name in ("t", "coef"):
+            soundness.check_finite(targets, measures)
+        for target in targets:
+            if name == "coef" or (name == "t" and (shift or not self.scheme.makes_null)):
+                soundness.check_level_sizes(self.fit, target)
+        if (sandwich := measures.sandwich(self.robust(measure))) and not shift:
+            for target in targets if len(targets) == 1 else ():  # one of several spoils only itself
+                soundness.check_robust(target, measures, self.scheme, sandwich)
+
     def _measured(self, measure: Measure, target: Target) -> Quantity:
-        name, measures, hypothesis = measure.call.function, self.measures(target), target.hypothesis
+        name, measures = measure.call.function, self.measures(target)
+        hypothesis = (measures.shuffled or target).hypothesis
         if isinstance(self.fit.fitting.response, Sites):
             sampler, is_share = self.arrangement.sample.sampler, name == "rsquared"
             return permanova(self._gower, measures, hypothesis, sampler, is_share)
         if name == "t":
-            return measures.t(hypothesis, measure.robust)
+            return measures.t(hypothesis, self.robust(measure))
         if name == "coef" or (name == ".effect" and hypothesis.coefficient is not None):
-            return measures.coefficient(hypothesis, measure.robust)
+            return measures.coefficient(hypothesis, self.robust(measure))
         if not measures.model.is_linear:
             return measures.deviance(hypothesis)
         return (
             measures.r_squared(hypothesis)
             if name == "rsquared"
-            else measures.f(hypothesis, measure.robust)
+            else measures.f(hypothesis, self.robust(measure))
         )
 
     @cached_property

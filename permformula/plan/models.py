@@ -6,21 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from permformula import limits
 from permformula.arrays import Array
 from permformula.data.casts import as_predictor
 from permformula.data.checks import as_groups, as_numbers, refuse_infinite, refuse_stray_words
 from permformula.data.column import Column, logical, numbers
-from permformula.data.design import Design, design
+from permformula.data.design import Design, design, indicators
 from permformula.data.frame import Frame, is_met
 from permformula.data.scope import Scope
-from permformula.data.variables import Dot, Numbers, Variable
+from permformula.data.variables import Dot, Factor, Numbers, Variable
 from permformula.errors import counted
 from permformula.language.models import Terms, expand
 from permformula.language.spec import Model, Spec
-from permformula.language.syntax import Expr, Name, is_dot
-from permformula.plan.distances import sites
+from permformula.language.syntax import Expr, Name, as_call, is_dot, operands
+from permformula.plan.distances import Sites, sites
 from permformula.plan.terms import Targets
 from permformula.records import cached_property, record
+from permformula.statistics.regression.absorbed import Absorbed
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.model import Regression
 
@@ -77,6 +79,8 @@ class Fitting:
     weights: Variable | None
     failures: Variable | None  # beside the successes, in a binomial cbind()
     subset: Variable | None  # as in R, it applies once the terms are worked out
+    effects: list[Factor]  # absorbed
+    strata: dict[str, Variable]  # of Error()
 
     @classmethod
     def of(cls, model: Model, spec: Spec, scope: Scope) -> Fitting:
@@ -111,6 +115,8 @@ class Fitting:
             Weights((model.weights,), "weights=") if model.weights else None,
             failures,
             Subset((model.subset,)) if model.subset else None,
+            [Factor(exprs) for exprs in terms.absorbed],
+            _strata(terms, used),
         )
 
     @property
@@ -120,7 +126,18 @@ class Fitting:
 
     @property
     def variables(self) -> list[Variable]:
-        return [*self.with_response, *self.predictors.values(), *filter(None, [self.subset])]
+        terms = [*self.predictors.values(), *self.effects, *self.strata.values()]
+        return [*self.with_response, *terms, *filter(None, [self.subset])]
+
+    def design(self, frame: Frame, sum_to_zero: bool, absorbs: bool = False) -> Design:
+        """Unless it `absorbs` any effects, they get columns."""
+        columns = {key: frame[own] for key, own in self.predictors.items()}
+        found = design(self.terms, columns, frame.length, sum_to_zero)
+        if not self.effects:
+            return found
+        if absorbs:
+            return found.beside(np.empty((0, frame.length)))
+        return found.beside(indicators([frame[own] for own in self.effects], frame.length))
 
     def offset(self, frame: Frame) -> Array:
         return sum((frame[offset].floats for offset in self.offsets), np.zeros(frame.length))
@@ -139,9 +156,22 @@ class Fitting:
         return y / np.where(trials, trials, 1), trials * (1 if weights is None else weights)
 
 
+def _strata(terms: Terms, predictors: set[str]) -> dict[str, Variable]:
+    """Numbers that name units or plots are labels. Those of a predictor give each unit a slope."""
+    if not terms.error:
+        return {}
+    slopes = predictors - terms.error.terms[0]
+    each = terms.error.variables.items()
+    return {key: Predictor((expr,)) if key in slopes else Factor((expr,)) for key, expr in each}
+
+
 def _other_columns(model: Model, spec: Spec, scope: Scope) -> list[str]:
     """As in R, all but the response; nor any column that only arranges the analysis."""
-    taken = {name for expr in (*model.responses, *spec.arranging) for name in expr.names}
+    apart = [
+        *operands(model.terms, "|")[1:],
+        *(e for e in model.terms.walk() if as_call(e, "Error")),
+    ]
+    taken = {name for expr in (*model.responses, *spec.arranging, *apart) for name in expr.names}
     return [name for name in scope.table.names if name not in taken] if scope.table else []
 
 
@@ -151,6 +181,13 @@ class Fit:
     frame: Frame
     sum_to_zero: bool = False
     shift: tuple[int, float] | None = None  # so much of this column's effect joins the offset
+    needs_columns: bool = False  # for absorbed effects too, as each resample's design is made anew
+
+    @property
+    def absorbs(self) -> bool:
+        fitting = self.fitting
+        is_plain = fitting.model.family == "gaussian" and not isinstance(fitting.response, Sites)
+        return bool(fitting.effects) and is_plain and not self.needs_columns
 
     @cached_property
     def columns(self) -> dict[str, Column]:
@@ -166,8 +203,9 @@ class Fit:
 
     @cached_property
     def design(self) -> Design:
-        found = design(self.fitting.terms, self.columns, self.frame.length, self.sum_to_zero)
-        if not found.names:
+        _ = self.columns
+        found = self.fitting.design(self.frame, self.sum_to_zero, self.absorbs)
+        if not found.shown:
             raise self.fitting.model.terms.error("The model has no terms.")
         refuse_infinite(found.matrix.T, self.fitting.model.call, self.frame.table.rows)
         return found
@@ -184,28 +222,43 @@ class Fit:
             offset = offset + self.shift[1] * matrix[self.shift[0]]
         is_linear = model.family == "gaussian"
         roots = np.sqrt(weights) if weights is not None and is_linear else None
-        basis = Basis(matrix, self.fitting.terms.intercept, roots)
-        if not basis.rank:
+        basis = self._basis(roots)
+        if not basis.rank and not self.absorbs:
             raise model.call.too_little("Every column of the model is zero.")
-        if basis.rank >= cases + (not is_linear):
+        absorbed = basis.absorbed.rank if basis.absorbed else 0
+        if basis.rank + absorbed >= cases + (not is_linear):
             raise model.call.too_little(
-                f"The model has {counted(len(matrix), 'coefficient')} for {counted(cases, 'row')}, "
-                "so nothing is left to measure its error."
+                f"The model has {counted(len(matrix) + absorbed, 'coefficient')} for "
+                f"{counted(cases, 'row')}, so nothing is left to measure its error."
             )
         fitted = Regression(
             basis, y, model.family, offset, np.ones(cases) if weights is None else weights
         )
         if not is_linear and np.isnan(fitted.coordinates).any(axis=1).all():
             raise model.call.too_little(
-                "The fit does not converge: the terms separate the outcomes perfectly, so a "
-                "coefficient is infinite.",
-                "Remove the term that does so, or merge its levels.",
+                "The fit does not converge.", "Rescale the terms, or leave some out."
             )
         return fitted
 
+    def _basis(self, roots: Array | None) -> Basis:
+        terms, matrix = self.fitting.terms, self.design.matrix
+        if not self.absorbs:
+            factors = [c for key, c in self.columns.items() if frozenset({key}) in terms.terms]
+            largest = max(factors, key=lambda column: len(column.levels), default=None)
+            codes = largest.values if largest and largest.has_levels else None
+            return Basis(matrix, terms.intercept, roots, factor=codes)
+        factors = [self.frame[own].without_unused() for own in self.fitting.effects]
+        if (others := sum(sorted(len(own.levels) for own in factors)[:-1])) > limits.ABSORBED:
+            raise self.fitting.effects[-1].expr.error(
+                f"Besides the largest, the absorbed factors have {others:,} levels; the limit is "
+                f"{limits.ABSORBED:,}."
+            )
+        return Basis(matrix, False, roots, Absorbed([own.values for own in factors], roots))
+
     @cached_property
     def targets(self) -> Targets:
-        return Targets(self.fitting.terms, self.design, self.regression.basis)
+        effects = [own.label for own in self.fitting.effects]
+        return Targets(self.fitting.terms, self.design, self.regression.basis, effects)
 
     def _check_range(self, y: Array) -> None:
         family, response = self.fitting.model.family, self.fitting.response

@@ -21,6 +21,11 @@ from permformula.plan.models import Fit
 def points(call: Call, fit: Fit) -> tuple[Array, Array, list[str]]:
     """The design's rows, their offsets and their names."""
     fitting, scope = fit.fitting, fit.frame.scope
+    if fitting.effects:
+        raise call.error(
+            "A prediction needs the absorbed effects, which are not estimated.",
+            f"Write factor({fitting.effects[0].expr.text}) before the bar.",
+        )
     variables = [*fitting.predictors.values(), *fitting.offsets]
     given = _given(
         call, list(dict.fromkeys(n for own in variables for n in own.sources(scope))), scope

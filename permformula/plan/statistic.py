@@ -44,7 +44,7 @@ MEASURES = {
 class Measure:
     call: Call
     fitting: Fitting
-    robust: bool = False
+    robust: bool | str | None = None  # or "CR1"; None where the formula is silent
     type: int = 2  # of sums of squares
 
     @classmethod
@@ -55,7 +55,7 @@ class Measure:
         if name == "predict":
             return cls(call, fitting)
         args = bind(call.call(name, **call.keywords), (), MEASURES[name])
-        robust, kind = options.like(False, args.get("robust"), scope, "robust"), 2
+        robust, kind = _robust(args.get("robust"), scope), 2
         if written := args.get("type"):
             kind = {'"I"': 1, '"II"': 2, '"III"': 3}.get(written.text) or options.whole(
                 written, scope, "type", 3
@@ -79,10 +79,18 @@ def _check_permanova(call: Call, fitting: Fitting) -> None:
             "Write F(a), anova(.) or rsquared(.).",
         )
     is_plain = fitting.model.family == "gaussian" and len(fitting.with_response) == 1
-    if not is_plain or not fitting.terms.intercept:
+    if not is_plain or not fitting.terms.intercept or fitting.strata:
         raise fitting.model.call.error(
-            "A model of distances is an lm() with an intercept, and no weights or offset."
+            "A model of distances is an lm() with an intercept, and no weights, offset or Error()."
         )
+
+
+def _robust(expr: Expr | None, scope: Scope) -> bool | str | None:
+    if expr is None:
+        return None
+    if evaluate(expr, scope).has_levels:
+        return options.choice(expr, scope, "robust", ("CR1", "CR3"))
+    return options.flag(expr, scope, "robust")
 
 
 @record

@@ -16,6 +16,8 @@ class Target:
     expr: Expr
     terms: list[Term]
     hypothesis: Hypothesis
+    columns: list[int]  # of the design
+    given: list[int] | None = None  # the columns that it allows for; None for all the others
 
 
 @record
@@ -23,6 +25,12 @@ class Targets:
     terms: Terms
     design: Design
     basis: Basis
+    absorbed: list[str]  # the factors' names
+
+    @property
+    def _first(self) -> int:
+        """The first column past the intercept, and past any absorbed effects."""
+        return len(self.design.spans.get(Term(), ()))
 
     def _split(self, call: Call) -> tuple[list[Expr], list[Expr] | None]:
         """What is tested, and any list after a bar."""
@@ -71,9 +79,14 @@ class Targets:
             if term not in self.terms.terms:
                 fix = suggestion(
                     own.label(term),
-                    dict.fromkeys([*labels, *self.design.names[self.terms.intercept :]]),
+                    dict.fromkeys([*labels, *self.design.names[self._first :]]),
                     "model's terms and coefficients",
                 )
+                if own.label(term) in self.absorbed:
+                    raise expr.error(
+                        f"{own.label(term)} is absorbed, so its effects are not estimated.",
+                        f"To test them, write factor({own.label(term)}) before the bar.",
+                    )
                 raise expr.error(f"{own.label(term)} is not in the model.", fix)
         return own.terms
 
@@ -85,8 +98,8 @@ class Targets:
             if term and self.terms.label(term) == name:
                 return span[0] if len(span) == 1 else None
         for spelling in (name, expr.label, f"({name})"):
-            for column, candidate in enumerate(self.design.names):
-                if sorted(candidate.split(":")) == sorted(spelling.split(":")):
+            for column in self.design.shown:
+                if sorted(self.design.names[column].split(":")) == sorted(spelling.split(":")):
                     return column
         return None
 
@@ -100,8 +113,10 @@ class Targets:
             if (named := self._named_column(expr)) is not None:
                 found[named] = expr
             elif is_dot(expr):
-                first = self.terms.intercept and not with_intercept and len(self.design.names) > 1
-                found |= dict.fromkeys(range(first, len(self.design.names)), expr)
+                columns = self.design.shown
+                if not with_intercept and len(self.design.names) > self._first:
+                    columns = range(self._first, len(self.design.names))
+                found |= dict.fromkeys(columns, expr)
             else:
                 found |= {
                     column: expr for term in self._terms(expr) for column in self.design.spans[term]
@@ -117,10 +132,17 @@ class Targets:
         name = self.design.names[column]
         if self.basis.tied_to([column]) is not None:
             raise self._not_estimable(name, [column], expr)
-        return Target(name, expr, [self._term_of(column)], self.basis.coefficient(column))
+        return Target(name, expr, [self._term_of(column)], self.basis.coefficient(column), [column])
 
     def _not_estimable(self, name: str, columns: list[int], expr: Expr) -> Exception:
-        tied = [self.design.names[column] for column in self.basis.tied_to(columns) or ()]
+        others = self.basis.tied_to(columns) or []
+        tied = list(dict.fromkeys(self.design.names[column] for column in others))
+        if self.absorbed and all(column < self.design.hidden for column in others):
+            return expr.too_little(
+                f"{name} cannot be estimated: the effects of {listing(self.absorbed)} absorb all "
+                "that varies in it.",
+                "Remove that factor after the bar, and give it to cluster= instead.",
+            )
         if not tied:
             return expr.too_little(
                 f"{name} cannot be estimated: it is zero in every row.", "Remove it from the model."
@@ -169,4 +191,4 @@ class Targets:
         )
         if not len(hypothesis.tested):
             raise self._not_estimable(name, columns, expr)
-        return Target(name, expr, tested, hypothesis)
+        return Target(name, expr, tested, hypothesis, columns, given)

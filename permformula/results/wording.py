@@ -177,6 +177,10 @@ def _of_model(analysis: Analysis) -> Story:
     name = _measure_name(analysis)
     term = targets[0].name if len(targets) == 1 else "each term"
     measured = _MEASURES[name].format(term) if name in _MEASURES else statistic.expr.text
+    if name in ("t", "F", "anova") and (
+        sandwich := refitting.measures().sandwich(refitting.robust(measure))
+    ):
+        measured += f", with {sandwich.name} errors,"
     if len(statistic.fittings) == 1 and not statistic.summaries and question.spec.model:
         measured += f" in {model.call.function}({y} ~ {model.terms.text})"
     if refitting.drawn and name != "anova":
@@ -193,13 +197,15 @@ def _of_model(analysis: Analysis) -> Story:
     if others or (len(targets) > 1 and len(terms.terms) > 1):
         every = "the terms before it" if measure.type == 1 else "the others"
         given = f", given {listing(map(terms.label, others)) if len(targets) == 1 else every}"
-    words = Words(y, term, measured, question.null, bool(others), _side(analysis))
+    if effects := [own.label for own in fitting.effects]:
+        given += f"{' and' if given else ', given'} the effects of {listing(effects)}"
+    words = Words(y, term, measured, question.null, bool(given), _side(analysis))
     value = f"{question.null or 0:g}"
     after = f", once an effect of {value} is taken out" if question.null else ""
     null = f"{term} has no bearing on {y}{given}{after}"
     finding = words.sided(f"{term} has a bearing on {y}{after}")
     # Only a test that allows for unequal spreads may speak of the coefficient itself.
-    is_robust = measure.robust or not question.scheme.assumes_one_spread
+    is_robust = refitting.robust(measure) or not question.scheme.assumes_one_spread
     if (name in ("t", "coef") and is_robust) or (name not in _MEASURES and not refitting.drawn):
         what = f"the coefficient of {term}" if name in _MEASURES else statistic.expr.text
         null, finding = f"{what} is {value}", f"it is {words.unlike} {value}"

@@ -27,6 +27,7 @@ from permformula.schemes.draws import (
 from permformula.schemes.randomness import MOST_SHARED
 
 MASKED_BATCH = 512  # resamples, to spread the cost of tabling sums
+FEW_UNITS = 12  # under this many, signs alone have too few patterns
 TILED_ROWS = 2000  # in a stratum, from which tiles are quicker
 
 

@@ -45,6 +45,10 @@ both <- lm(l_homicide ~ post + unemployrt + factor(sid) + factor(year), castle)
 weighted <- update(both, weights = popwt)
 pooled <- lm(l_homicide ~ post + unemployrt, castle)
 logistic <- glm(high ~ post + unemployrt, binomial, castle, control = list(epsilon = 1e-14))
+# For a glm, CR3 is that of its last weighted least squares.
+castle$working <- predict(logistic) + residuals(logistic, "working")
+castle$variance <- weights(logistic, "working")
+last_step <- lm(working ~ post + unemployrt, castle, weights = variance)
 panel <- "~ lm(l_homicide ~ post + unemployrt | sid + year"
 logit <- "~ glm(I(l_homicide > 1.5) ~ post + unemployrt, family=binomial) | resample(9, cluster=sid)"
 flips <- "| flip(9, cluster=sid)"
@@ -60,7 +64,7 @@ cases <- c(cases, list(
   robust(paste("t(post, robust=TRUE) ~ lm(l_homicide ~ post + unemployrt)", flips), pooled, "post",
          vcovCL(pooled, ~sid, "HC3"), 49),
   robust(paste('t(post, robust="CR1")', logit), logistic, "post", vcovCL(logistic, ~sid, "HC0"), 49),
-  robust(paste("t(post, robust=TRUE)", logit), logistic, "post", vcovCL(logistic, ~sid, "HC3"), 49)
+  robust(paste("t(post, robust=TRUE)", logit), logistic, "post", jackknife(last_step, "post"), 49)
 ))
 writeLines(jsonlite::toJSON(list(tables = tables, cases = cases), dataframe = "columns", digits = 12,
                             auto_unbox = TRUE), "tests/r/experiments.json")

@@ -44,6 +44,12 @@ def t(d, term="x", robust=False, against=0):
     return (coef[-1] - against) / covariance[-1, -1] ** 0.5
 
 
+def clustered_t(d):
+    slope = fit(d, "z", "a", "x")[1][-1]
+    moves = [fit(d[d.id != one], "z", "a", "x")[1][-1] - slope for one in d.id.unique()]
+    return slope / np.linalg.norm(moves)
+
+
 def f(d):
     small, full = ((fit(d, *terms)[2] ** 2).sum() for terms in ("xz", "xza"))
     return (small - full) / 2 / (full / (len(d) - 5))
@@ -101,7 +107,10 @@ def check(formula, slow, data=DATA):
 @pytest.mark.parametrize("statistic", LINEAR)
 @pytest.mark.parametrize("scheme", TESTS + BOOTSTRAPS + RESIDUAL)
 def test_tests_of_lm(statistic, scheme):
-    check(f"{statistic} ~ lm(y ~ x + z + a) | {scheme}", LINEAR[statistic])
+    slow = LINEAR[statistic]
+    if "robust" in statistic and "cluster" in scheme:
+        slow = clustered_t
+    check(f"{statistic} ~ lm(y ~ x + z + a) | {scheme}", slow)
 
 
 @pytest.mark.parametrize("statistic", ESTIMATES)

@@ -10,6 +10,7 @@ from permformula.plan.schemes.base import Scheme
 from permformula.plan.schemes.bootstrap import Bootstrap, DrawRows, Jackknife
 from permformula.plan.schemes.columns import scheme_for_columns
 from permformula.plan.schemes.flip import Flip, Swap
+from permformula.plan.schemes.histories import ShuffleHistories
 from permformula.plan.schemes.residuals import (
     FlipResiduals,
     Relm,
@@ -19,6 +20,7 @@ from permformula.plan.schemes.residuals import (
 )
 from permformula.plan.schemes.shuffle import Shuffle
 from permformula.plan.schemes.simulate import Simulate, Tosses
+from permformula.plan.schemes.strata import ShuffleStrata
 from permformula.plan.statistic import Statistic
 
 Reader = Callable[[Step, Statistic, Scope], Scheme]
@@ -30,6 +32,10 @@ def _bootstrap(step: Step, statistic: Statistic, scope: Scope) -> Scheme:
     written = step.args.get("method")
     method = options.choice(written, scope, "method", list(_BOOTSTRAPS)) if written else "cases"
     return _BOOTSTRAPS[method].of(step, statistic, scope)
+
+
+def _shuffle(step: Step, statistic: Statistic, scope: Scope) -> Scheme:
+    return (ShuffleHistories if "along" in step.args else ShuffleModel).of(step, statistic, scope)
 
 
 _ANY: dict[str, Reader] = {
@@ -47,7 +53,7 @@ _ON_COLUMNS: dict[str, Reader] = _ANY | {
     "toss": Tosses.of,
 }
 _ON_MODELS: dict[str, Reader] = _ANY | {
-    "shuffle": ShuffleModel.of,
+    "shuffle": _shuffle,
     "flip": FlipResiduals.of,
     "resample": _bootstrap,
     "relm": Relm.of,
@@ -68,7 +74,14 @@ def scheme_of(spec: Spec, statistic: Statistic, scope: Scope) -> Scheme:
             "Name the coarsest unit that is independent of the others. For cells, write "
             f"cluster=interaction({', '.join(arg.text for arg in crossed.args)}).",
         )
-    scheme = readers[step.name](step, statistic, scope)
+    has_strata = any(own.strata for own in statistic.fittings)
+    if has_strata and spec.presentation:
+        raise statistic.fittings[0].model.call.error(
+            "A model with Error() is tested in the short form.",
+            "Write anova(.) ~ aov(y ~ A + Error(id / A)).",
+        )
+    scheme = (ShuffleStrata.of if has_strata else readers[step.name])(step, statistic, scope)
+    scheme.check_options()
     scheme.check()
     return scheme
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -39,6 +39,11 @@ from permformula.statistics.regression.model import Refits
 from permformula.statistics.regression.shuffled import Shuffled
 
 DEFAULT_RESAMPLES = 10_000
+_WEIGHTS = ("rademacher", "webb")
+_RARE_OPTIONS = {
+    "along": "It is for a model: t(x) ~ lm(y ~ x | id + year) | shuffle(cluster=id, along=year).",
+    "weights": 'It is for a model under flip(), or under resample(method="wild").',
+}
 _SIZED = frozenset({"sum", "count", "length", "tally"})  # their gaps depend on the groups' sizes
 
 
@@ -105,6 +110,7 @@ class Scheme:
     test_name = "bootstrap"
     title = ""  # where it is neither a test nor a bootstrap interval
     usual_interval = "percentile"  # or "auto", which leaves the choice to the statistic
+    takes: ClassVar[tuple[str, ...]] = ()  # of the options that most schemes do not
     streams = 1  # of random numbers, for each analysis
     is_random = False
     is_observed = True  # the data is itself one of the possible resamples
@@ -112,6 +118,7 @@ class Scheme:
     makes_null = False
     assumes_one_spread = False  # it moves values between rows as if all scattered alike
     permutes = False  # it only puts rows in another order
+    trades_clusters = False  # whole ones take each other's values of a model's term
     can_shift = False  # it tests another null value by taking that effect out of the data
 
     @classmethod
@@ -144,6 +151,11 @@ class Scheme:
         return bool(self.within or self.cluster)
 
     # Checking
+
+    def check_options(self) -> None:
+        for name, fix in _RARE_OPTIONS.items():
+            if name in self.step.args and name not in self.takes:
+                raise self.step.args[name].error(f"{name}= does not apply here.", fix)
 
     def check(self) -> None:
         """Refuse a statistic that makes no sense with it."""
@@ -419,6 +431,11 @@ def how_many(step: Step, scope: Scope, can_list: bool) -> tuple[int, str]:
             f"For blocks write {step.name}(within={count.text}); for example shuffle(1000).",
         )
     return options.whole(count, scope, "The number of resamples", limits.RESAMPLES), "never"
+
+
+def wants_webb(step: Step, scope: Scope) -> bool:
+    written = step.args.get("weights")
+    return bool(written and options.choice(written, scope, "weights", _WEIGHTS) == "webb")
 
 
 def varies_inside(values: Array, sets: Column) -> str | None:

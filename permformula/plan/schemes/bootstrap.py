@@ -150,23 +150,21 @@ class Bootstrap(Scheme):
                 held += variable.exprs if "predict" in self.statistic.expr.functions else parts
         return held
 
-    def cluster_terms(self, frame: Frame) -> list[Variable]:
+    def _is_cluster(self, variable: Variable, frame: Frame) -> bool:
+        """Whether it has a level for each cluster that is drawn."""
         if not self.cluster or not self.is_random or self.given is not None:
-            return []
-        keys = {expr.key for expr in self.cluster.exprs} if len(self.cluster.exprs) == 1 else set()
-        return [
-            variable
-            for fitting in self.statistic.fittings
-            for variable in fitting.predictors.values()
-            if frame[variable].has_levels
-            and (
-                as_call(variable.expr, "factor", "as.factor")
-                or variable.expr.call("I", variable.expr)
-            )
-            .children[0]
-            .key
-            in keys
-        ]
+            return False
+        bare = (as_call(e, "factor", "as.factor") or e.call("I", e) for e in variable.exprs)
+        keys = [call.children[0].key for call in bare]
+        return frame[variable].has_levels and keys == [e.key for e in self.cluster.exprs]
+
+    def cluster_terms(self, frame: Frame) -> list[Variable]:
+        found: list[Variable] = []
+        for fitting in self.statistic.fittings:
+            found += fitting.predictors.values()
+            if fitting.model.family != "gaussian" or self.reading_other_rows(frame.scope):
+                found += fitting.effects  # they then have columns
+        return [variable for variable in found if self._is_cluster(variable, frame)]
 
     def redone(self, frame: Frame) -> list[Variable]:
         return [*self.reading_other_rows(frame.scope), *self.cluster_terms(frame)]
@@ -222,7 +220,14 @@ class Bootstrap(Scheme):
 
     def refits(self, fit: Fit, arrangement: Arrangement) -> Refits:
         counts = arrangement.sample.weights(0, np.arange(fit.frame.length))
-        return Refits(fit.regression, counts=counts)
+        if not any(self._is_cluster(own, fit.frame) for own in fit.fitting.effects):
+            return Refits(fit.regression, counts=counts)
+        copies = Node(
+            lambda draw: np.maximum(draw.weights(0) - 1.0, 0).sum(axis=1),
+            arrangement.sample.sampler,
+            roundings=0,
+        )
+        return Refits(fit.regression, counts=counts, copies=copies)
 
     def stated(self, arrangement: Arrangement, null: float | None) -> dict[str, Any]:
         return {} if null is None else {"mu": null}

@@ -15,7 +15,7 @@ from permformula.engine.graph import Node, evaluate
 from permformula.language.spec import Step
 from permformula.plan import options
 from permformula.plan.models import Fit
-from permformula.plan.schemes.base import Arrangement, Scheme, Words, by_rows, how_many
+from permformula.plan.schemes.base import Arrangement, Scheme, Words, by_rows, how_many, wants_webb
 from permformula.plan.schemes.bootstrap import Bootstrap, Jackknife
 from permformula.plan.schemes.flip import Flip
 from permformula.plan.schemes.shuffle import Shuffle
@@ -25,9 +25,9 @@ from permformula.records import record
 from permformula.schemes import samplers
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample, moved
-from permformula.schemes.samplers import RowsOf, Sampler, Units
+from permformula.schemes.samplers import FEW_UNITS, RowsOf, Sampler, Units
 from permformula.statistics.quantity import Quantity
-from permformula.statistics.regression.model import Refits
+from permformula.statistics.regression.model import Refits, Regression
 from permformula.statistics.regression.shuffled import METHODS, MOVE_TERM, Shuffled
 
 _MOVED = {
@@ -60,6 +60,10 @@ class ShuffleModel(Shuffle):
             method=method,
         )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.trades_clusters = bool(self.cluster)
+
     def check(self) -> None:
         check_one_model(self, needs_residuals=self.method not in (*MOVE_TERM, "manly"))
 
@@ -91,8 +95,9 @@ class ShuffleModel(Shuffle):
                     raise cluster.expr.error(
                         f"{fit.fitting.terms.label(term)} varies inside each {cluster.label}, so "
                         "whole clusters cannot trade it.",
-                        f"For an effect inside them, write shuffle(within={cluster.expr.text}) or "
-                        f"flip(cluster={cluster.expr.text}).",
+                        f"For an effect inside them, write flip(cluster={cluster.expr.text}). If "
+                        "whole histories of it were assigned by chance, add along= with the "
+                        "column of times.",
                     )
             if self.method not in MOVE_TERM or not _constant_in(columns, clusters).all():
                 _refuse_uneven(self, sampler, f"flip(cluster={cluster.expr.text})")
@@ -114,7 +119,7 @@ class ShuffleModel(Shuffle):
                 "The residuals of distances are no table.", "For tables, leave method= out."
             )
         if self.method not in MOVE_TERM:
-            return _with_errors(
+            return with_errors(
                 arrangement, fit, draw.moved(shuffled.response)[0] - shuffled.response
             )
         is_alone = fitting.terms.intercept and len(target.hypothesis.nuisance) == 1
@@ -146,7 +151,7 @@ class ShuffleModel(Shuffle):
 
     def notes(self, arrangement: Arrangement) -> list[str]:
         if self.statistic.fittings[0].terms.intercept:
-            return []
+            return _on_panels(self)
         return [
             "A shuffle keeps the mean, so with no intercept it can miss an effect; flip() does not."
         ]
@@ -156,11 +161,19 @@ class ShuffleModel(Shuffle):
 class FlipResiduals(Flip):
     """Random signs for the residuals of the model without the tested term."""
 
+    is_webb: bool = False
+
+    takes = ("weights",)
+
+    @classmethod
+    def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
+        return cls(step, statistic, *how_many(step, scope, True), is_webb=wants_webb(step, scope))
+
     def check(self) -> None:
         check_one_model(self)
 
     def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
-        return _signed(self, frame, stream)
+        return _signed(self, frame, stream, self.is_webb)
 
     def shuffled(self, fit: Fit, target: Target, arrangement: Arrangement) -> Shuffled:
         return Shuffled(
@@ -171,15 +184,17 @@ class FlipResiduals(Flip):
         self, arrangement: Arrangement, fit: Fit, target: Target, *draws: Draw
     ) -> Frame:
         errors = self.shuffled(fit, target, arrangement).response
-        return _with_errors(arrangement, fit, draws[0].moved(errors)[0] - errors)
+        return with_errors(arrangement, fit, draws[0].moved(errors)[0] - errors)
 
     def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
         return quantity
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
-        return (
-            f"the residuals of the model without {words.right} get random signs{self.restrictions}"
-        )
+        how = _multipliers(self.is_webb)
+        return f"the residuals of the model without {words.right} get {how}{self.restrictions}"
+
+    def notes(self, arrangement: Arrangement) -> list[str]:
+        return _on_panels(self) + _on_few_clusters(arrangement, self.is_webb)
 
 
 @record
@@ -223,7 +238,7 @@ class ResidualBootstrap(Bootstrap):
             fit.regression.residuals,
         )
         errors = evaluate(self.errors(residuals, arrangement), drawn.__getitem__)[0]
-        return _with_errors(arrangement, fit, errors - residuals)
+        return with_errors(arrangement, fit, errors - residuals)
 
     def on_cases(self) -> Scheme:
         return _OnCases(self.step, self.statistic)
@@ -244,6 +259,14 @@ class _OnCases(Jackknife):
 class WildBootstrap(ResidualBootstrap):
     """Each residual stays in its row, and gets a random sign (Wu, 1986; Liu, 1988)."""
 
+    is_webb: bool = False
+
+    takes = ("weights",)
+
+    @classmethod
+    def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
+        return cls(step, statistic, *how_many(step, scope, False), is_webb=wants_webb(step, scope))
+
     def check(self) -> None:
         super().check()
         if extra := self.step.args.get("block") or self.step.args.get("within"):
@@ -256,15 +279,21 @@ class WildBootstrap(ResidualBootstrap):
         return Flip(self.step, self.statistic).unfit_draws(draws)
 
     def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
-        return _signed(self, frame, stream)
+        return _signed(self, frame, stream, self.is_webb)
 
     def errors(self, residuals: Array, arrangement: Arrangement) -> Node:
         return moved(arrangement.sample.sampler, residuals)
 
+    def refits(self, fit: Fit, arrangement: Arrangement) -> Refits:
+        signs = arrangement.sample.sampler if self.given is None else None
+        return replace(super().refits(fit, arrangement), signs=signs)
+
     def describe(self, words: Words, arrangement: Arrangement) -> str:
-        return (
-            f"the residuals get random signs and are added to the fitted values{self.restrictions}"
-        )
+        how = _multipliers(self.is_webb)
+        return f"the residuals get {how} and are added to the fitted values{self.restrictions}"
+
+    def notes(self, arrangement: Arrangement) -> list[str]:
+        return _on_few_clusters(arrangement, self.is_webb)
 
 
 @record
@@ -313,21 +342,43 @@ def _lined_up(scheme: Scheme, frame: Frame) -> list[Array]:
     return [values if values.ndim == 1 else values[:, 0] for values in ordered]
 
 
-def _signed(scheme: Scheme, frame: Frame, stream: int) -> Arrangement:
+def _multipliers(is_webb: bool) -> str:
+    return "random signs and sizes (Webb's weights)" if is_webb else "random signs"
+
+
+def _on_few_clusters(arrangement: Arrangement, is_webb: bool) -> list[str]:
+    count = len(arrangement.sample.sampler.units)
+    if is_webb or arrangement.clusters is None or count >= FEW_UNITS:
+        return []
+    return [f'{count} clusters have only {2**count:,} patterns of signs; weights="webb" has more.']
+
+
+def _on_panels(scheme: Scheme) -> list[str]:
+    effects = scheme.statistic.fittings[0].effects
+    if not effects or scheme.is_restricted:
+        return []
+    name = effects[0].expr.text
+    return [f"This takes the rows of each {name} as independent; flip(cluster={name}) does not."]
+
+
+def _signed(scheme: Scheme, frame: Frame, stream: int, is_webb: bool) -> Arrangement:
     labels, order, clusters = np.zeros(frame.length, np.int8), None, None
     if scheme.given is not None:
         sampler = scheme.as_given(samplers.Flip(Units(labels)), frame)
     else:
         order, clusters, units = scheme.units(frame, labels, 1)
-        sampler = samplers.Flip(units, stream, clusters)
+        scheme.check_varies(units, 1)
+        sampler = (samplers.WebbFlip if is_webb else samplers.Flip)(units, stream, clusters)
     return Arrangement(
         frame, frame.take(order), Sample(sampler, labels, 1, False, moves="y"), order, clusters
     )
 
 
-def _with_errors(arrangement: Arrangement, fit: Fit, change: Array) -> Frame:
+def with_errors(
+    arrangement: Arrangement, fit: Fit, change: Array, model: Regression | None = None
+) -> Frame:
     """`change` is to the responses, in the regression's units and order."""
-    model, response, data = fit.regression, fit.fitting.response, arrangement.data
+    model, response, data = model or fit.regression, fit.fitting.response, arrangement.data
     roots = 1 if model.basis.root_weights is None else model.basis.root_weights
     y = (
         data.matrix(response)

@@ -12,11 +12,25 @@ from permformula.records import cached_property, record
 
 @record
 class Clusters:
-    codes: Array  # of each case, from 0 with no gaps; a cluster's cases stand together, in order
+    codes: Array  # of each case, from 0 with no gaps
+    order: Array | None = None  # puts the codes in order, unless they are so
+
+    @classmethod
+    def of(cls, labels: Array) -> Clusters:
+        """Where each cluster's cases stand together, they are numbered as they come."""
+        runs = np.cumsum(np.diff(labels.astype(np.int64), prepend=-1) != 0) - 1
+        is_used = np.bincount(labels) > 0
+        if runs[-1] + 1 == np.count_nonzero(is_used):
+            return cls(runs)
+        return cls((is_used.cumsum() - 1)[labels], np.argsort(labels, kind="stable"))
+
+    def together(self, values: Array) -> Array:
+        """In that order, on the last axis."""
+        return values if self.order is None else values.take(self.order, axis=-1)
 
     @cached_property
     def starts(self) -> Array:
-        return np.flatnonzero(np.diff(self.codes, prepend=-1))
+        return np.flatnonzero(np.diff(self.together(self.codes), prepend=-1))
 
     @property
     def count(self) -> int:
@@ -24,7 +38,7 @@ class Clusters:
 
     def sums(self, values: Array) -> Array:
         """Over the last axis."""
-        return np.add.reduceat(values, self.starts, axis=-1)
+        return np.add.reduceat(self.together(values), self.starts, axis=-1)
 
     def apart(self, values: Array) -> Any:
         """A sparse matrix, with each cluster's values in a column of its own."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.confidence.bootstrap import BootstrapT
-from permformula.confidence.method import Method
+from permformula.confidence.method import Method, Refused
 from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
 from permformula.statistics.combine import side_by_side
@@ -15,6 +15,13 @@ from permformula.statistics.regression.model import Refits
 from permformula.statistics.regression.robust import Sandwich
 from permformula.statistics.regression.wild import WildClusters
 from permformula.statistics.regression.wild_interval import InvertedWild
+
+_ONE_CLUSTER = Refused(
+    "A coefficient rests on a single cluster, as when only one is treated, so the spread between "
+    "the clusters cannot measure its error.",
+    "If that one was chosen by chance, write shuffle(cluster=) | confint(); in a panel, add along= "
+    "with the column of times.",
+)
 
 
 @record
@@ -40,8 +47,10 @@ class Combination:
             return BootstrapT(
                 self.error(sandwich), freedom if model.is_linear or clusters else np.inf
             )
+        observed = Combination(Refits(model), self.row, self.has_intercept)
+        if np.isnan(error := as_observed(observed.error(sandwich))[0]).all():
+            return _ONE_CLUSTER
         tested = self.row[None] / np.linalg.norm(self.row) @ model.basis.rows
         wild = WildClusters(model.basis.span, model.freedom, tested, clusters, signs, sandwich)
         numbers = side_by_side([wild.against_any_value(own) for own in model.residuals])
-        error = Combination(Refits(model), self.row, self.has_intercept).error(sandwich)
-        return InvertedWild(numbers, as_observed(error)[0])
+        return InvertedWild(numbers, error)

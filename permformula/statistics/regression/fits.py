@@ -190,14 +190,17 @@ class Fit:
         out = [part.swapaxes(0, 1).copy() for part in (fits.vectors, fits.matrices, fits.facts)]
         found = np.zeros(out[2].shape[:2])
         for c, count in enumerate(found):
-            inputs = (*tables.of(c), family, *(part[c] for part in out))
+            inputs, outputs = tables.of(c), [part[c] for part in out]
             if clusters is None:
-                fitting.make_hc3(*inputs, tables.leverage)
-            else:
-                own = np.require(
-                    clusters.codes[None] if labels is None else labels, np.int64, ["C", "W"]
-                )
-                fitting.make_cluster_robust(*inputs, own, sandwich.is_jackknife, count)
+                fitting.make_hc3(*inputs, family, *outputs, tables.leverage)
+                continue
+            x, cases, counts, own = *inputs, labels
+            if labels is None:
+                x, cases, counts, own = map(clusters.together, (*inputs, clusters.codes[None]))
+            own = np.require(own, np.int64, ["C", "W"])
+            fitting.make_cluster_robust(
+                x, cases, counts, family, *outputs, own, sandwich.is_jackknife, count
+            )
         scale = np.ones(found.T.shape) if sandwich.is_jackknife else found.T / (found.T - 1)
         if self.model.is_linear:
             scale *= fits.facts[..., 0] > 0  # a perfect fit has no error, whatever rounding leaves

@@ -73,7 +73,7 @@ class Measures:
 
     def _t_test(self, hypothesis: Hypothesis, robust: Robust) -> Classical:
         def classical() -> tuple[str, Array]:
-            t = studentised(*self.observed(hypothesis, robust))
+            t = np.divide(*self.observed(hypothesis, robust))
             sandwich = self.sandwich(robust)
             errors = f" with {sandwich.name} errors" if sandwich else ""
             if self.model.is_linear:
@@ -95,7 +95,7 @@ class Measures:
             )
         t, (value, size) = self.t(hypothesis, robust), self.observed(hypothesis, robust)
         size = np.where(size > 0, size, np.abs(value) * 1e-15)  # a perfect fit
-        node = Node(np.multiply, t.node, size)
+        node = Node(np.multiply, t.node, np.where(size < np.inf, size, np.nan))
         return replace(
             t, node=node, value=value, spread=size, is_location=True, stands_alone=True, effect=None
         )
@@ -127,7 +127,7 @@ class Measures:
             else None,
             spread=1.0,
             classical=classical,
-            value=studentised(value, size),
+            value=value / size,  # undefined where it diverges, as a t of 0 would pass for no effect
             effect=Quantity(node, value=value, is_location=True),
         )
 

@@ -49,12 +49,23 @@ class Regression:
         """Of the fit to the observed data: responses by rank."""
         if self.is_linear:
             return self.y @ self.basis.rows.T
+        return as_observed(self._first_fit.coefficients)[0].T
+
+    @cached_property
+    def _first_fit(self) -> Fit:
         eased = (self.y * self.prior + 0.5) / (self.prior + (self.family == "binomial"))
         guess = np.log(eased / (1 - eased) if self.family == "binomial" else eased) - self.offset
-        fit = Fit(self, self.basis.rows, self.y, guess @ self.basis.rows.T)
-        return np.where(
-            as_observed(fit.is_partial)[0].T, np.nan, as_observed(fit.coefficients)[0].T
-        )
+        return Fit(self, self.basis.rows, self.y, guess @ self.basis.rows.T)
+
+    @cached_property
+    def is_separated(self) -> bool:
+        """Whether a glm runs off to infinity. Its coordinates are then a point on the way."""
+        return not self.is_linear and bool(as_observed(self._first_fit.is_partial).any())
+
+    @cached_property
+    def start(self) -> Array:
+        """For the fits to resamples."""
+        return self._first_fit.start if self.is_separated else self.coordinates
 
     @cached_property
     def residuals(self) -> Array:
@@ -119,7 +130,7 @@ class Refits:
         fixed, moving = rows @ model.basis.rows, None
         if self.basis is not None:
             fixed, moving = fixed[:0], Node(np.matmul, rows, self.basis, roundings=0)
-        start = model.coordinates @ rows.T
+        start = model.start @ rows.T
         return Fit(
             model, fixed, y, start, moving, self.counts, self.extras, self.labels, self.copies
         )

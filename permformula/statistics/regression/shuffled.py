@@ -55,11 +55,21 @@ class Shuffled:
     sampler: Sampler
     method: str
     between: Array | None = None  # columns constant in clusters, where one value moves per cluster
+    weights_stay: bool = False  # the term moves without its rows' weights
 
     @cached_property
     def tested(self) -> Array:
         """The tested directions, by cases."""
         return self.hypothesis.tested @ self.model.basis.rows
+
+    @property
+    def _roots(self) -> Array | None:
+        """Of the weights, if they stay where they are."""
+        return self.model.basis.root_weights if self.weights_stay else None
+
+    def _moved(self, values: Array) -> Node:
+        drawn = moved(self.sampler, values)
+        return drawn if self._roots is None else Node(np.multiply, drawn, self._roots, roundings=0)
 
     @cached_property
     def term(self) -> Array:
@@ -69,7 +79,10 @@ class Shuffled:
             return self.tested
         columns = basis.columns[hypothesis.columns]
         known = basis.rows[: int(basis.intercept and hypothesis.columns != [0])]
-        if basis.absorbed:
+        if self._roots is not None:
+            columns = columns / self._roots
+            known = orthonormal(np.ones((int(basis.centres), self.model.cases)))[0]
+        elif basis.absorbed:
             known = orthonormal(basis.absorbed.root[None])[0]
         elif self.method == "smith" and self.between is not None:
             given = self.between - self.between @ hypothesis.given.T @ hypothesis.given
@@ -102,12 +115,12 @@ class Shuffled:
     ) -> tuple[Node, Node]:
         """Of the moved columns with `fixed`; and `squares` of their coordinates in the nuisance."""
         basis, count, tested = self.model.basis, len(fixed), self.tested
-        if not basis.absorbed and basis.rank <= MANY_LEVELS:
+        if not basis.absorbed and basis.rank <= MANY_LEVELS and self._roots is None:
             stacked = np.vstack([fixed, self.hypothesis.nuisance @ basis.rows])
             sums = products(self.sampler, stacked, moving, noise)
             inner = Node(lambda sums: sums[:, :count], sums)
             return inner, Node(lambda sums: squares(sums[:, count:].swapaxes(1, 2)), sums)
-        drawn, span = moved(self.sampler, moving), basis.span
+        drawn, span = self._moved(moving), basis.span
 
         def in_nuisance(drawn: Array) -> Array:
             return sum(map(squares, span.coordinates(drawn))) - squares(dots(drawn, tested))
@@ -133,7 +146,8 @@ class Shuffled:
         """The same two."""
         (response, length, noise), term, q = self._scaled, self.term, len(self.term)
         inner, inside = self._products(response, term, 0.0, gram)
-        whole = np.eye(q) if self.sampler.permutes else Node(gram, moved(self.sampler, term))
+        keeps_size = self.sampler.permutes and self._roots is None
+        whole = np.eye(q) if keeps_size else Node(gram, self._moved(term))
 
         def along(inner: Array, inside: Array, whole: Array) -> Array:
             inner, inverse = inner.transpose(0, 2, 1), inverted(whole - inside, 1e-11)
@@ -196,7 +210,7 @@ class Shuffled:
         size = tested.size * len(response)
         return Node(
             statistic,
-            moved(self.sampler, self.term),
+            self._moved(self.term),
             noise=16 * noise * model.cases**0.5,
             roundings=4 * model.error_roundings,
             width=4 * size,
@@ -223,8 +237,8 @@ class Shuffled:
         model, tested = self.model, self.hypothesis.tested
         if self.method not in MOVE_TERM:
             return self.refits.fit(np.vstack([others, tested]))
-        start = np.hstack([model.coordinates @ others.T, np.zeros((len(model.y), len(tested)))])
-        moving = moved(self.sampler, self.term)
+        start = np.hstack([model.start @ others.T, np.zeros((len(model.y), len(tested)))])
+        moving = self._moved(self.term)
         return Fit(model, others @ model.basis.rows, model.y, start, moving)
 
     @cached_property
