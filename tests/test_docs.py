@@ -30,6 +30,8 @@ SAMPLE = pd.DataFrame(
     h=list("pqr") * 8,
     block=np.arange(24) // 8,
     id=np.arange(24) // 2,
+    year=np.arange(24) % 2,
+    post=(np.arange(24) % 6 == 1) * 1,
     school=np.arange(24) % 6,
     won=RNG.random(24) < 0.5,
     answer=RNG.choice(["no", "yes"], 24),

@@ -18,7 +18,8 @@ def classical_test(analysis: Analysis) -> tuple[str, Array] | None:
     statistic, scheme, null = question.statistic, question.scheme, question.null or 0.0
     if scheme.cluster and statistic.measures:
         is_robust = all(analysis.refitting(own).robust(own) for own in statistic.measures)
-        return quantity.classical() if is_robust and quantity.classical else None
+        is_sound = is_robust and not scheme.trades_clusters  # which allows one treated cluster
+        return quantity.classical() if is_sound and quantity.classical else None
     if scheme.cluster or (scheme.is_restricted and not (statistic.measures and scheme.within)):
         return None  # it would ask another question
     if not statistic.is_just("mean", "prop"):

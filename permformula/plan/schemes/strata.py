@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import field
+from math import lgamma, log
 
 import numpy as np
 
@@ -120,7 +121,7 @@ class ShuffleStrata(Scheme):
             layout.order,
             others=tuple(own.sampler for own in inside),
             layout=layout,
-            redrawings=[Redrawing(whole, f"are shuffled between one {name} and another"), *inside],
+            redrawings=[Redrawing(whole, f"are shuffled from one {name} to another"), *inside],
         )
 
     def shuffled(self, fit: Fit, target: Target, arrangement: Arrangement) -> Shuffled:
@@ -152,8 +153,8 @@ class ShuffleStrata(Scheme):
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         assert isinstance(arrangement, Stratified)
-        ways = " or ".join(dict.fromkeys(own.words for own in arrangement.in_use))
-        return f"in the term's stratum, the residuals of the model without {words.right} {ways}"
+        ways = ", or ".join(dict.fromkeys(own.words for own in arrangement.in_use))
+        return f"in the stratum of {words.right}, the residuals of the model without it {ways}"
 
     def notes(self, arrangement: Arrangement) -> list[str]:
         assert isinstance(arrangement, Stratified)
@@ -182,12 +183,15 @@ def _inside(layout: Layout, stratum: int, outermost: Redrawing, stream: int) -> 
         return outermost
     signs = _signs(layout, stratum - 1, stream) if earlier else outermost
     cells = layout.cells(own) if own else np.arange(len(layout.order))
-    if len(signs.sampler.units) >= FEWEST_FOR_SIGNS or np.ptp(np.bincount(cells)):
-        return signs
     firsts, name = np.flatnonzero(np.diff(cells, prepend=-1)), layout.label(parent)
+    plots = len(signs.sampler.units)
+    # Reordering every plot alike changes no F, so one plot's orders do not count.
+    is_too_coarse = (plots - 1) * lgamma(len(firsts) / plots + 1) <= log(20)
+    if plots >= FEWEST_FOR_SIGNS or is_too_coarse or np.ptp(np.bincount(cells)):
+        return signs
     return Redrawing(
         by_rows(Permute(_units(len(firsts), layout.cells(parent)[firsts]), stream), cells),
         f"are shuffled inside each {name}",
-        f"There are only {len(signs.sampler.units)} of {name}, so the test assumes that the "
-        "treatments inside each were assigned by chance.",
+        f"With only {plots} levels of {name}, the test assumes that the treatments inside each "
+        "were assigned by chance.",
     )
