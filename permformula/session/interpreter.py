@@ -56,6 +56,8 @@ class Interpreter:
 
     def value(self, expr: Expr, names: Names) -> Any:
         self.is_visible = True
+        if isinstance(expr, Literal) and expr.whole is not None:
+            return Vector(planner.column_of(expr, {}))
         if isinstance(expr, Literal):
             return Vector(NA) if expr.value is None else vector(expr.value)
         if isinstance(expr, Known):

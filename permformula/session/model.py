@@ -126,7 +126,7 @@ class Model:
 
     @cached_property
     def variables(self) -> dict[str, Column]:
-        found = {k: planner.column_of(e, self.columns) for k, e in self.terms.variables.items()}
+        found = {k: planner.predictor_of(e, self.columns) for k, e in self.terms.variables.items()}
         return {
             k: c if c.kind == "number" else c.as_labels().without_unused() for k, c in found.items()
         }
@@ -292,10 +292,11 @@ class Model:
         expr, old = self.terms.variables[key], self.variables[key]
         if as_call(expr, "poly"):
             x, new = (
-                planner.column_of(expr.children[0], own).floats for own in (self.columns, columns)
+                planner.predictor_of(expr.children[0], own).floats
+                for own in (self.columns, columns)
             )
             return _continued(x, old, new, len(old.names))
-        column = planner.column_of(expr, columns)
+        column = planner.predictor_of(expr, columns)
         if not old.has_levels:
             return numbers(as_numbers(Vector(column)))
         labels = column.as_labels().without_unused()

@@ -10,6 +10,7 @@ import pandas as pd
 from permformula import compiled
 from permformula.arrays import Array
 from permformula.data import operators
+from permformula.data.casts import as_predictor
 from permformula.data.column import Column
 from permformula.data.design import design
 from permformula.data.expressions import evaluate
@@ -59,6 +60,10 @@ def array(column: Column) -> Any:
     if column.kind == "date":
         return pd.to_datetime(column.shown(), format="ISO8601", errors="coerce").array
     return column.shown() if column.kind == "text" else as_pandas(column)
+
+
+def predictor_of(expr: Expr, columns: Mapping[str, Column]) -> Column:
+    return as_predictor(column_of(expr, columns), expr)
 
 
 def operate(call: Call, columns: list[Column]) -> Column:

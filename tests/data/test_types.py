@@ -251,3 +251,19 @@ def test_the_shortest_and_longest_durations_stay_distinct():
 
 def test_mosaic_counts_t():
     assert pf.run("prop(~ won)", {"won": list("TTTF")}) == 0.75
+
+
+@pytest.mark.parametrize(
+    ("line", "wanted"),
+    [
+        ('coef(lm(y ~ day, data=D))["day"]', 0.5),
+        ('predict(lm(y ~ day, data=D), data.frame(day="2024-01-11"))', 5),
+        ("length(unique(D$id))", 3),
+        (f"sum(D$id == {LONG + 1})", 1),
+        ('as.numeric("1.234", dec=",")', 1234),
+    ],
+)
+def test_a_session_reads_columns_the_same_way(line, wanted):
+    days = ["2024-01-01", "2024-01-03", "2024-01-05"]
+    table = pd.DataFrame({"day": days, "y": [0, 1, 2], "id": [LONG, LONG + 1, LONG + 2]})
+    assert np.ravel(pf.Session(env={"D": table}).run(line)) == pytest.approx([wanted])

@@ -106,12 +106,13 @@ def reorder(site: Site, x: Vector, X: Vector, FUN: Any = None) -> Column:
 
 
 @word("as.numeric as.double as.integer")
-def as_numeric(site: Site, x: Vector) -> Column:
+def as_numeric(site: Site, x: Vector, dec: Vector | None = None) -> Column:
     """As in a formula, labels that spell numbers give those numbers."""
     call = replace(site.call, function=site.word.replace("double", "numeric"))
     if not len(x):
         return numbers(np.zeros(0))
-    return planner.on_columns(call, {"x": site.call.children[0]}, {"x": x.column})
+    given = {"x": x.column} if dec is None else {"x": x.column, "dec": dec.column}
+    return planner.on_columns(call, dict.fromkeys(given, site.call.children[0]), given)
 
 
 @word("ifelse if_else")

@@ -190,6 +190,8 @@ def reverse(x: Any) -> Any:
 
 
 def sort_key(column: Column) -> Array:
+    if column.is_long:  # floats would merge its values
+        column = column.as_labels()
     return np.where(column.missing, np.nan, column.values if column.has_levels else column.exact)
 
 
