@@ -44,6 +44,10 @@ _INSTEAD = {
     r"x?chisq[._]test|fisher\.test": "Write chisq(y) ~ g, or chisq(c(30, 20, 10)) | simulate().",
     r"cor[._]test": "Write cor(y) ~ x.",
     r"wilcox\.test|kruskal\.test": "Write mean(rank(y)) ~ g, or F(rank(y)) ~ g for more groups.",
+    r"(veg)?dist|adonis2?|mantel": (
+        'Write anova(.) ~ lm(dist(., "bray") ~ a + b), or cor(dist(a, b)) ~ dist(x).'
+    ),
+    r"power\.\w+\.test": "Write t(y) ~ g | power(effect=2, n=c(20, 40)), on a pilot table.",
     r"TukeyHSD": "Write pairwise(mean(y)) ~ g.",
     r"table|xtabs": "Write tally(a ~ b).",
     r"x?[pqdr](norm|t|chisq|f|binom)": "For a theoretical distribution, use scipy.stats in Python.",

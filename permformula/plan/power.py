@@ -21,8 +21,9 @@ from permformula.records import cached_property, record
 
 RUNS = 1000
 BATCH_VALUES = 2_000_000
-# Runs in a batch share their shuffles, and their predictors where those are drawn too.
-BATCH_RUNS, RUNS_PER_DESIGN = 250, 25
+# The runs of a batch share their shuffles, and their predictors where those are drawn too.
+# These keep what that adds to the error of the simulation small.
+BATCH_RUNS, RESAMPLES_PER_RUN, RUNS_PER_DESIGN = 250, 8, 25
 
 
 @record
@@ -57,6 +58,7 @@ class Simulation:
     def batches(self, pilot: Pilot, size: int) -> list[int]:
         """The runs in each."""
         most = BATCH_RUNS if pilot.population.has_one_design else RUNS_PER_DESIGN
+        most = min(most, pilot.analysis.question.scheme.resamples // RESAMPLES_PER_RUN)
         each = max(1, min(most, BATCH_VALUES // (size * len(self.effects))))
         return [min(each, self.runs - done) for done in range(0, self.runs, each)]
 
@@ -146,6 +148,11 @@ def _check(analysis: Analysis, step: Step) -> None:
         raise call.error(
             "power() is for one test at a time.",
             "To allow for others, lower its level: test(alpha=0.01).",
+        )
+    if question.scheme.rereads:
+        raise call.error(
+            "power() simulates one response, not the columns that it is made from.",
+            "For pairs, write mean(after - before) | flip().",
         )
     if question.scheme.is_restricted or question.scheme.given is not None:
         raise call.error(

@@ -65,10 +65,12 @@ def refuse_too_few(tested: Tested, is_drawn: Array, scheme: Scheme, test: TestOp
     tests, sides = int(is_tested.sum()), 1 + merge(tested.tails).doubled[at_floor].max()
     needed = math.ceil(round(sides * tests / test.alpha, 6))
     drawn = max(tested.resamples[row] for row in np.flatnonzero(at_floor))
+    fix = "Leave the number out, and each row gets as many as its verdict needs."
+    if needed <= limits.RESAMPLES:
+        fix += f" Or write {scheme.verb}({needed})."
     raise scheme.call.error(
         f"{drawn:,} {scheme.noun} are too few for {counted(tests, 'test')}: "
         f"{counted(int(at_floor.sum()), 'row')} had none as extreme, and still no p-value is small "
         "enough to survive the adjustment.",
-        f"Write {scheme.verb}({needed}); or leave the number out, and each row gets as many as "
-        "its verdict needs.",
+        fix,
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+from scipy.spatial.distance import pdist
 
 import permformula as pf
 from tests.benchmarks.sweep import table
@@ -261,6 +262,48 @@ def further_jobs():
     yield Job("Kendall's tau, 1,130 rows", 'cor(y, method="kendall") ~ x', d, kendall)
 
 
+def signal_jobs():
+    """Clusters and distances."""
+    import mne.stats
+    from skbio.stats import distance
+
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(40, 504))
+    signal = sum(noise[:, i : i + 500] for i in range(5))
+    eeg = pd.DataFrame(signal).add_prefix("t")
+    for name, count, threshold in (
+        ("cluster", 5000, None),
+        ("tfce", 1000, {"start": 0, "step": 0.1}),
+    ):
+
+        def by_mne(count=count, threshold=threshold):
+            test = mne.stats.permutation_cluster_1samp_test
+            return test(signal, threshold, count, verbose=False)[2].min()
+
+        formula = f't(.) | flip({count}) | adjust("{name}")'
+        yield Job(f"{name}, 40 by 500, {count:,} resamples", formula, eeg, {"MNE": by_mne})
+    for rows in (60, 300):
+        counts = rng.poisson(4, (rows, 30))
+        d = pd.DataFrame(counts).add_prefix("s").assign(a=list("pqr") * (rows // 3))
+
+        def matrix(columns, metric="euclidean"):
+            return distance.DistanceMatrix(pdist(columns, metric))
+
+        def permanova(counts=counts, d=d):
+            return distance.permanova(matrix(counts, "braycurtis"), d.a.tolist(), None, B)[
+                "p-value"
+            ]
+
+        def mantel(counts=counts):
+            sides = matrix(counts[:, :2]), matrix(counts[:, 2:4])
+            return distance.mantel(*sides, "pearson", B, "greater")[1]
+
+        formula = 'F(a) ~ lm(dist(., "bray") ~ a)'
+        yield Job(f"PERMANOVA, {rows} rows", formula, d, {"scikit-bio": permanova})
+        formula = "cor(dist(s0, s1)) ~ dist(s2, s3)"
+        yield Job(f"Mantel's test, {rows} rows", formula, d, {"scikit-bio": mantel})
+
+
 def in_r(expression, data):
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder, "d.csv"), index=False)
@@ -328,7 +371,11 @@ def main(word):
     )
     if not has_r:
         print("R with coin and boot was not found, so they are skipped.\n")
-    for title, jobs in (("Core job", core_jobs), ("Further job", further_jobs)):
+    for title, jobs in (
+        ("Core job", core_jobs),
+        ("Further job", further_jobs),
+        ("Signals job", signal_jobs),
+    ):
         header(
             title,
             "Ours, ms",

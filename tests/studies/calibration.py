@@ -16,6 +16,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 import permformula as pf
 from tests.studies import populations as data
@@ -75,6 +76,14 @@ DESIGNS = [
     Row(f"prop(won) ~ g{R} | test()", data.common_events),
     Row(f"cor(y) ~ x{R} | test()", data.fanning),
     Row(f"mean(y) ~ g{CLUSTER} | test()", data.clusters),
+]
+SIGNALS = [
+    Row('t(y) ~ g | shuffle(until="sure")', data.normal),
+    Row('t(.) | flip(200) | adjust("cluster")', data.centred_signal),
+    Row('t(.) | flip(200) | adjust("tfce")', data.centred_signal),
+    Row('t(g) ~ lm(. ~ g + z) | shuffle(200) | adjust("cluster")', data.signal),
+    Row('F(g) ~ lm(dist(., "bray") ~ g + z + x) | shuffle(200)', data.species),
+    Row('cor(dist(s0, s1, s7, "manhattan")) ~ dist(x) | shuffle(200)', data.species),
 ]
 INTERVALS = [
     Row("mean(y)" + R, data.tiny, 0),
@@ -212,8 +221,25 @@ def family_rates(method, rows, runs):
         reject = pf.run(
             f'mean(.) ~ g | shuffle(2000) | adjust("{method}")', data, rng=rng, workers=1
         ).reject.to_numpy()
-        found.append((reject[3:].any(), reject[3:].sum() / max(reject.sum(), 1), reject[:3].mean()))
+        found.append(_family(reject, 3))
     return np.mean(found, axis=0)
+
+
+def search_rates(method, rows, runs):
+    """1,000 columns, ten of them with a true effect. A run is slow, so there are fewer."""
+    rng, found, g = np.random.default_rng(rows), [], np.arange(rows) % 2
+    for _ in range(max(1, runs // 5)):
+        y = rng.normal(size=(1000, rows))
+        y[:10] += g * 10 / rows**0.5
+        table = pd.DataFrame(y.T).add_prefix("v").assign(g=g)
+        result = pf.run(f'mean(.) ~ g | adjust("{method}")', table, rng=rng, workers=1)
+        found.append(_family(result.reject.to_numpy(), 10))
+    return np.mean(found, axis=0)
+
+
+def _family(reject, true):
+    false = reject[true:]
+    return false.any(), false.sum() / max(reject.sum(), 1), reject[:true].mean()
 
 
 def percent(share, runs):
@@ -238,8 +264,8 @@ def cells_of_row(row, runs):
     return cells
 
 
-def cells_of_adjustment(method, runs):
-    rates = np.transpose([family_rates(method, n, runs) for n in SIZES])
+def cells_of_adjustment(method, runs, rates_of=family_rates):
+    rates = np.transpose([rates_of(method, n, runs) for n in SIZES])
     return [method, *(" / ".join(f"{100 * r:.1f}" for r in cell) for cell in rates)]
 
 
@@ -251,6 +277,12 @@ TABLES = {
     "intervals": (INTERVALS, cells_of_row, ROW_HEADS),
     "named": (BY_NAME, cells_of_row, ROW_HEADS),
     "adjustments": (ADJUSTMENTS, cells_of_adjustment, FAMILY_HEADS),
+    "searches": (
+        ADJUSTMENTS[2:],
+        partial(cells_of_adjustment, rates_of=search_rates),
+        FAMILY_HEADS,
+    ),
+    "signals": (SIGNALS, cells_of_row, ROW_HEADS),
 }
 
 

@@ -220,6 +220,23 @@ def on_a_model(rng):
     return Case(f"{measure} ~ {rng.choice(MODELS)}", scheme)
 
 
+def on_distances(rng):
+    distances = rng.choice(["dist(NUM, w)", 'dist(NUM, w, "manhattan")', "dist(NUM)"])
+    if rng.random() < 0.4:
+        method = rng.choice(["pearson", "spearman"])
+        template = f'cor({distances}, method="{method}") ~ dist(dose, visits)'
+        return Case(template, rng.choice(["shuffle(6)", "shuffle(6, within=block)"]))
+    measure, method = rng.choice(["F(X)", "anova(.)"]), rng.choice(["smith", "manly"])
+    return Case(f"{measure} ~ lm({distances} ~ X + h + visits)", f'shuffle(6, method="{method}")')
+
+
+def on_several(rng):
+    """With steps that change which resamples are drawn, or what is made of them."""
+    template = rng.choice(["t(NUM, OTHER, w) ~ TWO", "t(X) ~ lm(cbind(y, visits, w) ~ X + Z)"])
+    steps = ['shuffle(6) | adjust("cluster")', 'shuffle(6) | adjust("tfce")']
+    return Case(template, rng.choice([*steps, 'shuffle(6, until="sure")']))
+
+
 def course_line(rng):
     template = rng.choice(LINES)
     if rng.random() < 0.5:
@@ -234,6 +251,7 @@ def course_line(rng):
 
 
 KINDS = [on_groups, on_groups, on_one_sample, on_pairs, on_a_model, on_a_model, course_line]
+KINDS = [*KINDS * 3, on_distances, on_several]
 
 
 def generated(rng):

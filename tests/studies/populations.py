@@ -106,3 +106,24 @@ def series(rng, n):
 
     y, x = lfilter([0.75**0.5], [1, -0.5], rng.normal(size=(2, 5 * n // 2 + 20)))[:, 20:]
     return {"y": y, "x": x}
+
+
+def signal(rng, n):
+    """40 smooth time points with no effect, groups `g`, and a covariate `z` that they follow."""
+    noise, z = rng.normal(size=(44, n)), rng.normal(size=n)
+    columns = {f"t{i}": noise[i : i + 5].mean(axis=0) + z / 2 for i in range(40)}
+    return columns | {"g": z + rng.normal(size=n) > 0, "z": z}
+
+
+def centred_signal(rng, n):
+    """40 smooth time points about 0."""
+    noise = rng.normal(size=(44, n))
+    return {f"t{i}": noise[i : i + 5].mean(axis=0) for i in range(40)}
+
+
+def species(rng, n):
+    """Counts of 8 species that follow `z`; `g` is related to `z`, and `x` to nothing."""
+    z, x = rng.normal(size=(2, n))
+    counts = rng.poisson(np.exp(1.5 + np.linspace(-0.5, 0.5, 8)[:, None] * z))
+    table = {f"s{i}": column for i, column in enumerate(counts)}
+    return table | {"g": z + rng.normal(size=n) > 0, "z": z, "x": x}

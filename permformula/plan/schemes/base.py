@@ -117,6 +117,7 @@ class Scheme:
     is_simulation = False  # it shows a sampling distribution, and is no bootstrap of this sample
     makes_null = False
     assumes_one_spread = False  # it moves values between rows as if all scattered alike
+    rereads = False  # it works the response out again from other columns
     permutes = False  # it only puts rows in another order
     trades_clusters = False  # whole ones take each other's values of a model's term
     can_shift = False  # it tests another null value by taking that effect out of the data

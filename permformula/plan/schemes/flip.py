@@ -194,6 +194,7 @@ class Swap(Flip):
     names: tuple[Name, ...] = ()
 
     verb, noun, test_name, can_shift = "swap", "swaps", "permutation", False
+    rereads = True
 
     @classmethod
     def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
