@@ -8,7 +8,7 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.confidence.influence import Influence, acceleration
-from permformula.confidence.method import Estimate, Limits, Method
+from permformula.confidence.method import Estimate, Limits, Method, NoIntervalError
 from permformula.confidence.resampling import Quantiles, Resampling, deviation
 from permformula.engine.graph import Node
 from permformula.records import record
@@ -223,3 +223,39 @@ def _linear_pivot(influence: Influence, sampler: Sampler) -> Node:
         cost=0.1 * features.size + 4 * shape[0] * len(features),
         batch=BLAS_BATCH if many else 1,
     )
+
+
+@record
+class Explained(Method):
+    """For a share of variance, which every resample overstates once more.
+
+    The limits are Student's for the adjusted share, on the scale of -log(1 - share). Near 0 that
+    error is too small, so the upper limit is at least the resamples' own.
+    """
+
+    chance: float  # what the tested terms would explain of mere noise, on that scale
+    leaves_out = True
+
+    def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
+        if not run.count:
+            raise NoIntervalError(
+                "The jackknife's error of a small share is too small for an interval.",
+                "Use resample().",
+            )
+        return [estimate.node]
+
+    def limits(self, estimate: Estimate, run: Resampling) -> Limits:
+        influence = run.influence(estimate)
+        share = influence.observed
+        centre, error = -np.log1p(-share) - self.chance, influence.error / (1 - share)
+        drawn = Quantiles(run.values(estimate.node).copy(order="F"))
+
+        def at(z: Array) -> tuple[Array, Array]:
+            from scipy.special import ndtr
+
+            reach = student(z, influence.robust_freedom) * error
+            low, high = -np.expm1(-np.array(_around(centre, reach, reach)))
+            high = np.fmax(high, drawn(ndtr(z)))
+            return np.clip(low, 0, share), high
+
+        return Limits("t for the adjusted share, with the jackknife's standard error", at)

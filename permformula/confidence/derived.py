@@ -52,7 +52,7 @@ class Transformed(_OfOne):
             images = self.function(points)
             return np.fmin.reduce(images), np.fmax.reduce(images)
 
-        return replace(inner, at=at)
+        return Limits(inner.name, at, inner.grain)
 
 
 @record

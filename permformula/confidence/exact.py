@@ -71,7 +71,8 @@ class Proportion(Method):
             return lower(share, n, z), 1 - lower(1 - share, n, z)
 
         name = "exact binomial" if self.is_exact else "score limits"
-        return Limits(self.trials.named(name), at, 1 / np.sqrt(size * share * (1 - share)))
+        grain = 1 / np.sqrt(size * share * (1 - share))
+        return Limits(self.trials.named(name), at, grain, is_signed=self.is_exact)
 
 
 @record

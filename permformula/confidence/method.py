@@ -26,6 +26,7 @@ class Limits:
     name: str  # the method, in words
     at: Callable[[Array], tuple[Array, Array]]
     grain: Array | float = 0.0  # of an estimate that moves in steps: one, in standard errors
+    is_signed: bool = False  # z may be below 0 too, for a one-sided p-value over a half
 
 
 class Method:

@@ -22,6 +22,8 @@ def pvalues(limits: Limits, null: Array, alternative: str) -> Array:
     is_above, undefined = low[0] > null, np.isnan(low[0] + 0 * null) & np.isnan(high[0])
     parts = int(np.clip(64 // null.size, 2, 32))  # a few rows can try several levels at once
     z, step = np.zeros(null.shape), FURTHEST
+    if limits.is_signed and alternative != "two-sided":
+        is_above, z, step = np.full(null.shape, alternative == "greater"), z - 8, step + 8
     while step > PRECISION:
         step /= parts
         low, high = limits.at(z + step * np.arange(1, parts)[:, None, None])

@@ -160,6 +160,11 @@ class Statistic:
         """What the summaries read."""
         return list(dict.fromkeys(variable for own in self.summaries for variable in own.variables))
 
+    @cached_property
+    def weights(self) -> list[Variable]:
+        """They go wherever the responses do."""
+        return [own.weights for own in self.summaries if own.weights]
+
     @property
     def right(self) -> Variable | None:
         return self.groups or self.x
@@ -167,7 +172,7 @@ class Statistic:
     @cached_property
     def variables(self) -> list[Variable]:
         modelled = (variable for fitting in self.fittings for variable in fitting.variables)
-        return [*self.responses, *modelled, *filter(None, [self.right])]
+        return [*self.responses, *self.weights, *modelled, *filter(None, [self.right])]
 
     @cached_property
     def several(self) -> list[Variable]:
@@ -201,7 +206,7 @@ class Statistic:
     def is_just(self, *names: str) -> bool:
         """Whether it is one of these built-in leaves, as it is."""
         if isinstance(self.lone, Summary) and (
-            not self.lone.is_built_in or self.lone.options.get("trim")
+            not self.lone.is_built_in or self.lone.options.get("trim") or self.lone.weights
         ):
             return False
         return bool(self.lone and self.lone.call.function in names)

@@ -17,7 +17,7 @@ from permformula.data.expressions import evaluate
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
 from permformula.data.users import guarded, python_value
-from permformula.data.variables import Dot, Scores, Variable
+from permformula.data.variables import Dot, Numbers, Scores, Variable
 from permformula.errors import listing, suggestion
 from permformula.language.arguments import bind
 from permformula.language.spec import Spec
@@ -146,12 +146,22 @@ class Ratings(Argument):
 
 
 @record
+class Weights(Numbers):
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        weights = super().converted(column, expr, scope)
+        if (weights.floats < 0).any() and not (scope.table and scope.table.stack):
+            raise expr.error(f"Weights must be 0 or more, and {expr.label} has some below 0.")
+        return weights
+
+
+@record
 class Summary:
     """A row of the table of statistics, on a column or on each of several."""
 
     call: Call
     variables: tuple[Variable, ...]
     options: dict[str, Any] = field(default_factory=dict)
+    weights: Weights | None = field(default=None, kw_only=True)
 
     is_built_in = True
 
@@ -175,6 +185,10 @@ class Summary:
         is_read = self.is_built_in and STATISTICS[self.call.function].second
         return self.variables[1] if is_read and len(self.variables) > 1 else None
 
+    @property
+    def takes_fractions(self) -> bool:
+        return self.is_built_in and STATISTICS[self.call.function].takes_fractions
+
     def inputs(
         self, frame: Frame, sample: Sample, groups: tuple[str, ...], x: Array | None
     ) -> Inputs:
@@ -186,12 +200,18 @@ class Summary:
             return Inputs(
                 sample, groups, y, column.noise, column.levels, other.floats, other.levels
             )
-        return Inputs(sample, groups, y, column.noise, column.levels, x)
+        weights = frame[self.weights].floats if self.weights else None
+        return Inputs(sample, groups, y, column.noise, column.levels, x, weights=weights)
 
     def quantity(self, frame: Frame, inputs: Inputs, stated: dict[str, Any]) -> Quantity:
         """What the null hypothesis has `stated` overrides the options of the same name."""
         own = self.options | {name: v for name, v in stated.items() if name in self.options}
         name, blocks = self.call.function, inputs.blocks
+        if blocks and self.weights:
+            raise self.weights.expr.error(
+                "A comparison inside blocks takes no sampling weights.",
+                "For a survey's strata, write resample(within=) | test().",
+            )
         try:
             if blocks and self.is_built_in and name in blocked.IN_BLOCKS:
                 return blocked.IN_BLOCKS[name](inputs, blocks, **own)
@@ -249,14 +269,16 @@ def summary(call: Call, spec: Spec, scope: Scope) -> Summary:
         columns, keywords[statistic.unnamed] = columns[:-1], columns[-1]
     if keywords:
         success = ["success"] if (statistic.second or statistic).reads == "successes" else []
-        bind(call.call(call.function, **keywords), (), [*statistic.options, *success])
+        weighs = ["weights"] if statistic.weighs else []
+        bind(call.call(call.function, **keywords), (), [*statistic.options, *success, *weighs])
     chosen = {
         name.replace(".", "_"): options.like(default, keywords.get(name), scope, name)
         for name, default in statistic.options.items()
     }
     if statistic.second:
         return Summary(call, _together(call, statistic.second, spec, scope), chosen)
-    return Summary(call, (_response(call, columns, spec, scope),), chosen)
+    weights = Weights((keywords["weights"],), "weights=") if "weights" in keywords else None
+    return Summary(call, (_response(call, columns, spec, scope),), chosen, weights=weights)
 
 
 def _together(call: Call, second: Second, spec: Spec, scope: Scope) -> tuple[Variable, Variable]:

@@ -160,6 +160,8 @@ def _summary(expr: Expr, analysis: Analysis) -> str:
         x=x and x.names[0],
         probs=listing(f"{p:g}" for p in options.get("probs", ())),
     )
+    if summary.weights:
+        return f"{words}, weighted by {summary.weights.expr.label}"
     if options.get("trim"):
         return f"{options['trim']:.0%} trimmed {words}"
     if options.get("var_equal") is False and statistic.groups:

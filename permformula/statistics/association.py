@@ -88,7 +88,7 @@ def _pearson(inputs: Inputs) -> Quantity:
     return Quantity(node, neutral=0.0, is_linear=linear, spread=1.0, interval=lambda: _fisher(node))
 
 
-@statistic("slope", "slope of {y} on {x}", "pairs")
+@statistic("slope", "slope of {y} on {x}", "pairs", takes_fractions=True)
 def slope(inputs: Inputs) -> Quantity:
     sxx, sxy, syy, units = _cross_products(inputs)
 
@@ -107,7 +107,13 @@ def slope(inputs: Inputs) -> Quantity:
     )
 
 
-@statistic("cor", "correlation of {y} with {x}", "pairs", options={"method": "pearson"})
+@statistic(
+    "cor",
+    "correlation of {y} with {x}",
+    "pairs",
+    options={"method": "pearson"},
+    takes_fractions=True,
+)
 def correlation(inputs: Inputs, method: str) -> Quantity:
     assert inputs.x is not None
     if method == "pearson":
@@ -116,6 +122,8 @@ def correlation(inputs: Inputs, method: str) -> Quantity:
         raise UnfitError(
             f'There is no correlation "{method}".', "Use pearson, spearman or kendall."
         )
+    if inputs.sample.sampler.is_fractional:
+        raise UnfitError("Ranks need whole rows.", 'Remove method="bayesian".')
     x, ys = tie_codes(inputs.x), [tie_codes(y, inputs.noise) for y in inputs.y]
     counts = inputs.sample.sampler.units.counts
     ranks = np.array([midranks(y, counts) for y in ys])

@@ -12,7 +12,7 @@ from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import STATISTICS, Inputs, statistic
 
 
-@statistic("t", "t statistic of {y}", options={"var.equal": False, "mu": 0.0})
+@statistic("t", "t statistic of {y}", options={"var.equal": False, "mu": 0.0}, takes_fractions=True)
 def t(inputs: Inputs, var_equal: bool = False, mu: float = 0.0) -> Quantity:
     """Of one mean, or of each pair of means; Welch's unless the variances are called equal."""
     data, parts = inputs.centred, moments(inputs.sample, inputs.centred)

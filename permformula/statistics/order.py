@@ -215,6 +215,7 @@ def _quantile(inputs: Inputs, share: float) -> Quantity:
     unnamed="probs",
     sorts=True,
     weighs=True,
+    takes_fractions=True,
 )
 def quantile(inputs: Inputs, probs: tuple[float, ...]) -> Quantity:
     """R's default, type 7."""
@@ -229,7 +230,7 @@ def quantile(inputs: Inputs, probs: tuple[float, ...]) -> Quantity:
     return Quantity(node, "item", items, interval=lambda: carried.joined(each))
 
 
-@statistic("median", "median of {y}", sorts=True, weighs=True)
+@statistic("median", "median of {y}", sorts=True, weighs=True, takes_fractions=True)
 def median(inputs: Inputs) -> Quantity:
     return _quantile(inputs, 0.5)
 
@@ -244,7 +245,7 @@ def maximum(inputs: Inputs) -> Quantity:
     return _quantile(inputs, 1)
 
 
-@statistic("IQR", "interquartile range of {y}", sorts=True)
+@statistic("IQR", "interquartile range of {y}", sorts=True, takes_fractions=True)
 def interquartile_range(inputs: Inputs) -> Quantity:
     upper, lower = _quantile(inputs, 0.75), _quantile(inputs, 0.25)
     assert upper.relative and lower.relative

@@ -15,19 +15,21 @@ from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
 
 
-@statistic("prop", "proportion of {y}", "successes", weighs=True)
+@statistic("prop", "proportion of {y}", "successes", weighs=True, takes_fractions=True)
 def proportion(inputs: Inputs) -> Quantity:
     return replace(summaries.mean(inputs), is_location=False)
 
 
-@statistic("count", "count of {y}", "successes", weighs=True)
+@statistic("count", "count of {y}", "successes", weighs=True, takes_fractions=True)
 def count(inputs: Inputs) -> Quantity:
     return summaries.total(inputs)
 
 
-@statistic("odds", "odds of {y}", "successes")
+@statistic("odds", "odds of {y}", "successes", takes_fractions=True)
 def odds(inputs: Inputs) -> Quantity:
     def ratio(yes: Array, n: Array) -> Array:
+        if inputs.sample.sampler.is_fractional:
+            return yes / settled(n - yes, n * inputs.sample.cases)
         return np.rint(yes) / np.rint(n - yes)
 
     return Quantity(

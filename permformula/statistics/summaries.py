@@ -62,7 +62,7 @@ def _interval_of_sum(inputs: Inputs) -> Method:
     return BootstrapT(freedom=sampling.freedom(inputs))
 
 
-@statistic("mean", "mean of {y}", options={"trim": 0.0}, weighs=True)
+@statistic("mean", "mean of {y}", options={"trim": 0.0}, weighs=True, takes_fractions=True)
 def mean(inputs: Inputs, trim: float = 0.0) -> Quantity:
     if trim and inputs.weights is not None:
         raise UnfitError("A trimmed mean takes no weights.", "Remove trim= or weights=.")
@@ -87,7 +87,7 @@ def mean(inputs: Inputs, trim: float = 0.0) -> Quantity:
     )
 
 
-@statistic("sum", "sum of {y}", weighs=True)
+@statistic("sum", "sum of {y}", weighs=True, takes_fractions=True)
 def total(inputs: Inputs) -> Quantity:
     if inputs.weights is not None:
         return replace(weighted.total(inputs), interval=lambda: _interval_of_sum(inputs))
@@ -125,13 +125,13 @@ def _spread(inputs: Inputs, node: Node) -> Quantity:
     )
 
 
-@statistic("var", "variance of {y}")
+@statistic("var", "variance of {y}", takes_fractions=True)
 def variance(inputs: Inputs) -> Quantity:
     scale = inputs.centred.scale
     return _spread(inputs, Node(lambda v: v / scale / scale, _variance(inputs)))
 
 
-@statistic("sd", "standard deviation of {y}")
+@statistic("sd", "standard deviation of {y}", takes_fractions=True)
 def deviation(inputs: Inputs) -> Quantity:
     scale = inputs.centred.scale
     return _spread(inputs, Node(lambda v: np.sqrt(v) / scale, _variance(inputs)))

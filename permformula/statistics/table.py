@@ -61,6 +61,7 @@ class Statistic:
     weighs: bool = False  # it takes weights=
     second: Second | None = None
     aligned: Callable[[Inputs], Array] | None = None  # what is shuffled in place of `y`
+    takes_fractions: bool = False  # a row may count any number of times, not just a whole one
 
 
 STATISTICS: dict[str, Statistic] = {}

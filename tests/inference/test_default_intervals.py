@@ -14,11 +14,11 @@ SKEWED["g"] = np.arange(30) >= 12
 
 
 def limits(formula, data=None, **more):
-    return pf.run(formula + ' | confint(method="auto")', data, rng=1, **more).confidence_interval
+    return pf.run(formula, data, rng=1, **more).confidence_interval
 
 
 def tables(formula, data, count):
-    result = pf.run(formula + ' | confint(method="auto")', data, rng=1)
+    result = pf.run(formula, data, rng=1)
     return result, [result.sample(i) for i in range(count)]
 
 
@@ -124,7 +124,7 @@ def test_a_quantile_has_order_statistics(n, share):
 
 def test_widened_bca_is_bca_at_a_further_tail():
     y = SKEWED.y.to_numpy()
-    result = pf.run('f(y) | confint(method="auto")', SKEWED, rng=1, env={"f": stats.gmean})
+    result = pf.run("f(y)", SKEWED, rng=1, env={"f": stats.gmean})
     values, scores = (
         result.bootstrap_distribution,
         [stats.gmean(np.delete(y, i)) for i in range(30)],
@@ -209,3 +209,122 @@ def test_bca_of_each_of_many_groups_has_each_groups_own_skew():
         theirs = stats.bootstrap((y[group],), np.mean, n_resamples=0, bootstrap_result=earlier)
         ours = [end.iloc[group] for end in result.confidence_interval]
         assert ours == pytest.approx(theirs.confidence_interval, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "mean(mpg) | resample(999)",
+        "mean(mpg) ~ am | resample(999, within=cyl)",
+        "mean(mpg) | resample(999, cluster=carb)",
+        "mean(mpg) | resample(999, block=3)",
+        'mean(mpg) | resample(999, method="bayesian")',
+        "mean(mpg, weights=wt) | resample(999)",
+        "mean(mpg / mean(hp)) | resample(999)",
+        "median(mpg) | resample(999)",
+        "median(mpg) ~ am | resample(999)",
+        "prop(vs == 1) | resample(999)",
+        "ratio(odds(vs == 1)) ~ am | resample(999)",
+        "ratio(sd(mpg)) ~ am | resample(999)",
+        "cor(mpg) ~ qsec | resample(999)",
+        "coef(wt) ~ lm(mpg ~ wt + hp) | resample(999)",
+        'coef(wt) - coef(hp) ~ lm(mpg ~ wt + hp) | resample(999, method="wild")',
+    ],
+)
+def test_the_test_rejects_just_what_the_interval_leaves_out(formula):
+    low, high = limits(f"{formula} | confint(0.9)", CARS)
+    step = (high - low) * 1e-6
+
+    def rejects(value, how="alpha=0.1"):
+        return pf.run(f"{formula} | test(null=v, {how})", CARS, rng=1, env={"v": value}).reject
+
+    values = (low - step, low + step, high - step, high + step)
+    assert list(map(rejects, values)) == [True, False, False, True]
+    assert [rejects(v, 'alternative="greater"') for v in values] == [True, False, False, False]
+    assert [rejects(v, 'alternative="less"') for v in values] == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("t", "effect"),
+    [
+        ("t(mpg) | resample(999) | test(null=18)", "mean(mpg) | resample(999) | test(null=18)"),
+        ("t(mpg, mu=18) | resample(999) | test()", "mean(mpg) | resample(999) | test(null=18)"),
+        ("t(qsec) ~ am | resample(999) | test()", "mean(qsec) ~ am | resample(999) | test()"),
+        (
+            "t(wt) ~ lm(mpg ~ wt) | resample(999) | test(null=-4)",
+            "coef(wt) ~ lm(mpg ~ wt) | resample(999) | test(null=-4)",
+        ),
+    ],
+)
+def test_a_t_is_tested_by_the_interval_of_its_effect(t, effect):
+    assert pf.run(t, CARS, rng=1).pvalue == pytest.approx(pf.run(effect, CARS, rng=1).pvalue)
+
+
+@pytest.mark.parametrize("side", ["greater", "less"])
+def test_a_proportion_has_the_exact_binomial_test(side):
+    found = pf.run(f'prop(3, n=25) | resample() | test("{side}", null=0.3)').pvalue
+    assert found == pytest.approx(stats.binomtest(3, 25, 0.3, side).pvalue)
+
+
+def test_an_adjustment_sees_how_the_columns_go_together():
+    y = np.random.default_rng(4).normal(size=(40, 6))
+    y = y - y.mean(axis=0) + 0.35
+    apart, alike = (
+        pf.run("mean(.) | resample(4000) | test(null=0)", pd.DataFrame(v).add_prefix("v"), rng=1)
+        for v in (y, y[:, [0] * 6])
+    )
+    assert apart.pvalue_adjusted.min() == pytest.approx(1 - (1 - apart.pvalue.min()) ** 6, rel=0.25)
+    assert alike.pvalue_adjusted.tolist() == pytest.approx(alike.pvalue.tolist(), abs=1e-3)
+
+
+def test_a_column_of_0s_and_1s_is_a_proportion_among_others_too():
+    low, high = limits("mean(mpg, vs, hp) | resample(999)", CARS)
+    assert list(low.index) == ["mpg", "vs", "hp"]
+    assert (low["vs"], high["vs"]) == pytest.approx(stats.binomtest(14, 32).proportion_ci())
+
+
+def test_an_infinite_ratio_has_a_lower_limit():
+    low, high = limits("ratio(odds(won)) ~ g | resample()", events((0, 30), (6, 30)))
+    assert 1 < low < 3 and high == np.inf
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("max(mpg) | resample()", "goes past the data"),
+        ("2 * min(mpg) ~ am | jackknife()", "goes past the data"),
+        ("max(scale(mpg)) | resample()", "goes past the data"),
+        ("c(mean(mpg), quantile(mpg, 1)) | resample()", "goes past the data"),
+        ("mean(mpg) ~ cyl | resample()", "pairwise"),
+        ("mean(mpg) ~ hp > 300 | resample()", "very few rows"),
+        ("mean(mpg) ~ am | resample(within=carb)", "cluster=carb"),
+    ],
+)
+def test_what_no_interval_serves_is_refused_unless_a_method_is_named(formula, words):
+    with pytest.raises(pf.FormulaError, match=words):
+        pf.run(formula, CARS, rng=1)
+    assert np.isfinite(limits(formula + ' | confint(method="se")', CARS)).all()
+
+
+def test_the_jackknife_has_students_and_welchs_t():
+    assert limits("mean(y) | jackknife()", SKEWED) == pytest.approx(
+        stats.ttest_1samp(SKEWED.y, 0).confidence_interval()
+    )
+    welch = stats.ttest_ind(SKEWED.y[SKEWED.g], SKEWED.y[~SKEWED.g], equal_var=False)
+    assert limits("mean(y) ~ g | jackknife()", SKEWED) == pytest.approx(welch.confidence_interval())
+    assert limits("median(y) | jackknife()", SKEWED) == limits("median(y) | resample()", SKEWED)
+
+
+def test_the_display_names_the_method_and_gives_the_middle():
+    text = str(pf.run("mean(y)", SKEWED, rng=1))
+    low, high = limits('mean(y) | confint(method="percentile")', SKEWED)
+    assert "(bootstrap t)" in text and f"{low:.3f} to {high:.3f} (of 10,000 resamples)" in text
+    assert "needs 39 resamples" in str(pf.run("mean(y) | resample(20)", SKEWED, rng=1))
+
+
+def test_r_squared_of_mere_noise_may_be_0():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 9))).add_prefix("x")
+    result = pf.run("rsquared(.) ~ lm(x0 ~ .) | resample(999)", data, rng=1)
+    assert result.confidence_interval.low == 0 < result.bootstrap_distribution.min()
+    low, high = limits("rsquared(.) ~ lm(mpg ~ wt) | resample(999)", CARS)
+    assert 0.55 < low < CARS.mpg.corr(CARS.wt) ** 2 < high < 0.9

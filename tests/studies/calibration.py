@@ -119,6 +119,8 @@ INTERVALS = [
     Row(COEFFICIENT + R, data.fanning, 0),
     Row(COEFFICIENT + ' | resample(999, method="wild")', data.fanning, 0),
     Row(COEFFICIENT + ' | resample(999, method="residuals")', data.normal, 0),
+    Row("rsquared(.) ~ lm(y ~ x + z)" + R, data.normal, 0),
+    Row("rsquared(.) ~ lm(y ~ x + z)" + R, data.related, 0.36),
     Row("mean(y) | jackknife()", data.tiny, 0),
     Row("mean(y) ~ g | jackknife()", data.unequal, 0),
     Row("cor(y) ~ x | jackknife()", data.related, 0.6),

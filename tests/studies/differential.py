@@ -82,6 +82,7 @@ VARIABLES = {
 SUMMARIES = ["mean(NUM)"] * 3 + [
     "median(NUM)", "sd(NUM)", "var(NUM)", "IQR(NUM)", "sum(NUM)", "max(NUM)", "quantile(NUM, 0.3)", "mean(NUM, trim=0.2)",
     "prop(YES)", "count(YES)", "odds(YES)", "spread(NUM)", "both(NUM, OTHER)", "sd(NUM) / mean(y)", "sum(NUM) / length(y)",
+    "mean(NUM, weights=w)", "sum(NUM, OTHER, weights=w)", "prop(YES, weights=w)", "quantile(NUM, 0.3, weights=w)",
     "mean(NUM, OTHER)", "median(NUM, OTHER)", "auc(YES, NUM)", "auc(won, NUM, OTHER)", "kappa(YES, won)", "cohens_d(NUM)", "t(NUM)",
 ]  # fmt: skip
 COMPARISONS = [

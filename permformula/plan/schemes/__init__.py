@@ -7,6 +7,7 @@ from permformula.language.spec import Spec, Step
 from permformula.language.syntax import as_call
 from permformula.plan import options
 from permformula.plan.schemes.base import Scheme
+from permformula.plan.schemes.bayesian import Bayesian
 from permformula.plan.schemes.bootstrap import Bootstrap, DrawRows, Jackknife
 from permformula.plan.schemes.columns import scheme_for_columns
 from permformula.plan.schemes.flip import Flip, Swap
@@ -25,11 +26,25 @@ from permformula.plan.statistic import Statistic
 
 Reader = Callable[[Step, Statistic, Scope], Scheme]
 
-_BOOTSTRAPS = {"cases": Bootstrap, "residuals": ResidualBootstrap, "wild": WildBootstrap}
+_BOOTSTRAPS = {
+    "cases": Bootstrap,
+    "residuals": ResidualBootstrap,
+    "wild": WildBootstrap,
+    "bayesian": Bayesian,
+}
 
 
 def _bootstrap(step: Step, statistic: Statistic, scope: Scope) -> Scheme:
     written = step.args.get("method")
+    if (
+        written
+        and not statistic.measures
+        and options.word(written, scope, "method").lower() != "bayesian"
+    ):
+        raise written.error(
+            'On columns, the only method of resample() is "bayesian".',
+            'For the kind of interval, write | confint(method="bca").',
+        )
     method = options.choice(written, scope, "method", list(_BOOTSTRAPS)) if written else "cases"
     return _BOOTSTRAPS[method].of(step, statistic, scope)
 
@@ -48,7 +63,7 @@ _ON_COLUMNS: dict[str, Reader] = _ANY | {
     "shuffle": Shuffle.of,
     "flip": Flip.of,
     "swap": Swap.of,
-    "resample": Bootstrap.of,
+    "resample": _bootstrap,
     "simulate": Simulate.of,
     "toss": Tosses.of,
 }

@@ -29,7 +29,6 @@ from permformula.plan.schemes.base import (
     Scheme,
     Words,
     how_many,
-    refuse_method,
     unfit_rows,
     varies_inside,
 )
@@ -56,8 +55,6 @@ class Bootstrap(Scheme):
 
     @classmethod
     def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
-        if not statistic.measures:
-            refuse_method(step)
         block = step.args.get("block")
         if block and "cluster" in step.args:
             raise block.error(
@@ -90,10 +87,11 @@ class Bootstrap(Scheme):
 
     def sampler(self, units: Units, stream: int, in_order: bool) -> Sampler:
         """`in_order` where it matters which position receives a row, and not just which group."""
-        if not self.block and not self.is_textbook and self._has_small_strata(units):
-            return samplers.Bootknife(units, stream)
         if not self.block:
-            return samplers.replacing(units, stream, in_order)
+            self.refuse_lone_units(units)
+            if self.is_textbook or units.pools[1].min() >= samplers.TILED_ROWS:
+                return samplers.replacing(units, stream, in_order)
+            return samplers.Bootknife(units, stream)
         if self.block >= (shortest := int(units.pools[1].min())):
             raise self.step.args["block"].error(
                 f"Blocks of {self.block} need a longer series than {counted(shortest, 'row')}.",
@@ -101,10 +99,11 @@ class Bootstrap(Scheme):
             )
         return samplers.Blocks(units, stream, self.block)
 
-    def _has_small_strata(self, units: Units) -> bool:
-        assert self.within
-        smallest, label = units.pools[1].min(), self.within.label
-        if smallest == 1 and len(units) > len(units.table):
+    def refuse_lone_units(self, units: Units) -> None:
+        if self.is_textbook or not self.within:
+            return
+        label = self.within.label
+        if units.pools[1].min() == 1 and len(units) > len(units.table):
             where = f"{label} has only one {self.cluster.label if self.cluster else 'row'}"
             raise self.within.expr.too_little(
                 f"Some {where}{' of a group' if units.groups > 1 else ''}, so nothing shows how "
@@ -112,7 +111,6 @@ class Bootstrap(Scheme):
                 f"Merge it with a similar {label}; or, to draw whole ones, write "
                 f"resample(cluster={self.within.expr.text}).",
             )
-        return bool(smallest < samplers.TILED_ROWS)
 
     def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
         return collapsing.resampled(frame, self.statistic, stream, rides)

@@ -71,7 +71,9 @@ def _cells(frame: Frame, statistic: Statistic, most: float) -> Cells | None:
     """None with over `most` distinct values. Rows that come with counts are always collapsed."""
     if frame.counts is None and (most < 2 or len(statistic.names) > 1):
         return None
-    columns = [column for y in statistic.responses for column in frame.matrix(y)]
+    columns = [
+        column for y in (*statistic.responses, *statistic.weights) for column in frame.matrix(y)
+    ]
     if (kinds := _kinds(columns, most if frame.counts is None else np.inf)) is None:
         return None
     labels, groups = statistic.grouping(frame)

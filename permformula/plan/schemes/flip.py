@@ -132,7 +132,7 @@ class Flip(Scheme):
             )
         listed = {
             y: _listed([version[y].take(order) for version in versions], self.call)
-            for y in self.statistic.responses
+            for y in (*self.statistic.responses, *self.statistic.weights)
         }
         units_listed = None
         if clusters is not None:

@@ -211,7 +211,8 @@ class Shuffle(Scheme):
     def apply(self, arrangement: Arrangement, *draws: Draw) -> Frame:
         data, sample, (draw,) = arrangement.data, arrangement.sample, draws
         assert self.statistic.right
-        right, responses = [self.statistic.right], self.statistic.responses
+        right = [self.statistic.right]
+        responses = [*self.statistic.responses, *self.statistic.weights]
         relabels = self.moves_groups and not self.step.replace
         if sample.moves:
             (taken,) = arrangement.taken(draw)

@@ -51,6 +51,7 @@ class Simulate(Scheme):
             or first.reads not in ("successes", "labels")
             or not is_one_column
             or statistic.measures
+            or statistic.weights
         ):
             raise step.call.error(
                 "simulate() draws one proportion, or one column of categories, under stated "

@@ -8,6 +8,7 @@ from dataclasses import field, replace
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.confidence.bootstrap import Explained
 from permformula.confidence.derived import Transformed
 from permformula.confidence.method import Estimate
 from permformula.engine.graph import Node, as_observed
@@ -199,7 +200,13 @@ class Measures:
         else:
             gain, left = self._gain(self.refits, hypothesis), self.refits.fit().deviance
             node = Node(lambda gain, left: gain / (gain + left), gain, left)
-        return replace(f, node=node, value=share(f.value), pivot=None)
+        return replace(
+            f,
+            node=node,
+            value=share(f.value),
+            pivot=None,
+            interval=lambda: Explained(np.log1p(q / self.model.freedom)),
+        )
 
     def deviance(self, hypothesis: Hypothesis) -> Quantity:
         value = as_observed(self._gain(Refits(self.model), hypothesis))[0]

@@ -1,0 +1,64 @@
+"""`resample(method="bayesian")`: every row stays, and gets a random weight."""
+
+from __future__ import annotations
+
+from permformula.arrays import Array
+from permformula.data.column import numbers
+from permformula.data.frame import Frame
+from permformula.data.variables import Variable
+from permformula.inference.options import IntervalOptions
+from permformula.language.syntax import Expr
+from permformula.plan.schemes.base import Arrangement, Scheme, Words
+from permformula.plan.schemes.bootstrap import Bootstrap
+from permformula.records import record
+from permformula.schemes.draws import Draw
+from permformula.schemes.samplers import Dirichlet, Sampler, Units
+
+WEIGHT = ".weight"  # the column that a resample adds to the table
+_WHOLE_ROWS = 'Remove method="bayesian", to draw whole rows.'
+
+
+@record
+class Bayesian(Bootstrap):
+    """Rubin's (1981) bootstrap, with flat Dirichlet weights."""
+
+    title, test_name = "Bayesian bootstrap interval", "Bayesian bootstrap"
+
+    def check(self) -> None:
+        if self.block:
+            raise self.step.args["block"].error(
+                "The Bayesian bootstrap weighs each row on its own.", _WHOLE_ROWS
+            )
+        for own in self.statistic.summaries:
+            if not own.takes_fractions:
+                raise own.call.error(f"{own.call.text} cannot weigh its rows.", _WHOLE_ROWS)
+
+    def check_method(self, wanted: IntervalOptions, place: Expr) -> None:
+        if wanted.method in ("bca", "studentized"):
+            raise place.error("This method needs whole rows to be drawn.", _WHOLE_ROWS)
+
+    def unfit_draws(self, draws: Array) -> str:
+        return Scheme.unfit_draws(self, draws)
+
+    def needs_cases(self) -> bool:
+        return True
+
+    def redone(self, frame: Frame) -> list[Variable]:
+        if found := self.reading_other_rows(frame.scope):
+            raise found[0].expr.error(
+                "This reads other rows too, so it cannot be worked out again under weights.",
+                f"{_WHOLE_ROWS} Or hold it as it is: fixed({found[0].expr.text}).",
+            )
+        return []
+
+    def sampler(self, units: Units, stream: int, in_order: bool) -> Sampler:
+        self.refuse_lone_units(units)
+        return Dirichlet(units, stream)
+
+    def apply(self, arrangement: Arrangement, *draws: Draw) -> Frame:
+        (weights,) = draws[0].taken()
+        weights = weights if arrangement.clusters is None else weights[arrangement.clusters]
+        return arrangement.data.changed({WEIGHT: numbers(weights[arrangement.rows.argsort()])})
+
+    def describe(self, words: Words, arrangement: Arrangement) -> str:
+        return f"rows get random weights that average 1{self.restrictions}"
