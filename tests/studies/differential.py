@@ -218,6 +218,8 @@ def on_a_model(rng):
     measure, scheme = rng.choice(MEASURES), rng.choice(MOVES + FLIPS + BOOTSTRAPS + RESIDUALS)
     if re.search("smith|draper", scheme):  # a moved term is numbers, tested beside all the others
         measure = measure.replace(", type=1", "").replace("Z", "X")
+    if "cluster" in scheme:  # robust errors then count clusters, which the plain formula lacks
+        measure = measure.replace(", robust=TRUE", "")
     return Case(f"{measure} ~ {rng.choice(MODELS)}", scheme)
 
 
