@@ -154,8 +154,9 @@ def _check(analysis: Analysis, step: Step) -> None:
             "power() simulates one response, not the columns that it is made from.",
             "For pairs, write mean(after - before) | flip().",
         )
-    if question.scheme.is_restricted or question.scheme.given is not None:
+    has_units = any(own.effects or own.strata for own in question.statistic.fittings)
+    if has_units or question.scheme.is_restricted or question.scheme.given is not None:
         raise call.error(
-            "power() simulates independent rows, so it takes no blocks, clusters or draws=.",
+            "power() simulates independent rows, with no blocks, clusters, units or draws=.",
             "For blocks, write coef(g) ~ lm(y ~ g + block). For clusters, give their means.",
         )

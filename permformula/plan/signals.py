@@ -27,6 +27,11 @@ def check_signal(analysis: Analysis) -> None:
             "This adjustment is for a signal, which takes several columns.",
             "Put each time point in a column, and write t(.) for them all.",
         )
+    if not question.scheme.makes_null:
+        raise step.call.error(
+            "A signal is tested by shuffles or sign flips.",
+            "Write t(.) ~ g | shuffle(), or t(.) | flip() for one sample.",
+        )
     if question.interval:
         raise step.call.error(
             "A test of a signal gives no interval.", "Ask for confint() in a formula of its own."
@@ -95,11 +100,12 @@ def _classical_points(analysis: Analysis) -> list[float]:
     if statistic.measures:
         if not statistic.is_just("t", "F", "anova", "deviance"):
             return []
-        model = analysis.refitting(statistic.measures[0]).fit.regression
-        ranks = [len(target.hypothesis.tested) for target in analysis.targets]
-        points = [
-            fdtri(q, model.freedom, 0.95) if model.is_linear else chdtri(q, 0.05) for q in ranks
-        ]
+        refitting, points = analysis.refitting(statistic.measures[0]), []
+        for target in analysis.targets:
+            model, rank = refitting.measures(target).model, len(target.hypothesis.tested)
+            points.append(
+                fdtri(rank, model.freedom, 0.95) if model.is_linear else chdtri(rank, 0.05)
+            )
         return [point**0.5 for point in points] if statistic.is_just("t") else points
     groups = statistic.grouping(analysis.frame)[1]
     if statistic.is_just("t"):

@@ -56,20 +56,26 @@ def with_stopping(
 
 def refuse_too_few(tested: Tested, is_drawn: Array, scheme: Scheme, test: TestOptions) -> None:
     """Where nothing is found only because no p-value can be small enough, say how many it takes."""
-    if tested.adjusted is None or not test.adjusts_verdict or test.adjustment not in BY_FORMULA:
+    assert tested.adjusted is not None
+    if test.adjustment not in BY_FORMULA or (tested.adjusted < test.alpha).any():
         return
-    is_tested = tested.pvalue >= 0
-    at_floor = is_tested & (np.array(tested.extreme) == 0) & is_drawn
-    if not at_floor.any() or (tested.adjusted < test.alpha).any():
+    drawn = np.where(is_drawn, np.array(tested.resamples, object), 0).astype(float)
+    # A p-value that is read off an interval has counted nothing, and doubles its smaller tail.
+    doubled = merge(tested.tails).doubled if tested.extreme else test.alternative == "two-sided"
+    floors = (1 + doubled) / (drawn + 1)
+    at_floor = is_drawn & np.isclose(tested.pvalue, floors, rtol=1e-3, atol=0)
+    if not at_floor.any():
         return
-    tests, sides = int(is_tested.sum()), 1 + merge(tested.tails).doubled[at_floor].max()
-    needed = math.ceil(round(sides * tests / test.alpha, 6))
-    drawn = max(tested.resamples[row] for row in np.flatnonzero(at_floor))
-    fix = "Leave the number out, and each row gets as many as its verdict needs."
+    tests = int(np.sum(tested.pvalue >= 0))
+    needed = math.ceil(round((floors * (drawn + 1))[at_floor].max() * tests / test.alpha, 6))
+    fix = "Test by shuffle() or flip() with no number"
+    if scheme.makes_null:
+        fix = "Leave the number out"
+    fix += ", and each row gets as many as its verdict needs."
     if needed <= limits.RESAMPLES:
         fix += f" Or write {scheme.verb}({needed})."
     raise scheme.call.error(
-        f"{drawn:,} {scheme.noun} are too few for {counted(tests, 'test')}: "
+        f"{drawn[at_floor].max():,.0f} {scheme.noun} are too few for {counted(tests, 'test')}: "
         f"{counted(int(at_floor.sum()), 'row')} had none as extreme, and still no p-value is small "
         "enough to survive the adjustment.",
         fix,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,33 +20,39 @@ from permformula.plan.stopping import refuse_too_few
 
 
 def tests_of(analyses: Sequence[Analysis], engine: Engine) -> Tested:
-    question, options = analyses[0].question, analyses[0].question.test
+    options = analyses[0].question.test
     assert options
     trials, exacts = [own.trial for own in analyses], [own.exact for own in analyses]
     if options.adjustment in ALONG_SIGNALS:
         return test_signals(trials, exacts, list(map(signals, analyses)), options, engine)
     tested = test(trials, exacts, options, engine)
-    if not options.stopping and not options.adjusts_verdict:
+    if not options.stopping:
         return tested
-    is_drawn = np.repeat([not own for own in exacts], [len(own.observed) for own in trials])
-    if options.stopping:
-        tested = continued(
-            tested, trials, is_drawn, lambda at, rows: _rows(analyses[at], rows), options, engine
-        )
-    if question.scheme.makes_null:
-        refuse_too_few(tested, is_drawn, question.scheme, options)
-    return tested
+    narrowed = partial(_rows, analyses)
+    return continued(tested, trials, _is_drawn(analyses), narrowed, options, engine)
 
 
-def _rows(analysis: Analysis, rows: Array) -> Node:
+def check_floor(analyses: Sequence[Analysis], tested: Tested) -> None:
+    question = analyses[0].question
+    if question.test and question.test.adjusts_verdict and tested.adjusted is not None:
+        refuse_too_few(tested, _is_drawn(analyses), question.scheme, question.test)
+
+
+def _is_drawn(analyses: Sequence[Analysis]) -> Array:
+    """For each row, whether its resamples are random."""
+    return np.repeat([not own.exact for own in analyses], [own.size for own in analyses])
+
+
+def _rows(analyses: Sequence[Analysis], at: int, rows: Array) -> Node:
     """These rows under the null hypothesis. The other responses cost nothing."""
+    analysis = analyses[at]
     if len(rows) == len(analysis.trial.observed):
         return analysis.trial.null_node
     items = len(analysis.trial.observed) // len(analysis.columns)
-    columns, at = np.unique(rows // items, return_inverse=True)
+    columns, places = np.unique(rows // items, return_inverse=True)
     if len(columns) < len(analysis.columns):
         analysis = replace(analysis, frame=analysis.frame.narrowed(columns))
     if items == 1:
         return analysis.trial.null_node
-    wanted = at * items + rows % items
+    wanted = places * items + rows % items
     return Node(lambda values: values[:, wanted], analysis.trial.null_node)

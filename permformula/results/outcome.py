@@ -27,7 +27,7 @@ from permformula.plan.analysis import FEW_ARRANGEMENTS, Analysis
 from permformula.plan.classical import classical_test, welch_test
 from permformula.plan.null import inversion
 from permformula.plan.question import Question
-from permformula.plan.testing import tests_of
+from permformula.plan.testing import check_floor, tests_of
 from permformula.records import cached_property, record
 from permformula.results.intervals import estimates, is_read_off, read_off
 from permformula.results.wording import Story, story
@@ -277,6 +277,7 @@ def outcome(analyses: list[Analysis], engine: Engine) -> Outcome:
         tested = read_off(live, engine) if is_read_off(live[0]) else tests_of(live, engine)
         if not np.count_nonzero(tested.pvalue >= 0):
             raise question.statistic.expr.error("The statistic is undefined in every resample.")
+        check_floor(live, tested)
     if question.inverts:
         inverted = np.hstack([_inverted(own, engine) for own in live])
     elif question.interval:

@@ -133,6 +133,7 @@ def test_any_workers_give_one_answer(method):
         ('t(.) | flip() | adjust("holm", threshold=2)', EEG, "threshold"),
         ('t(.) | flip() | adjust("cluster", threshold=-2)', EEG, "threshold"),
         ('mean(.) | flip() | adjust("cluster")', EEG, "threshold"),
+        ('t(.) | resample() | test(null=0) | adjust("cluster")', EEG, "flip"),
         ('t(v1) | flip() | adjust("cluster")', EEG, "columns"),
         ('t(.) | flip(until="sure") | adjust("cluster")', EEG, "until"),
     ],

@@ -48,6 +48,14 @@ def test_a_count_that_hides_findings_is_an_error():
     assert pf.run('t(.) ~ g | shuffle(30000) | adjust("fdr")', GENES.iloc[:, -1300:], rng=1)
 
 
+@pytest.mark.parametrize(("method", "needed"), [("auto", 4000), ("shift", 2000)])
+def test_so_is_a_bootstrap_that_hides_them(method, needed):
+    formula = 't(.) | resample({}) | test(null=0, method="{}") | adjust("holm")'
+    with pytest.raises(pf.FormulaError, match=rf"resample\({needed}\)"):
+        pf.run(formula.format(999, method), GENES.iloc[20:, :100], rng=1)
+    assert pf.run(formula.format(needed, method), GENES.iloc[20:, :100], rng=1).reject.any()
+
+
 def test_too_few_arrangements_are_pointed_out():
     result = pf.run('t(.) ~ g | adjust("fdr")', GENES[16:24])
     assert "70 arrangements" in " ".join(str(result).split("Verdict")[-1].split())

@@ -92,6 +92,7 @@ def test_one_seed_gives_one_answer():
         ("mean(y) ~ g | power(n=20)", "needs the effect"),
         ("mean(y) | power(1)", "for a test"),
         ("mean(y - x) | swap(y, x) | power(1)", "one response"),
+        ("t(x) ~ lm(y ~ x | h) | power(1)", "independent"),
         ("sd(y) ~ g | power(1)", "cannot tell"),
         ("mean(scale(y)) ~ g | power(1)", "cannot tell"),
         ("mean(y) ~ g | shuffle(within=h) | power(1)", "independent"),
