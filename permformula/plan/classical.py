@@ -39,6 +39,8 @@ def classical_test(analysis: Analysis) -> tuple[str, Array] | None:
         name = "chi-square test" if groups > 2 else "z test, with no continuity correction"
         return name, comparisons.score_tails(inputs, cases, cases)
     if groups > 1 and statistic.is_ranked:
+        if any(len(call.children) > 1 for call in statistic.variables[0].scores.values()):
+            return None  # these tests rank all the rows together, not within= sets of them
         name = "Kruskal-Wallis test" if groups > 2 else "Wilcoxon z test"
         return name, comparisons.score_tails(inputs, cases, cases - 1)
     is_taken_out = scheme.makes_null and groups > 1

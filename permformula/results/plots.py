@@ -15,6 +15,7 @@ from permformula.inference.exact import Weighted
 from permformula.plan.signals import is_along_signal
 from permformula.results.bins import Bars, bars
 from permformula.results.curves import signal_plot
+from permformula.results.estimation import estimation
 from permformula.results.explanation import interval_name, noun
 from permformula.results.forest import forest
 from permformula.results.intervals import ReadOff
@@ -24,7 +25,7 @@ from permformula.results.report import limits_text, tally
 from permformula.results.style import COUNTED, ESTIMATE, INSIDE, QUIET, literal, tidy_up
 
 MOST_PANELS, MOST_DOTS = 6, 200
-KINDS = ("auto", "histogram", "dots", "forest")
+KINDS = ("auto", "histogram", "dots", "forest", "estimation")
 
 
 def plot(outcome: Outcome, ax: Axes | None, kind: str, term: str | None) -> Any:
@@ -40,6 +41,8 @@ def plot(outcome: Outcome, ax: Axes | None, kind: str, term: str | None) -> Any:
     rows = [row for row in defined if term in (None, outcome.terms[row])]
     if not rows:
         raise ValueError(f"The statistic of {term} is undefined, so there is nothing to draw.")
+    if kind == "estimation":
+        return estimation(outcome, rows, ax)
     if kind == "forest" or len(rows) > (MOST_PANELS if ax is None else 1):
         return forest(outcome, rows, ax)
     if len(rows) == 1:

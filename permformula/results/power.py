@@ -12,7 +12,7 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.engine.progress import Progress
 from permformula.engine.runner import Engine
-from permformula.errors import counted
+from permformula.errors import counted, printable
 from permformula.plan.power import Simulation
 from permformula.results import display, explanation
 from permformula.results.display import Report
@@ -46,6 +46,20 @@ class Power:
     @property
     def standard_error(self) -> Any:
         return self._column("standard_error")
+
+    def report(self) -> str:
+        """One sentence for a paper."""
+        lines, title = dict(self._report.lines), self._report.title
+        rates = (
+            f"{row['power']:.0%} at an effect of {shown(row['effect'])} and n = {row['n']:,}"
+            + (f" for {row['term']}" if "term" in row else "")
+            for row in self._table.to_dict("records")
+        )
+        return printable(
+            f"The {title[0].lower()}{title[1:]} was {', '.join(rates)} "
+            f"(statistic: {lines['Statistic']}; effect: {lines['Effect']}; {lines['Test']}), from "
+            f"a pilot of {lines['Pilot']}; simulated studies: {lines['Studies']}."
+        )
 
     def plot(self, ax: Axes | None = None) -> Any:
         """Draw the power curves, and return the matplotlib axes."""

@@ -126,6 +126,12 @@ class Result:
             {"term": self._outcome.terms} | {n: pd.Series(v, dtype=v.dtype) for n, v in columns}
         )
 
+    def report(self) -> str:
+        """One sentence for a paper: the estimate, its interval or p-value, and the method."""
+        from permformula.results.sentence import sentence
+
+        return sentence(self._outcome)
+
     def sample(self, i: int) -> pd.DataFrame:
         """The data as it was in resample `i`, counting from 0."""
         outcome = self._outcome
@@ -142,8 +148,8 @@ class Result:
     def plot(self, ax: Axes | None = None, *, kind: str = "auto", term: str | None = None) -> Any:
         """Draw the resamples, and return the matplotlib axes.
 
-        `kind` is "histogram", "dots" or "forest"; `term` picks one of several quantities. A few
-        quantities get a panel each (an array of axes), unless `ax` is given.
+        `kind` is "histogram", "dots", "forest" or "estimation"; `term` picks one of several
+        quantities. A few quantities get a panel each (an array of axes), unless `ax` is given.
         """
         from permformula.results.plots import plot
 

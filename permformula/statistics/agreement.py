@@ -5,7 +5,6 @@ import numpy as np
 from permformula import limits
 from permformula.arrays import Array
 from permformula.confidence.derived import Transformed
-from permformula.confidence.exact import Proportion, Trials
 from permformula.confidence.method import Estimate, Method
 from permformula.engine.graph import Node, as_observed
 from permformula.errors import listing
@@ -62,24 +61,12 @@ def _agreements(inputs: Inputs) -> tuple[Node, Node]:
     return Node(np.divide, same, sizes), Node(lambda pairs, n: pairs / n**2, pairs, sizes)
 
 
-def _interval(inputs: Inputs, node: Node, agreement: Node, chance: Node) -> Method:
-    """Wilson's limits for the agreement, on as many trials as give kappa's standard error.
-
-    A few rare cases can hide that error, so the trials pass the cases only while it stays above
-    what two more disagreements would do.
-    """
-    seen, by_chance, cases = (
-        as_observed(agreement)[0],
-        as_observed(chance)[0],
-        sampling.cases(inputs),
-    )
-    share = Node(lambda kappa: by_chance + kappa * (1 - by_chance), node)
-    most = np.maximum(cases, cases**2 * seen * (1 - seen) / 4)
-    method = Proportion(Trials(most, share, sampling.even_units(inputs)), is_exact=False)
-    return Transformed(
-        Estimate(share, method, separate=True),
-        lambda share: np.maximum((share - by_chance) / (1 - by_chance), -1),
-    )
+def _interval(inputs: Inputs, kappa: Node, chance: Node) -> Method:
+    """Wilson's limits for (1 + kappa) / 2, which rests on the disagreements of chance."""
+    share, left = Node(lambda kappa: (1 + kappa) / 2, kappa), 1 - as_observed(chance)[0]
+    cases = sampling.cases(inputs) * left
+    method = sampling.score_limits(share, 2 * cases, cases, 2 * sampling.even_units(inputs) * left)
+    return Transformed(Estimate(share, method, separate=True), lambda share: 2 * share - 1)
 
 
 @statistic(
@@ -99,5 +86,5 @@ def kappa(inputs: Inputs) -> Quantity:
         "group",
         inputs.group_names,
         neutral=0.0,
-        interval=lambda: _interval(inputs, node, agreement, chance),
+        interval=lambda: _interval(inputs, node, chance),
     )

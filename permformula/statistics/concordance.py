@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.confidence.exact import Proportion, Trials
 from permformula.confidence.method import Method
 from permformula.engine.graph import Node
 from permformula.engine.jit import summing_kernel
@@ -52,21 +51,12 @@ def _wins(sample: Sample, ranks: Array, lower: Side, upper: Side) -> Node:
 
 
 def _interval(inputs: Inputs, share: Node, groups: Array, is_upper: Array) -> Method:
-    """Wilson's limits, on as many trials as would give the jackknife's standard error.
-
-    That error vanishes as the two kinds draw apart, so the trials are at most as many as they are
-    where the kinds are alike. With no overlap they are the rarer kind's cases, by the bound of
-    Birnbaum and Klose (1957).
-    """
-    counts, sizes, most = sampling.row_counts(inputs), [], []
-    for inside in (groups == group for group in range(groups.max() + 1)):
-        m, n = np.bincount(is_upper[inside], counts[inside])
-        ties = [((np.bincount(y[inside], counts[inside]) / (m + n)) ** 3).sum() for y in inputs.y]
-        sizes.append([min(m, n)])
-        most.append(3 * m * n / (m + n) / np.maximum(1 - np.array(ties), 1 / (m + n)))
-    rows_a_unit = sampling.cases(inputs).sum() / sampling.even_units(inputs).sum()
-    units = np.maximum(np.array(sizes) / rows_a_unit, 1)
-    return Proportion(Trials(np.array(most), share, units), is_exact=False)
+    """With no overlap, the trials are the rarer kind's cases (Birnbaum and Klose, 1957)."""
+    cells = 2 * groups.astype(np.int64) + is_upper
+    m, n = np.bincount(cells, sampling.row_counts(inputs)).reshape(-1, 2, 1).transpose(1, 0, 2)
+    rarer = np.minimum(m, n)
+    units = np.maximum(rarer * sampling.even_units(inputs).sum() / (m + n).sum(), 1)
+    return sampling.score_limits(share, 3 * m * n / (m + n), rarer, units)
 
 
 def _inside_blocks(inputs: Inputs, blocks: Blocks) -> Quantity:

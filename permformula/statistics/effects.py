@@ -6,10 +6,28 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.confidence.bootstrap import BootstrapT
+from permformula.confidence.method import Method
 from permformula.engine.graph import Node
 from permformula.statistics import comparisons, sampling
+from permformula.statistics.moments import moments
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.table import Inputs, statistic
+
+
+def _interval(inputs: Inputs, effect: Node) -> Method:
+    """The bootstrap t, by Hedges and Olkin's (1985) error, with Welch's for its first part."""
+    if sampling.has_design(inputs) or inputs.sample.sampler.is_unbiased:
+        return BootstrapT(freedom=sampling.freedom(inputs).sum())
+
+    def error(d: Array, squares: Array, n: Array) -> Array:
+        of_means = (squares / (n * (n - 1))).sum(axis=1, keepdims=True)
+        freedom = (n - 1).sum(axis=1, keepdims=True)
+        return np.sqrt(
+            of_means * freedom / squares.sum(axis=1, keepdims=True) + d * d / (2 * freedom)
+        )
+
+    parts = moments(inputs.sample, inputs.centred)
+    return BootstrapT(Node(error, effect, parts.squares, parts.sizes))
 
 
 def _standardised(inputs: Inputs, name: str, factor: Callable[[Array], Array]) -> Quantity:
@@ -21,12 +39,13 @@ def _standardised(inputs: Inputs, name: str, factor: Callable[[Array], Array]) -
         freedom = (n - 1).sum(axis=1, keepdims=True)
         return t * np.sqrt((1 / n).sum(axis=1, keepdims=True)) * factor(freedom)
 
+    node = Node(rescaled, t.node, inputs.sample.sizes, roundings=4)
     return Quantity(
-        Node(rescaled, t.node, inputs.sample.sizes, roundings=4),
+        node,
         neutral=0.0,
         spread=1.0,
         classical=t.classical,
-        interval=lambda: BootstrapT(freedom=sampling.freedom(inputs).sum()),
+        interval=lambda: _interval(inputs, node),
     )
 
 

@@ -39,6 +39,17 @@ def test_friedman():
     assert result.pvalue == pytest.approx(R["friedman"]["pvalue"], abs=0.002)
 
 
+def test_ranks_inside_blocks_are_not_passed_off_as_wilcoxons():
+    assert pf.run("mean(rank(y, within=site)) ~ g", TABLES["sites"]).classical_pvalue is None
+
+
+def test_a_shift_is_taken_out_before_the_ranks_inside_blocks():
+    formula, table = "mean(rank(y, within=site)) ~ g | shuffle(all, within=site)", TABLES["sites"]
+    moved = [round(y - 0.5 * (g == "b"), 1) for y, g in zip(table["y"], table["g"], strict=True)]
+    wanted = pf.run(formula, table | {"y": moved}).pvalue
+    assert pf.run(f"{formula} | test(null=0.5)", table).pvalue == pytest.approx(wanted)
+
+
 def test_van_elteren():
     scores = "rank(y, within=site) / (length(y, within=site) + 1)"
     result = pf.run(f"mean({scores}) ~ g | shuffle(all, within=site)", TABLES["sites"])

@@ -138,6 +138,36 @@ def test_the_metrics_of_scikit_learn(metric, ours):
     assert found.bootstrap_distribution == pytest.approx(wanted.bootstrap_distribution)
 
 
+def test_perfect_scores_leave_room_for_doubt():
+    for formula, least in (
+        ("auc(won, won)", 0.75),
+        ("kappa(g, g)", 0.8),
+        ("cliffs_delta(won) ~ won", 0.5),
+    ):
+        low, high = pf.run(f"{formula} | resample(999)", D, rng=1).confidence_interval
+        assert least < low < least + 0.1 and high == 1
+
+
+def test_the_interval_of_an_auc_nears_delongs():
+    data = table(3000)
+    wins = (np.sign(np.subtract.outer(data.a[data.won].values, data.a[~data.won].values)) + 1) / 2
+    error = np.hypot(stats.sem(wins.mean(axis=0)), stats.sem(wins.mean(axis=1)))
+    found = pf.run("auc(won, a) | jackknife()", data).confidence_interval
+    assert found == pytest.approx(wins.mean() + 1.96 * error * np.array([-1, 1]), abs=error / 10)
+
+
+def test_the_interval_of_cohens_d_nears_the_noncentral_ts():
+    data = table(600)
+    result, scale = (
+        pf.run("cohens_d(a) ~ won | resample()", data, rng=1),
+        (1 / 200 + 1 / 400) ** 0.5,
+    )
+    tails = stats.nct.cdf(
+        result.statistic / scale, 598, np.array(result.confidence_interval) / scale
+    )
+    assert tails == pytest.approx([0.975, 0.025], abs=0.01)
+
+
 def test_a_users_function_gets_text():
     result = pf.run("same(truth, guess)", D, env={"same": lambda a, b, axis: (a == b).mean(axis)})
     assert result.statistic == (D.truth == D.guess).mean()

@@ -29,7 +29,7 @@ from permformula.plan.schemes.base import (
 )
 from permformula.plan.statistic import SecondColumn, Statistic
 from permformula.records import record
-from permformula.rounding import midranks, tie_codes
+from permformula.rounding import tie_codes
 from permformula.schemes import samplers
 from permformula.schemes.draws import Draw
 from permformula.schemes.masks import MASKED_GROUPS, masked
@@ -317,8 +317,8 @@ def _without_effect(frame: Frame, statistic: Statistic, shift: float) -> Frame:
     assert statistic.right
     effect = shift * frame[statistic.right].floats
     if statistic.is_ranked:
-        ranks = midranks(tie_codes(unranked(frame, statistic) - effect), frame.counts)
-        return frame.with_values({statistic.responses[0]: numbers(ranks)})
+        y, codes = statistic.responses[0], numbers(tie_codes(unranked(frame, statistic) - effect))
+        return frame.with_values({y: y.scored(codes, frame.scope.on(frame.table), None)})
     noise = EPS * np.abs(effect).max()
     return frame.with_values(
         {
