@@ -8,6 +8,7 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.data.frame import Frame
+from permformula.data.variables import Variable
 from permformula.language.spec import Step
 from permformula.language.syntax import Expr
 from permformula.plan.analysis import Analysis
@@ -15,6 +16,8 @@ from permformula.plan.distances import Sites
 from permformula.plan.schemes.shuffle import unranked
 from permformula.plan.statistic import Statistic
 from permformula.records import record
+
+_NO_VARIATION = "The pilot has no variation about its fit to simulate from."
 
 
 @record
@@ -82,38 +85,40 @@ class Population:
 
 
 def population_of(analysis: Analysis, place: Expr) -> Population:
-    statistic, null = analysis.question.statistic, analysis.question.null or 0.0
-    frame = analysis.frame.case_by_case(place)
-    response = statistic.variables[0]
-    inner = [call.children[0] for call in response.scores.values()]
-    is_plain = replace(response, exprs=(*inner,)) if inner else response
-    if (
-        statistic.lone
-        and is_plain.is_rowwise(frame.scope)
-        and not (inner and response.is_several)
-        and not isinstance(response, Sites)
-    ):
-        found: Population | None
-        if statistic.is_just("t", "coef", "F", "anova", "deviance") and statistic.measures:
-            found = _of_model(replace(analysis, frame=frame), place)
-        else:
+    statistic, frame = analysis.question.statistic, analysis.frame.case_by_case(place)
+    found = None
+    if statistic.lone and _is_plain(statistic.variables[0], frame):
+        if not statistic.measures:
             found = _of_columns(analysis, frame, place)
-        if found:
-            if (
-                found.errors is not None
-                and not np.ptp(found.errors) > 1e-12 * np.abs(found.errors).max()
-            ):
-                raise place.error("The pilot has no variation about its fit to simulate from.")
-            return replace(found, base=found.base + null * found.direction)
-    raise place.error(
-        "power() cannot tell how an effect would move this statistic.",
-        "It takes a mean, median, proportion, t, F, mean rank, slope, correlation or coefficient.",
-    )
+        elif statistic.is_just("t", "coef", "F", "anova", "deviance"):
+            found = _of_model(replace(analysis, frame=frame), place)
+    if not found:
+        raise place.error(
+            "power() cannot tell how an effect would move this statistic.",
+            "It takes a mean, median, t, F, mean rank, slope, correlation or coefficient, or the "
+            "proportions of groups.",
+        )
+    if found.errors is not None and np.ptp(found.errors) <= 1e-12 * np.abs(found.errors).max():
+        raise place.error(_NO_VARIATION)
+    return replace(found, base=found.base + (analysis.question.null or 0.0) * found.direction)
+
+
+def _is_plain(response: Variable, frame: Frame) -> bool:
+    """Whether each row has a value of its own; or one column is the ranks of such values."""
+    if isinstance(response, Sites) or (response.scores and response.is_several):
+        return False
+    if call := response.scores.get(0):
+        return not call.keywords and Variable(call.args).is_rowwise(frame.scope)
+    return response.is_rowwise(frame.scope)
 
 
 def _of_columns(analysis: Analysis, frame: Frame, place: Expr) -> Population | None:
     statistic, quantity = analysis.question.statistic, analysis.measured
-    if len(statistic.responses) > 1 or frame[statistic.responses[0]].has_levels:
+    if (
+        len(statistic.responses) > 1
+        or statistic.weights
+        or frame[statistic.responses[0]].has_levels
+    ):
         return None
     y, (labels, groups) = unranked(frame, statistic), statistic.grouping(frame)
     if statistic.x:
@@ -129,7 +134,7 @@ def _of_columns(analysis: Analysis, frame: Frame, place: Expr) -> Population | N
     direction, effect = _pattern(means, frame[statistic.groups].levels if statistic.groups else ())
     if is_binary:
         if not 0 < y.mean() < 1:
-            raise place.error("The pilot has no variation about its fit to simulate from.")
+            raise place.error(_NO_VARIATION)
         base = np.full(len(y), means[direction.argmin()])
         return Population(base, direction[labels], effect, [labels], law="shares", groups=labels)
     residuals = y - means[labels]

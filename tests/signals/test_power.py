@@ -93,6 +93,8 @@ def test_one_seed_gives_one_answer():
         ("mean(y) | power(1)", "for a test"),
         ("mean(y - x) | swap(y, x) | power(1)", "one response"),
         ("t(x) ~ lm(y ~ x | h) | power(1)", "independent"),
+        ("mean(rank(y, within=h)) ~ g | power(1)", "cannot tell"),
+        ("mean(y, weights=z^2) ~ g | power(1)", "cannot tell"),
         ("sd(y) ~ g | power(1)", "cannot tell"),
         ("mean(scale(y)) ~ g | power(1)", "cannot tell"),
         ("mean(y) ~ g | shuffle(within=h) | power(1)", "independent"),
