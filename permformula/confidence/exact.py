@@ -76,6 +76,18 @@ class Proportion(Method):
 
 
 @record
+class Share(Proportion):
+    """Score limits for a statistic from 0 to 1 that is no count of trials."""
+
+    is_exact: bool = False
+    step: float = 1.0  # by which it moves, in trials
+
+    def limits(self, estimate: Estimate, run: Resampling) -> Limits:
+        found, name = super().limits(estimate, run), "score limits on the jackknife's error"
+        return replace(found, name=name, grain=found.grain * self.step)
+
+
+@record
 class OrderStatistics(Method):
     """Thompson's (1936) interval, which holds for any distribution; Woodruff's (1952) in a design.
 

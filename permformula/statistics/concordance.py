@@ -56,7 +56,7 @@ def _interval(inputs: Inputs, share: Node, groups: Array, is_upper: Array) -> Me
     m, n = np.bincount(cells, sampling.row_counts(inputs)).reshape(-1, 2, 1).transpose(1, 0, 2)
     rarer = np.minimum(m, n)
     units = np.maximum(rarer * sampling.even_units(inputs).sum() / (m + n).sum(), 1)
-    return sampling.score_limits(share, 3 * m * n / (m + n), rarer, units)
+    return sampling.score_limits(share, 3 * m * n / (m + n), rarer, units, step=0.25)
 
 
 def _inside_blocks(inputs: Inputs, blocks: Blocks) -> Quantity:

@@ -9,7 +9,7 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.confidence.bootstrap import BootstrapT
 from permformula.confidence.derived import Transformed
-from permformula.confidence.exact import Proportion, Trials
+from permformula.confidence.exact import Share, Trials
 from permformula.confidence.method import Estimate, Method
 from permformula.engine.graph import Node, as_observed
 from permformula.statistics.table import Inputs
@@ -66,15 +66,15 @@ def trials(inputs: Inputs, share: Callable[[], Node]) -> Trials:
     return Trials(cases(inputs), share(), even_units(inputs), freedom(inputs))
 
 
-def score_limits(share: Node, usual: Array, steps: Array, units: Array) -> Method:
+def score_limits(share: Node, usual: Array, strays: Array, units: Array, step: float = 1) -> Method:
     """For a statistic from 0 to 1: Wilson's, on as many trials as give the jackknife's error.
 
     That error vanishes near either end. So the trials pass their `usual` number only while it stays
-    above 1 / `steps`, which is what one stray case would do. With no error they are the `units`.
+    above 1 / `strays`, which is what one stray case would do. With no error they are the `units`.
     """
     seen = as_observed(share)[0]
-    most = np.maximum(usual, seen * (1 - seen) * steps**2)
-    return Proportion(Trials(most, share, units), is_exact=False)
+    most = np.maximum(usual, seen * (1 - seen) * strays**2)
+    return Share(Trials(most, share, units), step=step)
 
 
 def t_on_log_scale(inputs: Inputs, node: Node) -> Method:

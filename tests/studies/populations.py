@@ -26,6 +26,25 @@ def skewed(rng, n):
     return normal(rng, n) | {"y": rng.exponential(size=n), "x": rng.exponential(size=n)}
 
 
+def shifted(rng, n):
+    """As skewed, with the second group higher by 2."""
+    table = skewed(rng, n)
+    return table | {"y": table["y"] + 2 * table["g"]}
+
+
+def censored(rng, n):
+    """Exponential times `y`; `won` unless censored. One of two strata `s` is riskier."""
+    s = rng.random(n) < 0.5
+    event, end = rng.exponential(1 + 3 * s), rng.exponential(5, n)
+    return {"y": np.minimum(event, end), "won": event < end, "g": _thirds(n), "s": s}
+
+
+def classified(rng, n):
+    """`y` and `z` are equally good scores for `won`, with related errors and unlike scales."""
+    table, won = related(rng, n), rng.random(n) < 0.4
+    return {"won": won, "y": table["y"] + 1.5 * won, "z": np.exp(table["x"] + 1.5 * won)}
+
+
 def heavy_tails(rng, n):
     """Student's t on 3 degrees of freedom."""
     return normal(rng, n) | {"y": rng.standard_t(3, n)}

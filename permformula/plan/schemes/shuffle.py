@@ -263,6 +263,11 @@ class Shuffle(Scheme):
                 "For the effect inside them, use the short form with "
                 f"shuffle(within={self.within.label})."
             ]
+        if self.statistic.groups and {own.call.function for own in self.statistic.summaries} in (
+            {"sd"},
+            {"var"},
+        ):
+            return ["This also rejects if only the means differ. To test spreads, use levene()."]
         return []
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
