@@ -59,6 +59,9 @@ def gaps(quantity: Quantity, earlier: slice | Array, later: slice | Array) -> Me
     if isinstance(method, BootstrapT) and method.error and values.separate:
         errors = Node(lambda e: np.hypot(e[:, earlier], e[:, later]), method.error)
         return BootstrapT(errors, _welch(method, earlier, later))
+    if isinstance(method, BootstrapT) and values.separate and np.ndim(method.freedom):
+        doubts = 1 / np.asarray(method.freedom)  # Welch's, were the errors equal
+        return BootstrapT(freedom=4 / (doubts[earlier] + doubts[later]))
     if isinstance(earlier, slice) and isinstance(later, slice):
         found = _of_two(_some(values, later), _some(values, earlier), np.subtract, values.separate)
         return found or _of_several([method], is_linear=True)

@@ -256,7 +256,7 @@ def interquartile_range(inputs: Inputs) -> Quantity:
         is_location=False,
         relative=None,
         error=None,
-        interval=lambda: carried.applied("-", np.subtract, [upper, lower]),
+        interval=None,
     )
 
 

@@ -293,6 +293,7 @@ def test_an_infinite_ratio_has_a_lower_limit():
     [
         ("max(mpg) | resample()", "goes past the data"),
         ("2 * min(mpg) ~ am | jackknife()", "goes past the data"),
+        ("IQR(mpg) | jackknife()", "too unreliable"),
         ("max(scale(mpg)) | resample()", "goes past the data"),
         ("c(mean(mpg), quantile(mpg, 1)) | resample()", "goes past the data"),
         ("mean(mpg) ~ cyl | resample()", "pairwise"),

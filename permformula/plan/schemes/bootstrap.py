@@ -9,6 +9,7 @@ import numpy as np
 
 from permformula import limits
 from permformula.arrays import Array
+from permformula.confidence.method import NoIntervalError
 from permformula.data.column import Column
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
@@ -310,6 +311,14 @@ class Jackknife(Bootstrap):
     def estimated(
         self, trial: Trial, wanted: IntervalOptions, engine: Engine, cases: Trial | None
     ) -> intervals.Estimated:
+        is_rough = any(
+            own.sorts and not own.options.get("trim") for own in self.statistic.summaries
+        )
+        if is_rough and wanted.method == "auto" and trial.quantity.estimate().method.leaves_out:
+            raise NoIntervalError(
+                "The jackknife's standard error of a quantile is too unreliable for an interval.",
+                "Use resample().",
+            )
         return intervals.jackknife(trial, wanted, engine)
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
