@@ -200,5 +200,6 @@ def _default(trial: Trial, level: float, engine: Engine, cases: Trial | None) ->
         limits = default_limits(trial, run, cases)
         low, high = at_level(limits, trial, level)
         spread, bias, defined = _moments(_by_rows(run.gaps(node)).T)
+    spread[np.isinf(trial.observed)] = bias[np.isinf(trial.observed)] = np.nan
     undefined, values = trial.resamples - defined, _by_rows(run.values(node))
     return Estimated(low, high, spread, bias, defined, undefined, values, limits.name)

@@ -195,7 +195,8 @@ def test_counts_are_repeated_rows(statistic):
 )
 def test_the_jackknife_of_order_statistics_leaves_each_row_out(statistic, slow, n):
     y = np.sort(np.random.default_rng(n).normal(size=n).round(1))
-    found = pf.run(f"{statistic} | jackknife()", {"y": y}).bootstrap_distribution
+    formula = f'{statistic} | jackknife() | confint(method="se")'
+    found = pf.run(formula, {"y": y}).bootstrap_distribution
     np.testing.assert_allclose(found, [slow(np.delete(y, i)) for i in range(n)], atol=1e-12)
 
 
