@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
+from permformula.arrays import Array
 from permformula.inference.options import TestOptions
 from permformula.results.explanation import interval_name
 from permformula.results.numbers import percent, shown_p
@@ -30,7 +31,7 @@ def forest(outcome: Outcome, rows: list[int], ax: Axes | None) -> Axes:
     )
     if "low" in columns or not options:
         heading = f"{interval_name(outcome.question).capitalize()}s"
-        ax.hlines(places, columns["low"][rows], columns["high"][rows], ESTIMATE, linewidth=2)
+        _intervals(ax, np.array([columns["low"][rows], columns["high"][rows]]), values)
         if isinstance(neutral := outcome.trials[0].quantity.neutral, float):
             ax.axvline(neutral, color=QUIET, linewidth=1, zorder=0)
     else:
@@ -52,6 +53,18 @@ def forest(outcome: Outcome, rows: list[int], ax: Axes | None) -> Axes:
     ax.set_title(heading, loc="left", fontsize="medium")
     tidy_up(ax)
     return ax
+
+
+def _intervals(ax: Axes, limits: Array, estimates: Array) -> None:
+    """An infinite limit is an arrow past all the rest."""
+    places, known = np.arange(len(estimates)), np.append(limits, estimates)
+    known = known[np.isfinite(known)] if np.isfinite(known).any() else np.zeros(1)
+    room = (np.ptp(known) or 1) / 8
+    ends = np.clip(limits, known.min() - room, known.max() + room)
+    ax.hlines(places, *ends, ESTIMATE, linewidth=2)
+    for end, is_open, marker in zip(ends, np.isinf(limits), "<>", strict=True):
+        if is_open.any():
+            ax.scatter(end[is_open], places[is_open], 28, ESTIMATE, marker=marker)
 
 
 def _add_pvalues(ax: Axes, outcome: Outcome, rows: list[int], options: TestOptions) -> str:

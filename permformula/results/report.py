@@ -207,6 +207,10 @@ def _warnings(outcome: Outcome, row: dict[str, Any]) -> list[str]:
             f"With only {row['resamples']} {noun(outcome.question, exact)}, "
             f"no p-value can be below {options.alpha:g}."
         ]
+    if isinstance(outcome.tested, ReadOff) and options and not row["reject"]:
+        least = (2 if options.alternative == "two-sided" else 1) / (row["resamples"] + 1)
+        if least >= options.alpha and math.isclose(row["pvalue"], least, rel_tol=1e-6):
+            return [f"With only {row['resamples']} resamples, this is the least p-value possible."]
     if outcome.estimated and row["low"] == row["high"] and not outcome.estimated[0].method:
         return ["The resamples hardly vary, so this interval cannot show the real uncertainty."]
     return []

@@ -322,6 +322,13 @@ def test_the_display_names_the_method_and_gives_the_middle():
     low, high = limits('mean(y) | confint(method="percentile")', SKEWED)
     assert "(bootstrap t)" in text and f"{low:.3f} to {high:.3f} (of 10,000 resamples)" in text
     assert "needs 39 resamples" in str(pf.run("mean(y) | resample(20)", SKEWED, rng=1))
+    assert "least p-value" in str(pf.run("mean(y) | resample(20) | test(null=0)", SKEWED, rng=1))
+
+
+def test_a_forest_draws_an_infinite_limit_past_all_the_rest():
+    ax = pf.run("each(median(mpg)) ~ carb", CARS, rng=1).plot(kind="forest")
+    lines = np.array(ax.collections[0].get_segments())[:, :, 0]
+    assert lines[2, 0] < lines[[0, 1, 3]].min() and lines[2, 1] > lines[[0, 1, 3]].max()
 
 
 def test_r_squared_of_mere_noise_may_be_0():
