@@ -61,7 +61,7 @@ def _intervals(ax: Axes, limits: Array, estimates: Array) -> None:
     known = known[np.isfinite(known)] if np.isfinite(known).any() else np.zeros(1)
     room = (np.ptp(known) or 1) / 8
     ends = np.clip(limits, known.min() - room, known.max() + room)
-    ax.hlines(places, *ends, ESTIMATE, linewidth=2)
+    ax.hlines(places, ends[0], ends[1], ESTIMATE, linewidth=2)
     for end, is_open, marker in zip(ends, np.isinf(limits), "<>", strict=True):
         if is_open.any():
             ax.scatter(end[is_open], places[is_open], 28, ESTIMATE, marker=marker)
