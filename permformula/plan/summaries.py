@@ -131,10 +131,25 @@ class Argument(Scores):
 
 
 @record
+class Ordered(Scores):
+    """Read for its order alone."""
+
+    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        if column.kind == "factor":
+            raise expr.error(
+                f"{expr.label} holds categories, but {self.use} needs values with an order.",
+                f"If {listing(column.levels, most=5)} are in order, write rank({expr.text}).",
+            )
+        return super().converted(column, expr, scope)
+
+
+@record
 class Ratings(Argument):
     """Labels that are matched by name with those of another column."""
 
     def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
+        if column.kind == "logical":  # TRUE agrees with 1
+            return numbers(column.floats).as_labels()
         labels = as_groups(column, expr)
         if column.kind == "number" and len(labels.levels) > max(20, len(column) / 2):
             raise expr.error(
@@ -305,6 +320,8 @@ def _response(call: Call, columns: tuple[Expr, ...], spec: Spec, scope: Scope) -
         return Categories(columns, len(evaluate(shares, scope)) if shares else 0, spec.infers)
     if reads == "successes":
         return Successes(columns, call)
+    if reads == "ranks":
+        return Ordered(columns, f"{call.function}()")
     return Presence(columns) if reads == "presence" else Scores(columns, f"{call.function}()")
 
 

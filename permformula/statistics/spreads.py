@@ -3,6 +3,7 @@
 import numpy as np
 
 from permformula.arrays import EPS, Array
+from permformula.confidence.method import Refused
 from permformula.engine.graph import Node, as_observed
 from permformula.engine.jit import summing_kernel
 from permformula.statistics import comparisons, order
@@ -10,6 +11,11 @@ from permformula.statistics.classical import f_tails
 from permformula.statistics.moments import settled
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.table import Inputs, statistic
+
+_OF_A_TEST = Refused(
+    "Levene's F measures evidence, not the size of an effect, so it has no interval.",
+    "To test, use shuffle(). For an interval, write ratio(sd(y)) ~ g | resample().",
+)
 
 
 @summing_kernel
@@ -75,4 +81,6 @@ def levene(inputs: Inputs) -> Quantity:
         return "Brown-Forsythe F test", f_tails(as_observed(node)[0], k - 1, cases - k)
 
     node = Node(ratio, _distances(inputs), inputs.sample.sizes, roundings=2 + k**0.5)
-    return Quantity(node, is_size=True, spread=1.0, classical=classical)
+    return Quantity(
+        node, is_size=True, spread=1.0, classical=classical, interval=lambda: _OF_A_TEST
+    )

@@ -235,6 +235,7 @@ def further_jobs():
     mixed = d.assign(four=np.random.default_rng(0).permutation(d.four))
     yield Job("3 by 4 table, 1,130 rows", "chisq(three) ~ four", mixed, r={"R": simulated})
 
+    yield from (two_aucs(2000), log_rank(600))
     yield two_means(120)
     yield Job("four groups, 120 rows", "F(y) ~ g", groups(120, 4), r=coin(B))
     refit = "function(d, i) coef(lm(y ~ scale(x), d[i, ]))"
@@ -260,6 +261,28 @@ def further_jobs():
     y = d.y.to_numpy()
     kendall = paired(lambda x: abs(stats.kendalltau(x, y)[0]), "pairings")
     yield Job("Kendall's tau, 1,130 rows", 'cor(y, method="kendall") ~ x', d, kendall)
+
+
+def two_aucs(rows):
+    rng = np.random.default_rng(rows)
+    won = rng.random(rows) < 0.4
+    d = pd.DataFrame({"won": won} | {name: rng.normal(size=rows) + won for name in "ab"})
+
+    def gap(a, b, axis):
+        wins = (stats.rankdata(own, axis=axis)[..., won].sum(axis) for own in (a, b))
+        return np.abs(np.subtract(*wins))
+
+    ranks = [stats.rankdata(d[name]) for name in "ab"]
+    options = {"n_resamples": B, "batch": batches(rows, B)[0], "alternative": "greater"}
+    peer = partial(stats.permutation_test, ranks, gap, permutation_type="samples", **options)
+    formula = "auc(won, a) - auc(won, b) | swap(a, b)"
+    return Job(f"two AUCs, {rows:,} rows", formula, d, {"SciPy": lambda: peer().pvalue})
+
+
+def log_rank(rows):
+    d = groups(rows).assign(status=np.arange(rows) % 4 > 0).astype({"status": int})
+    test = f"logrank_test(Surv(y, status) ~ g, d, distribution = approximate(nresample = {B}))"
+    return Job(f"log-rank, {rows} rows", "logrank(y, status) ~ g", d, r={"coin": f"pvalue({test})"})
 
 
 def signal_jobs():

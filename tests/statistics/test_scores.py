@@ -63,6 +63,17 @@ def test_levene_ignores_where_each_group_lies():
     assert second.pvalue == first.pvalue
 
 
+def test_levene_aligns_each_column_on_its_own_rows():
+    gaps = D.assign(a=D.a.mask(D.y > 1.5))
+    moved = gaps.assign(a=gaps.a + 50 * (D.g == "b"), b=gaps.b - 900 * (D.g == "b"))
+    first, second = (pf.run("levene(a, b) ~ g | shuffle(99)", own, rng=1) for own in (gaps, moved))
+    np.testing.assert_allclose(second.null_distribution, first.null_distribution, atol=1e-9)
+
+
+def test_a_shuffled_spread_points_to_levene():
+    assert "levene" in str(pf.run("ratio(sd(y)) ~ g | shuffle(9)", D))
+
+
 def test_a_swap_of_two_scores_trades_their_ranks():
     few = D[:10]
     won, a, b = few.won.to_numpy(), stats.rankdata(few.a), stats.rankdata(few.b)
@@ -103,6 +114,10 @@ def test_kappa_matches_labels_by_name():
         for scheme in ("shuffle", "resample")
     ]
     assert values == pytest.approx([values[0]] * 8)
+
+
+def test_true_agrees_with_one():
+    assert pf.run("kappa(won, as.numeric(won)) | shuffle(9)", D).statistic == 1
 
 
 def test_swapped_labels_need_not_share_all_their_levels():
@@ -193,6 +208,9 @@ def test_a_users_function_gets_text():
         ("logrank(y, won) | resample()", "logrank(time, status) ~ g"),
         ("cohens_d(y) ~ h", "pairwise(cohens_d(y))"),
         ("cohens_d(one) ~ g", "undefined"),
+        ("cliffs_delta(factor(h)) ~ g", "write rank(factor(h))"),
+        ("levene(y) ~ g | resample()", "ratio(sd(y))"),
+        ("logrank(y, won) ~ g | resample()", "no interval"),
         ("cliffs_delta(y)", "cliffs_delta(y) ~ g"),
         ("levene(one) ~ h", "undefined"),
     ],
