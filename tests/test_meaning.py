@@ -85,6 +85,80 @@ def test_a_cluster_drawn_twice_is_two_clusters():
         pf.run(f"coef(.) ~ {model}", DATA)
 
 
+@pytest.mark.parametrize("cluster", ["school", "factor(school)", "interaction(school, g)"])
+def test_a_function_inside_clusters_tells_their_copies_apart(cluster):
+    found, plain = (
+        pf.run(
+            f"{y} | resample(20, cluster={cluster}){PERCENTILE}", DATA, rng=1
+        ).bootstrap_distribution
+        for y in ("mean(sum(y, within = school))", "4 * mean(y)")
+    )
+    assert found == pytest.approx(plain)
+
+
+def test_a_users_statistic_tells_the_copies_apart():
+    env = {"total": lambda y, id: pd.Series(y).groupby(id).sum().mean()}
+    found, plain = (
+        pf.run(
+            f"{y} | resample(20, cluster=school){PERCENTILE}", DATA, env=env, rng=1
+        ).bootstrap_distribution
+        for y in ("total(y, school)", "4 * mean(y)")
+    )
+    assert found == pytest.approx(plain)
+
+
+def test_what_is_drawn_is_worked_out_first():
+    shifted, plain = (
+        pf.run(f"do(20) * mean(resample({y}))", DATA, rng=1).bootstrap_distribution
+        for y in ("y - mean(y) + 40", "y")
+    )
+    assert shifted == pytest.approx(plain - DATA.y.mean() + 40)
+
+
+@pytest.mark.parametrize(
+    "design",
+    ["~ g | resample(400)", "| resample(400, cluster=school)", "| resample(400, within=g)"],
+)
+def test_rows_that_lack_a_label_still_count_in_each_resamples_mean(design):
+    data = DATA.assign(g=DATA.g.where(DATA.y < 6.5), school=DATA.school.where(DATA.y < 6.5))
+    found = pf.run(f"each(mean(y - mean(y))) {design}{PERCENTILE}", data, rng=1).tidy()
+    assert (found.bias.abs() < found.standard_error / 3).all()
+
+
+def test_a_shift_keeps_ranks_inside_their_levels():
+    data, formula = (
+        DATA.assign(x=DATA.x + 20 * DATA.block),
+        "mean(rank(x, within = block)) ~ g | shuffle(99)",
+    )
+    assert (
+        pf.run(f"{formula} | test(null=1e-9)", data, rng=1).pvalue
+        == pf.run(formula, data, rng=1).pvalue
+    )
+
+
+def test_every_call_of_a_line_follows_where():
+    assert pf.run('mean(~ y) - mean(~ y) | where(g == "a")', DATA) == 0
+
+
+def test_a_summary_of_an_outside_vector_is_taken_whole():
+    wanted = DATA.y[DATA.g == "a"].mean() - DATA.y.mean()
+    for y in ("v - mean(v)", "v - mean(v) + 0 * x", "y - mean(D$y)"):
+        found = pf.run(f'mean({y}) | where(g == "a") | resample(99)', DATA, env={"v": DATA.y})
+        assert found.statistic == pytest.approx(wanted)
+
+
+def test_models_cannot_keep_different_rows():
+    with pytest.raises(pf.FormulaError, match="share their rows"):
+        pf.run("coef(lm(y ~ x, subset = won))[2] - coef(lm(y ~ x))[2] | resample()", DATA)
+
+
+def test_a_resample_that_lacks_a_level_has_fewer_degrees_of_freedom():
+    found = pf.run("do(40) * lm(y ~ kind, data = sample(D, 6))", DATA, rng=1)
+    levels = [found.sample(i).kind.nunique() for i in range(40)]
+    assert min(levels) < 3
+    assert (found.replicates.numdf + 1).tolist() == levels
+
+
 def test_only_the_shuffled_column_moves():
     moved, plain = (
         pf.run(f"do(20) * lm(shuffle(y) ~ x{more})", DATA, rng=1).replicates.x

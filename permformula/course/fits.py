@@ -15,6 +15,8 @@ from permformula.plan.measures import Refitting
 from permformula.statistics import combine
 from permformula.statistics.classical import chi_square_tails, f_tails
 from permformula.statistics.quantity import Quantity
+from permformula.statistics.regression.basis import Hypothesis
+from permformula.statistics.regression.measures import Measures
 
 Evaluate = Callable[[Node], Array]  # on the resamples, or on the observed data
 WHOLE_FITS = ("lm", "coef", "anova", "summary")
@@ -50,18 +52,19 @@ def report(analysis: Analysis, evaluate: Evaluate) -> pd.DataFrame:
                 ("r.squared", measures.r_squared(whole).node),
                 ("F", measures.f(whole, robust=False).node),
             ]
-            left = _freedom(refitting, evaluate)
-            freedoms = {"numdf": len(whole.tested), "dendf": left if len(left) > 1 else left[0]}
+            counts = _freedoms(measures, [whole], evaluate).T
+            freedoms = dict(zip(("numdf", "dendf"), counts, strict=True))
     values = evaluate(combine.side_by_side([node for _, node in nodes], axis=1))
     return pd.DataFrame(values[:, :, 0], columns=[name for name, _ in nodes]).assign(**freedoms)
 
 
-def _freedom(refitting: Refitting, evaluate: Evaluate) -> Array:
-    """Of the residuals: one number, or one for each resample."""
-    freedom = refitting.refits.freedom
-    if not isinstance(freedom, Node):
-        return np.array([freedom])
-    return np.nan_to_num(evaluate(freedom).ravel()).round().astype(int)
+def _freedoms(measures: Measures, each: list[Hypothesis], evaluate: Evaluate) -> Array:
+    """Of each hypothesis and of the residuals, by resamples: one may lack rows, or a level."""
+    nodes = [
+        *(measures.tested_rank(measures.refits, own) for own in each),
+        measures.refits.fit().freedom,
+    ]
+    return np.nan_to_num(evaluate(combine.side_by_side(nodes, axis=1))[:, :, 0]).round().astype(int)
 
 
 def _coefficient_table(quantities: list[Quantity], names: list[str]) -> pd.DataFrame:
@@ -80,11 +83,7 @@ def _sequential(refitting: Refitting, evaluate: Evaluate) -> pd.DataFrame:
     ]
     sums = [measures.sum_of_squares(own).node for own in (*(t.hypothesis for t in each), None)]
     squares = evaluate(combine.side_by_side(sums, axis=1))[:, :, 0]
-    freedoms = np.empty(squares.shape)
-    freedoms[:, :-1], freedoms[:, -1] = (
-        [len(t.hypothesis.tested) for t in each],
-        _freedom(refitting, evaluate),
-    )
+    freedoms = _freedoms(measures, [t.hypothesis for t in each], evaluate) * 1.0
     tests = np.where(np.arange(len(sums)) < len(each), 1, np.nan)
     with np.errstate(all="ignore"):
         means = squares / freedoms

@@ -34,7 +34,7 @@ from permformula.records import cached_property, record
 
 
 def with_outside_vectors(scope: Scope, exprs: Sequence[Expr]) -> Scope:
-    """Vectors with a value for each row become columns. With no column read, they are the table."""
+    """Vectors with a value for each row become columns. With no table, they are the table."""
     table = scope.table
     if table is None or not any(is_dot(e) or scope.reads_table(e) for e in exprs):
         length = len(evaluate(exprs[0], scope)) if exprs[0].names or exprs[0].functions else None
@@ -42,20 +42,22 @@ def with_outside_vectors(scope: Scope, exprs: Sequence[Expr]) -> Scope:
             table = Table(length or 0)
     found: dict[Expr, Column] = {}
 
-    def bind(expr: Expr, beside_columns: bool) -> None:
+    beside_table = table is scope.table
+
+    def bind(expr: Expr) -> None:
         inside = row_arguments(expr) if isinstance(expr, Call) else []
         is_outside = not scope.reads_table(expr) and expr.functions.isdisjoint(DRAWS)
-        if is_outside and (beside_columns or not inside):
+        if is_outside and (beside_table or not inside):
             if len(column := evaluate(expr, scope)) != table.length:
                 return  # as mean(D$y) in y - mean(D$y), it is taken whole
             if not inside:
                 found[expr] = column
         for child in inside:
-            bind(child, beside_columns)
+            bind(child)
 
     for expr in exprs:
         if not is_dot(expr) and not (isinstance(expr, Name) and expr.name in table):
-            bind(expr, scope.reads_table(expr))
+            bind(expr)
     return scope.on(table.with_values(found))
 
 

@@ -32,7 +32,7 @@ def lower(head: Expr, steps: Sequence[Expr]) -> Spec | FollowUp:
     repeats, body = _without_do(head)
     if "do" in body.functions:
         raise body.error("do() comes first, and once.", "Write do(1000) * mean(resample(y)).")
-    spec = _combine(body, repeated=bool(repeats))
+    spec = _combine(body, steps, repeated=bool(repeats))
     if repeats and not spec.scheme:
         raise body.error(
             "Nothing here is random, so every repeat would be the same.",
@@ -76,7 +76,7 @@ def _without_do(expr: Expr) -> tuple[Expr | None, Expr]:
     return repeats, replace(expr, args=(first, *expr.args[1:]))
 
 
-def _combine(body: Expr, repeated: bool) -> Spec:
+def _combine(body: Expr, steps: Sequence[Expr], repeated: bool) -> Spec:
     """The first random call leads; any other is an analysis of its own, drawn independently."""
     calls = {call: read_template(call) for call in _templates(body)}
     if not calls:
@@ -94,7 +94,17 @@ def _combine(body: Expr, repeated: bool) -> Spec:
             return expr
         if expr is leader:
             return calls[leader].statistic
-        return Inner(expr.span, calls[expr], expr) if expr in calls else expr.mapped(rewritten)
+        if expr not in calls:
+            return expr.mapped(rewritten)
+        if split := next((step for step in steps if as_call(step, "by")), None):
+            raise split.error(
+                "by() needs a line with one call.", "Write a line for each level, with where()."
+            )
+        return Inner(
+            expr.span,
+            with_steps(calls[expr], [s for s in steps if as_call(s, "where", "counts")]),
+            expr,
+        )
 
     spec, outer = replace(calls[leader], statistic=rewritten(body)), unbracketed(body)
     if outer is leader:

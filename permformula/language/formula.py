@@ -25,7 +25,10 @@ def read_tree(tree: Expr) -> Spec | FollowUp:
     head, *steps = operands(tree, "|")
     if _holds_models(head, steps):
         return with_steps(_with_models(head), steps)
-    if course.is_course_form(head):
+    only_reads = "$" in head.functions and head.functions.isdisjoint(
+        {"~", "do", "confint", *RANDOM}
+    )
+    if course.is_course_form(head) and not (only_reads and _infers(steps)):
         return course.lower(head, steps)
     return with_steps(Spec(head), steps)
 
@@ -61,10 +64,12 @@ def _compared(tilde: Call) -> Spec:
 
 def _holds_models(head: Expr, steps: Sequence[Expr]) -> bool:
     """As in `coef(lm(m ~ x))["x"] * coef(lm(y ~ x + m))["m"] | resample()`."""
-    infers = any(not as_call(step, "where") for step in steps)
-    return (
-        infers and bool(head.functions & {*MODELS}) and head.functions.isdisjoint({"do", *RANDOM})
-    )
+    has_models = bool(head.functions & {*MODELS})
+    return _infers(steps) and has_models and head.functions.isdisjoint({"do", *RANDOM})
+
+
+def _infers(steps: Sequence[Expr]) -> bool:
+    return any(not as_call(step, "where") for step in steps)
 
 
 def _with_models(head: Expr) -> Spec:

@@ -88,7 +88,7 @@ class Inner(Expr):
     original: Expr
 
     def spelled(self, hidden: frozenset[str]) -> str:
-        return self.original.spelled(hidden)
+        return self.original.spelled(hidden - {"shuffle", "resample", "sample"})
 
 
 @record

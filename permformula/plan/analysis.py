@@ -67,8 +67,9 @@ class Analysis:
     @cached_property
     def arrangement(self) -> Arrangement:
         scheme = self.question.scheme
-        frame = general.pool(self.frame, self.redone, scheme) if self.redone else self.frame
-        return scheme.arrange(frame, self.stream, self.shift or 0.0)
+        if self.redone:
+            return general.arranged(self.frame, self.redone, scheme, self.stream)
+        return scheme.arrange(self.frame, self.stream, self.shift or 0.0)
 
     @property
     def sampler(self) -> Sampler:

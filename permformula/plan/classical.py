@@ -22,6 +22,11 @@ def classical_test(analysis: Analysis) -> tuple[str, Array] | None:
         return quantity.classical() if is_sound and quantity.classical else None
     if scheme.cluster or (scheme.is_restricted and not (statistic.measures and scheme.within)):
         return None  # it would ask another question
+    if analysis.redone and scheme.makes_null and not statistic.measures:
+        return None  # some column is drawn inside an expression
+    is_about_means = statistic.is_just("mean") and not statistic.is_ranked
+    if null and not scheme.makes_null and analysis.shift is None and not is_about_means:
+        return None  # it would test 0
     if not statistic.is_just("mean", "prop"):
         return quantity.classical() if quantity.classical else None
     if isinstance(found := analysis.arrangement, Simulation):

@@ -7,6 +7,7 @@ kernels are shortcuts for the case where each row keeps its values.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,14 +33,32 @@ from permformula.statistics.table import Inputs
 WEIGHTS = 1_000_000  # resamples times stacked rows, where a statistic needs that table
 
 
-def pool(frame: Frame, redone: Sequence[Variable], scheme: Scheme) -> Frame:
+def _pool(frame: Frame, redone: Sequence[Variable], scheme: Scheme) -> Frame:
     """The rows to draw from: those in use, unless the variables depend on the others too."""
     held = scheme.held()
     if frame.rows is None or not frame.whole or _stands_alone(frame.holding(held), redone):
         return frame.holding(held)
     whole = frame.whole if frame.columns is None else frame.whole.narrowed(frame.columns)
-    placed = whole.complete([*scheme.variables, *filter(None, [scheme.statistic.groups])])
-    return placed.case_by_case(scheme.call).settled().holding(held)
+    return whole.complete([]).case_by_case(scheme.call).settled().holding(held)
+
+
+def arranged(frame: Frame, redone: Sequence[Variable], scheme: Scheme, stream: int) -> Arrangement:
+    data = _pool(frame, redone, scheme)
+    factors = (own for own in (scheme.statistic.groups, scheme.within, scheme.cluster) if own)
+    labels: dict[Variable, Column] = {
+        own: _all_labelled(data[own], apart=own is scheme.cluster)
+        for own in factors
+        if data[own].missing.any()
+    }
+    return replace(scheme.arrange(data.with_values(labels), stream), data=data)
+
+
+def _all_labelled(labels: Column, apart: bool) -> Column:
+    """Rows with no label are drawn as one more set, or each as a set `apart`."""
+    codes, gaps = labels.values.astype(np.int64), np.flatnonzero(labels.missing)
+    codes[gaps] = len(labels.levels) + np.arange(len(gaps)) * apart
+    extra = (f"<NA {at + 1}>" if apart else "<NA>" for at in range(len(gaps) if apart else 1))
+    return replace(labels, values=codes, levels=(*labels.levels, *extra))
 
 
 def _stands_alone(frame: Frame, redone: Sequence[Variable]) -> bool:
@@ -59,7 +78,7 @@ def stacks(
         if all(type(draw) is Observed for draw in draws):
             return _as_stack(frame)
         drawn = scheme.apply(arrangement, *draws).evaluated(scheme.statistic.variables)
-        return _completed(drawn, frame, redone, scheme.statistic.variables)
+        return _completed(drawn, frame, redone, scheme)
 
     scope, rows = frame.scope, arrangement.data.length
     calls = (
@@ -80,13 +99,11 @@ def _as_stack(frame: Frame) -> Frame:
     return frame.redrawn(resamples=np.zeros(frame.length, np.int64))
 
 
-def _completed(
-    drawn: Frame, like: Frame, redone: Sequence[Variable], variables: Sequence[Variable]
-) -> Frame:
+def _completed(drawn: Frame, like: Frame, redone: Sequence[Variable], scheme: Scheme) -> Frame:
     """A resample with a value that the data could not have had loses all its rows."""
     assert drawn.table.stack
     resamples, values = drawn.table.stack.codes, {}
-    unusable = np.zeros(drawn.length, bool)
+    unusable, variables = np.zeros(drawn.length, bool), scheme.statistic.variables
     for variable in variables:
         column = drawn[variable]
         if column.has_levels and not isinstance(variable, Argument):
@@ -97,7 +114,9 @@ def _completed(
     drawn = drawn.with_values(values)
     if unusable.any():
         drawn = drawn.take(np.flatnonzero(~np.isin(resamples, resamples[unusable])))
-    return drawn.complete(variables).scored()
+    return drawn.complete(
+        [*variables, *(v for v in scheme.variables if v in drawn.values)]
+    ).scored()
 
 
 def inputs(summary: Summary, statistic: Statistic, frame: Frame) -> Inputs:

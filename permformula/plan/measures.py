@@ -85,8 +85,7 @@ class Refitting:
         if call.function == ".effect":
             assert self.drawn
             columns = self.drawn.hypothesis.columns
-            is_one = len(columns) == 1 and self.measures(self.drawn).shuffled
-            return [found.coefficient(columns[0], call) if is_one else self.drawn]
+            return [found.coefficient(columns[0], call) if len(columns) == 1 else self.drawn]
         if call.function in ("t", "coef"):
             return found.coefficients(
                 call, with_intercept=bool(self.drawn) or not self.scheme.makes_null
@@ -143,8 +142,10 @@ class Refitting:
             return permanova(self._gower, measures, hypothesis, sampler, is_share)
         if name == "t":
             return measures.t(hypothesis, self.robust(measure))
-        if name == "coef" or (name == ".effect" and hypothesis.coefficient is not None):
+        if name == "coef":
             return measures.coefficient(hypothesis, self.robust(measure))
+        if name == ".effect" and hypothesis.coefficient is not None:
+            return measures.rescaled_t(hypothesis, robust=False)
         if not measures.model.is_linear:
             return measures.deviance(hypothesis)
         return (

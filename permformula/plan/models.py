@@ -26,6 +26,7 @@ from permformula.statistics.regression.absorbed import Absorbed
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.model import Regression
 
+_FOR_ALL = "To keep the same rows for all, write where(). To compare two sets, write lm(y ~ x * g)."
 _RANGES = {"gaussian": (-1e300, 1e300), "binomial": (0, 1), "poisson": (0, 1e300)}
 
 
@@ -38,10 +39,16 @@ class Predictor(Variable):
 
 @record
 class Weights(Numbers):
+    may_be_zero: bool = True  # which leaves the row out
+
     def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
         weights = as_numbers(column, expr, self.use)
         if (weights < 0).any():
             raise expr.error("Weights cannot be negative.")
+        if not self.may_be_zero and (weights == 0).any():
+            raise expr.error(
+                "A weight of 0 would leave the row out of the other parts too.", _FOR_ALL
+            )
         return numbers(np.where(weights == 0, np.nan, weights))
 
 
@@ -118,6 +125,26 @@ class Fitting:
             [Factor(exprs) for exprs in terms.absorbed],
             _strata(terms, used),
         )
+
+    def among_others(self) -> Fitting:
+        """The parts of one statistic share their rows."""
+        if self.subset:
+            raise self.subset.expr.error("The parts of one statistic share their rows.", _FOR_ALL)
+        return (
+            replace(self, weights=Weights(self.weights.exprs, "weights=", False))
+            if self.weights
+            else self
+        )
+
+    def in_blocks(self, blocks: Factor) -> Fitting:
+        keys = [expr.key for expr in blocks.exprs]
+        spellings = (
+            {f"{name}({keys[0]})" for name in ("factor", "as.factor")} if len(keys) == 1 else set()
+        )
+        is_term = any(frozenset({key}) in self.terms.terms for key in spellings)
+        if is_term or any([expr.key for expr in own.exprs] == keys for own in self.effects):
+            return self
+        return replace(self, effects=[*self.effects, blocks])
 
     @property
     def with_response(self) -> list[Variable]:

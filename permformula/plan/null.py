@@ -94,6 +94,7 @@ def inversion(analysis: Analysis) -> Inversion:
         scales = np.where(errors > 0, 2.5 * errors, 1e-9 * (1 + np.abs(estimates)))
         return Inversion(plain, estimates, scales, are_guesses=quantity.neutral is None)
     y, x = unranked(frame, statistic), frame[statistic.x].floats.std() if statistic.x else 1
+    y = np.append(y[np.isfinite(y)], [] if np.isfinite(y).any() else 0.0)  # ranks may hold Inf
     scale = 3 * (y.std() or abs(y[0]) or 1) / (x or 1) / frame.cases**0.5
     estimate = 0.0 if statistic.is_ranked else as_observed((quantity.effect or quantity).node)
     is_uneven = quantity.neutral is None and bool(plain.question.scheme.within)

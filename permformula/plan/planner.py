@@ -165,7 +165,7 @@ def _alike(
         yield Analysis(replace(question, scheme=scheme), own, place, stream)
         taken = set(together.tolist())
     for columns in alike.values():
-        own_stream = next_stream() if is_split else stream
+        own_stream = next_stream() if is_split and not question.scheme.skips_gaps else stream
         if columns[0] in taken:
             continue
         kept = np.flatnonzero(present[columns[0]])

@@ -104,7 +104,7 @@ def _recoded(column: Column, like: Column, call: Call) -> Column:
     labels = column.as_labels()
     if (found := labels.recoded(like.levels)).missing.any():
         unknown = labels.shown()[found.missing][0]
-        raise call.error(
+        raise call.too_little(
             f'The model has seen no level "{unknown}".', suggestion(unknown, like.levels, "levels")
         )
     return found

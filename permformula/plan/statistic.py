@@ -228,6 +228,13 @@ class Statistic:
             return np.zeros(frame.length, np.int8), 1
         return frame[self.groups].values, len(frame[self.groups].levels)
 
+    def in_blocks(self, blocks: Factor) -> Statistic:
+        """With an effect for each block in its models."""
+        fittings = {own: own.in_blocks(blocks) for own in self.fittings}
+        return replace(
+            self, measures=[replace(own, fitting=fittings[own.fitting]) for own in self.measures]
+        )
+
     def inputs(self, own: Summary, frame: Frame, sample: Sample) -> Inputs:
         names = frame[self.groups].levels if self.groups else ("",)
         return own.inputs(frame, sample, names, frame[self.x].floats if self.x else None)
@@ -241,6 +248,8 @@ def statistic_of(spec: Spec, scope: Scope) -> Statistic:
         raise spec.statistic.error("There is no statistic here.", f"Write, for example, {example}.")
     models = {call: model for call in calls if (model := spec.model or spec.models.get(call))}
     fittings = {model: Fitting.of(model, spec, scope) for model in dict.fromkeys(models.values())}
+    if len(fittings) > 1 or len(models) < len(calls):
+        fittings = {model: own.among_others() for model, own in fittings.items()}
     measures = [Measure.of(call, fittings[model], scope) for call, model in models.items()]
     summaries = [
         mantel_leaf(call, spec, scope) or summary(call, spec, scope)

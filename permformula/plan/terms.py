@@ -141,7 +141,8 @@ class Targets:
             return expr.too_little(
                 f"{name} cannot be estimated: the effects of {listing(self.absorbed)} absorb all "
                 "that varies in it.",
-                "Remove that factor after the bar, and give it to cluster= instead.",
+                f"For an effect between them, write cluster={self.absorbed[-1]}, and take that "
+                "factor out of within= or from after the bar.",
             )
         if not tied:
             return expr.too_little(

@@ -24,7 +24,7 @@ def run(statistic, data=DATA, scheme="shuffle(4, within=block)"):
     return pf.run(f"{statistic} | {scheme}", data, rng=1)
 
 
-@pytest.mark.parametrize("statistic", [own for own in R["answers"] if "lm(" not in own])
+@pytest.mark.parametrize("statistic", R["answers"])
 def test_it_is_rs_given_the_blocks(statistic):
     assert run(statistic).statistic == pytest.approx(R["answers"][statistic], rel=1e-9)
 

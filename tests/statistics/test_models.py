@@ -77,11 +77,7 @@ ESTIMATES = {
     "predict(x=1, z=2, a='q')": lambda d: fit(d, *"xza")[1] @ [1, 1, 2, 1, 0],
 }
 METHODS = ["smith", "freedman_lane", "manly", "draper_stoneman"]
-TESTS = [
-    f'shuffle(4, method="{m}"{more})'
-    for m in METHODS
-    for more in ("", ", within=id", ", replace=TRUE")
-]
+TESTS = [f'shuffle(4, method="{m}"{more})' for m in METHODS for more in ("", ", replace=TRUE")]
 TESTS += ["flip(4)", "flip(4, cluster=id)"]
 BOOTSTRAPS = [
     "resample(4)",

@@ -69,7 +69,7 @@ TABLES = [
 
 # In a template, each word in capitals is a variable, taken from the list of that name.
 VARIABLES = {
-    "NUM": ["y"] * 6 + ["z", "log(y)", "y - z", "rank(y)", "scale(y)", "y / max(y)", "y - mean(z)", "y - fixed(mean(y))", "lag(y)", "centred(y)", "root(y)", "y * outside", "sqrt(rank(y))", "rank(y, within = block)", "y - median(y, within = school)", "ifelse(z > median(z), y, NA)", "y / length(y)"],
+    "NUM": ["y"] * 6 + ["z", "log(y)", "y - z", "rank(y)", "scale(y)", "y / max(y)", "y - mean(z)", "y - fixed(mean(y))", "lag(y)", "centred(y)", "root(y)", "y * outside", "sqrt(rank(y))", "rank(y, within = block)", "y - median(y, within = school)", "ifelse(z > median(z), y, NA)", "y / length(y)", "scale(y) * (school > 5)"],
     "OTHER": ["x"] * 4 + ["dose", "scale(x)", "rank(x)", "abs(x)", "lag(x)", "outside"],
     "YES": ["won"] * 3 + ["y > 4", "y > median(y)", 'kind == "u"', "y > z + 2"],
     "LABEL": ["kind"] * 3 + ["won", "y > mean(y)"],
@@ -124,7 +124,7 @@ FLIPS = ["flip(6)", "flip(6, cluster=school)"]
 MOVES = [
     f'shuffle(6, method="{m}"{more})'
     for m in ("smith", "freedman_lane", "manly", "draper_stoneman")
-    for more in ("", "", ", replace=TRUE")
+    for more in ("", ", within=block", ", replace=TRUE")
 ]
 RESIDUALS = ['resample(6, method="residuals")', 'resample(6, method="wild")']
 LINES = [

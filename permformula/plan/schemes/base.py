@@ -151,6 +151,11 @@ class Scheme:
         """Rows are not drawn freely, so the textbook test asks another question."""
         return bool(self.within or self.cluster)
 
+    @property
+    def skips_gaps(self) -> bool:
+        """Whether columns that lack different rows still share one draw."""
+        return False
+
     # Checking
 
     def check_options(self) -> None:
@@ -324,7 +329,7 @@ class Scheme:
         return []
 
     def cluster_terms(self, frame: Frame) -> list[Variable]:
-        """The predictors that have a level for each cluster that it draws."""
+        """The variables that have a level for each cluster that it draws."""
         return []
 
     def touched(self, fitting: Fitting) -> list[Term]:

@@ -21,7 +21,7 @@ from permformula.inference import intervals
 from permformula.inference.options import IntervalOptions
 from permformula.inference.trial import Trial
 from permformula.language.spec import Step
-from permformula.language.syntax import Expr, Name, as_call
+from permformula.language.syntax import Expr, as_call
 from permformula.plan import options
 from permformula.plan.models import Fit
 from permformula.plan.schemes import collapsing
@@ -33,6 +33,7 @@ from permformula.plan.schemes.base import (
     unfit_rows,
     varies_inside,
 )
+from permformula.plan.schemes.copies import Copies, given_clusters, names_clusters
 from permformula.plan.statistic import Statistic
 from permformula.records import record
 from permformula.schemes import samplers
@@ -153,9 +154,7 @@ class Bootstrap(Scheme):
         """Whether it has a level for each cluster that is drawn."""
         if not self.cluster or not self.is_random or self.given is not None:
             return False
-        bare = (as_call(e, "factor", "as.factor") or e.call("I", e) for e in variable.exprs)
-        keys = [call.children[0].key for call in bare]
-        return frame[variable].has_levels and keys == [e.key for e in self.cluster.exprs]
+        return frame[variable].has_levels and names_clusters(variable.exprs, self.cluster)
 
     def cluster_terms(self, frame: Frame) -> list[Variable]:
         found: list[Variable] = []
@@ -163,7 +162,10 @@ class Bootstrap(Scheme):
             found += fitting.predictors.values()
             if fitting.model.family != "gaussian" or self.reading_other_rows(frame.scope):
                 found += fitting.effects  # they then have columns
-        return [variable for variable in found if self._is_cluster(variable, frame)]
+        found = [variable for variable in found if self._is_cluster(variable, frame)]
+        if self.cluster and self.is_random and self.given is None:
+            found += given_clusters(self.statistic, self.cluster)
+        return found
 
     def redone(self, frame: Frame) -> list[Variable]:
         return [*self.reading_other_rows(frame.scope), *self.cluster_terms(frame)]
@@ -188,33 +190,11 @@ class Bootstrap(Scheme):
         rows = rows if is_drawn else rows[np.lexsort((rows, in_resample))]  # as in the table
         stale = self.reading_other_rows(data.scope)
         stack = data.redrawn(rows, resamples=in_resample, size=size).changed({}, stale)
-        if arrangement.clusters is None or not is_drawn:
+        if not self.cluster or arrangement.clusters is None or not is_drawn:
             return stack
-        return self._relabelled(stack, data, units, resamples, lengths)
-
-    def _relabelled(
-        self, stack: Frame, data: Frame, units: Array, resamples: Array, lengths: Array
-    ) -> Frame:
-        """A cluster drawn twice is two clusters, with two labels."""
-        assert self.cluster
-        keys = resamples * (units.max() + 1) + units
-        order, copies = keys.argsort(kind="stable"), np.empty(len(keys), np.int64)
-        copies[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
-        column = stack[self.cluster]
-        suffixes = ["", *(f" ({copy + 2})" for copy in range(copies.max()))]
-        codes = column.values.astype(np.int64) * len(suffixes) + copies.repeat(lengths)
-        levels = tuple(level + suffix for level in column.levels for suffix in suffixes)
-        labels = Column("factor", codes, levels, vouched=True)
-        # In a model the clusters are numbered as they were drawn, so its columns stay the same.
-        slots = (np.arange(len(units)) - resamples.searchsorted(resamples)).repeat(lengths)
-        terms = {
-            term: replace(data[term].without_unused(), values=slots)
-            for term in self.cluster_terms(data)
-        }
-        name = self.cluster.expr
-        is_column = len(self.cluster.exprs) == 1 and isinstance(name, Name)
-        return stack.changed({name.label: labels} if is_column else {}).with_values(
-            {self.cluster: labels} | terms
+        copies = Copies(units, resamples, lengths)
+        return copies.relabelled(
+            stack, data, self.statistic, self.cluster, self.cluster_terms(data)
         )
 
     def refits(self, fit: Fit, arrangement: Arrangement) -> Refits:
@@ -337,7 +317,7 @@ class DrawRows(Bootstrap):
     again: bool = True  # with replacement
     size: int | None = None
     shares: tuple[float, ...] = ()
-    parts_held: tuple[Expr, ...] = ()  # where one column is drawn, what stands beside it
+    parts_held: tuple[Expr, ...] = ()  # where one column is drawn: it, and what stands beside it
 
     usual_interval = "percentile"
 

@@ -48,7 +48,7 @@ def scheme_for_columns(step: Step, statistic: Statistic, scope: Scope) -> Scheme
         groups = [expr.spelled(frozenset({".true_first"})) for expr in exprs]
         by_group = step.replace and [step.args.get("within", step.call).key] == groups
         if not statistic.right or (by_group and is_whole and not on_right):
-            return replace(DrawRows.of(step, statistic, scope), parts_held=beside)  # type: ignore[call-arg]
+            return replace(DrawRows.of(step, statistic, scope), parts_held=(*beside, calls[0]))  # type: ignore[call-arg]
     if not is_whole or any({"size", "p"} & set(read_draw(call)[2]) for call in calls):
         raise step.call.error(
             "A column that is paired with another must be drawn whole.", "Remove its size or prob=."
@@ -58,7 +58,7 @@ def scheme_for_columns(step: Step, statistic: Statistic, scope: Scope) -> Scheme
         call
         for own in drawn
         for expr in own.exprs
-        for call in whole_column_calls(expr, scope, beside)
+        for call in whole_column_calls(expr, scope, (*beside, *calls))
     ]
     # Permuting a column and then ranking or scaling it is permuting its ranks or scores.
     commutes = not any(
@@ -217,7 +217,7 @@ class DrawColumns(Scheme):
     def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
         """With no effect, a drawn term's coefficients scatter about 0; no other's need to."""
         if not self.statistic.measures:
-            return replace(quantity, neutral=None)
+            return replace(quantity, neutral=None, classical=None)
         if self.statistic.lone:
             return quantity
         fit = Fit(self.statistic.fittings[0], arrangement.data)

@@ -11,7 +11,7 @@ from permformula.errors import listing
 from permformula.language.spec import Step
 from permformula.plan.models import Fit
 from permformula.plan.schemes.base import Arrangement, Scheme, Words, how_many
-from permformula.plan.schemes.residuals import ShuffleModel
+from permformula.plan.schemes.residuals import ShuffleModel, in_blocks
 from permformula.plan.statistic import Statistic
 from permformula.plan.terms import Target
 from permformula.records import cached_property, record
@@ -35,7 +35,9 @@ class ShuffleHistories(ShuffleModel):
             )
         if extra := step.args.get("method") or step.args.get("replace"):
             raise extra.error("With along=, the term is shuffled as it is.", "Remove this.")
-        return cls(step, statistic, *how_many(step, scope, True), method="draper_stoneman")
+        return cls(
+            step, in_blocks(statistic, step), *how_many(step, scope, True), method="draper_stoneman"
+        )
 
     @cached_property
     def along(self) -> Factor:

@@ -15,10 +15,18 @@ from permformula.engine.graph import Node, evaluate
 from permformula.language.spec import Step
 from permformula.plan import options
 from permformula.plan.models import Fit
-from permformula.plan.schemes.base import Arrangement, Scheme, Words, by_rows, how_many, wants_webb
+from permformula.plan.schemes.base import (
+    Arrangement,
+    Scheme,
+    Words,
+    by_rows,
+    factor_of,
+    how_many,
+    wants_webb,
+)
 from permformula.plan.schemes.bootstrap import Bootstrap, Jackknife
 from permformula.plan.schemes.flip import Flip
-from permformula.plan.schemes.shuffle import Shuffle
+from permformula.plan.schemes.shuffle import Shuffle, refuse_replacing_in_blocks
 from permformula.plan.statistic import Statistic
 from permformula.plan.terms import Target
 from permformula.records import record
@@ -53,9 +61,10 @@ class ShuffleModel(Shuffle):
             if "method" in step.args
             else "smith"
         )
+        refuse_replacing_in_blocks(again, step.args.get("within"))
         return cls(
             replace(step, replace=again),
-            statistic,
+            in_blocks(statistic, step),
             *how_many(step, scope, can_list=not again),
             method=method,
         )
@@ -317,6 +326,11 @@ class Relm(ResidualBootstrap):
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         return f"{super().describe(words, arrangement)} and given random signs"
+
+
+def in_blocks(statistic: Statistic, step: Step) -> Statistic:
+    blocks = factor_of(step.args.get("within"))
+    return statistic.in_blocks(blocks) if blocks else statistic
 
 
 def check_one_model(scheme: Scheme, needs_residuals: bool = True) -> None:

@@ -14,7 +14,7 @@ from permformula.data.scope import Scope
 from permformula.data.variables import Numbers
 from permformula.engine.graph import Node
 from permformula.language.spec import Step
-from permformula.language.syntax import as_call, unbracketed
+from permformula.language.syntax import Expr, as_call, unbracketed
 from permformula.plan import options
 from permformula.plan.schemes import collapsing
 from permformula.plan.schemes.base import (
@@ -59,12 +59,7 @@ class Shuffle(Scheme):
                 "For an interval on each, write resample(). To test, remove each().",
             )
         again = options.like(False, step.args.get("replace"), scope, "replace")
-        if again and (within := step.args.get("within")):
-            raise within.error(
-                "Drawing with replacement inside blocks varies too little, and would reject too "
-                "often.",
-                "Remove replace=TRUE: a shuffle inside blocks is exact.",
-            )
+        refuse_replacing_in_blocks(again, step.args.get("within"))
         counts, statistic = how_many(step, scope, can_list=not again), statistic.unpaired()
         return cls(
             replace(step, replace=again), statistic, *counts, compares_inside="within" in step.args
@@ -74,6 +69,13 @@ class Shuffle(Scheme):
         self.noun = "resamples" if self.step.replace else "shuffles"
         self.test_name = "bootstrap" if self.step.replace else "permutation"
         self.permutes = not self.step.replace
+
+    @property
+    def skips_gaps(self) -> bool:
+        return (
+            not (self.step.replace or self.cluster or self.statistic.measures)
+            and self.given is None
+        )
 
     def check(self) -> None:
         if not self.statistic.right and any(own.second for own in self.statistic.summaries):
@@ -122,7 +124,7 @@ class Shuffle(Scheme):
         moves = ""
         if self.statistic.x:
             moves = "x" if self.cluster and self.given is None else "y"
-        if among and not (self.step.replace or self.cluster or self.given is not None):
+        if among and self.skips_gaps:
             return self._in_blocks(self._in_step(frame, among, moves))
         return self._in_blocks(
             self.dealt(frame, *self.statistic.grouping(frame), stream, moves, keys)
@@ -293,6 +295,14 @@ class Shuffle(Scheme):
             return null, words.sided(f"{words.y} and {words.right} are related{after}")
         null = f"the groups are interchangeable{inside}: {words.right} has no bearing on {words.y}"
         return null + after, words.sided(f"the groups are not interchangeable{after}")
+
+
+def refuse_replacing_in_blocks(again: bool, within: Expr | None) -> None:
+    if again and within:
+        raise within.error(
+            "Drawing with replacement inside blocks varies too little, and would reject too often.",
+            "Remove replace=TRUE: a shuffle inside blocks is exact.",
+        )
 
 
 def unranked(frame: Frame, statistic: Statistic) -> Array:

@@ -94,6 +94,10 @@ class Measures:
                 classical=self._t_test(hypothesis, robust),
                 interval=lambda: own.interval(self.clusters),
             )
+        return self.rescaled_t(hypothesis, robust)
+
+    def rescaled_t(self, hypothesis: Hypothesis, robust: Robust) -> Quantity:
+        """Each resample's t, times the standard error on the data."""
         t, (value, size) = self.t(hypothesis, robust), self.observed(hypothesis, robust)
         size = np.where(size > 0, size, np.abs(value) * 1e-15)  # a perfect fit
         node = Node(np.multiply, t.node, np.where(size < np.inf, size, np.nan))
@@ -144,7 +148,7 @@ class Measures:
         """The deviance that the tested columns remove."""
         return _drop(*self._nested(refits, hypothesis))
 
-    def _tested_rank(self, refits: Refits, hypothesis: Hypothesis) -> Node:
+    def tested_rank(self, refits: Refits, hypothesis: Hypothesis) -> Node:
         """The degrees of freedom that they have in each resample; undefined if none."""
         before, after = self._nested(refits, hypothesis)
         return Node(
@@ -157,7 +161,7 @@ class Measures:
         return Node(
             lambda gain, q, left, df: gain / q / (left / df),
             self._gain(refits, hypothesis),
-            self._tested_rank(refits, hypothesis),
+            self.tested_rank(refits, hypothesis),
             refits.fit().deviance,
             refits.freedom,
         )
