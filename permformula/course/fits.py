@@ -60,10 +60,11 @@ def report(analysis: Analysis, evaluate: Evaluate) -> pd.DataFrame:
 
 def _freedoms(measures: Measures, each: list[Hypothesis], evaluate: Evaluate) -> Array:
     """Of each hypothesis and of the residuals, by resamples: one may lack rows, or a level."""
-    nodes = [
+    counts = [
         *(measures.tested_rank(measures.refits, own) for own in each),
-        measures.refits.fit().freedom,
+        measures.refits.freedom,
     ]
+    nodes = [Node(np.add, count, np.zeros((1, 1, 1))) for count in counts]  # some are constants
     return np.nan_to_num(evaluate(combine.side_by_side(nodes, axis=1))[:, :, 0]).round().astype(int)
 
 

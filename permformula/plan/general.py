@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.data.column import Column
 from permformula.data.expressions import sight, whole_column_calls
 from permformula.data.frame import Frame
 from permformula.data.variables import Variable
