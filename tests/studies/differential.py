@@ -299,6 +299,9 @@ def check_replicates(case, result, env):
     values = outcome.collect(first, first.trial.node)
     for i in range(min(3, len(values))):
         sample = outcome.table(first, outcome.draw(first, i))
+        placing = [name for own in first.question.scheme.variables for name in own.expr.names]
+        if sample[placing].isna().any(axis=None):
+            continue  # those rows are drawn and then left out, which only the scheme knows
         formula = case.on(sample) + (" | jackknife()" if case.template in SEVERAL_MODELS else "")
         if case.scheme.startswith("shuffle") and "within=" in case.scheme:
             formula += f" | {case.scheme}"

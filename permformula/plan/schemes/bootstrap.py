@@ -10,7 +10,6 @@ import numpy as np
 from permformula import limits
 from permformula.arrays import Array
 from permformula.confidence.method import NoIntervalError
-from permformula.data.column import Column
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
 from permformula.data.variables import Variable

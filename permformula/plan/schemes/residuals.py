@@ -131,7 +131,9 @@ class ShuffleModel(Shuffle):
             return with_errors(
                 arrangement, fit, draw.moved(shuffled.response)[0] - shuffled.response
             )
-        is_alone = fitting.terms.intercept and len(target.hypothesis.nuisance) == 1
+        is_alone = (
+            fitting.terms.intercept and not fitting.effects and len(target.hypothesis.nuisance) == 1
+        )
         if (self.method == "draper_stoneman" or is_alone) and not fitting.weights:
             moving = [fitting.predictors[key] for term in target.terms for key in term]
             return arrangement.data.redrawn(moving=moving, taken=arrangement.taken(draw)[0])
