@@ -1,7 +1,8 @@
 """Every example in the README and the manual runs.
 
-A `python` block is run; a `text` block right after it must be what it prints. In a `sh` block,
-each `permformula` command is run. In a table, each formula in backticks is run on one sample table.
+A `python` or `r` block is run; a `text` block right after it must be what it prints. In a `sh`
+block, each `permformula` command is run.
+In a table, each formula in backticks is run on one sample table.
 """
 
 import contextlib
@@ -70,6 +71,8 @@ def output_of(language, code, names):
     with contextlib.redirect_stdout(printed := io.StringIO()):
         if language == "python":
             exec(code, names)
+        elif language == "r":
+            names.setdefault("lesson", pf.Session(rng=1)).run(code.removeprefix("%%pf"))
         elif language == "sh":
             assert not any(map(main, commands(code)))
     return printed.getvalue()

@@ -23,6 +23,7 @@ from permformula.language.syntax import (
 from permformula.language.tokens import in_context
 
 _CONSTANTS: dict[str, Any] = {"TRUE": True, "FALSE": False, "NA": None, "Inf": float("inf")}
+_STATEMENT = re.compile(r"[{;\n\\]|<-|->|\b(?:if|else|for|while|function)\b")
 _ESCAPE = re.compile(
     r"\\([uU]\{[0-9a-fA-F]{1,8}\}|u[0-9a-fA-F]{1,4}|U[0-9a-fA-F]{1,8}|x[0-9a-fA-F]{1,2}|.)"
 )
@@ -34,8 +35,10 @@ def grammar() -> str:
 
 
 @cache
-def _parser() -> Lark:
-    return Lark(grammar(), parser="lalr", lexer="basic")
+def _parser(has_statements: bool) -> Lark:
+    """Without the rules for statements, the tables take half as long to build."""
+    less = "" if has_statements else "%override ?statement: formula\n%override start: statement?"
+    return Lark(grammar() + less, parser="lalr", lexer="basic")
 
 
 def parse(source: str) -> Expr:
@@ -69,7 +72,7 @@ def parse_script(source: str) -> list[Expr]:
 
 
 def _statements(source: str, is_script: bool) -> list[Expr]:
-    parser = _parser().parse_interactive(source)
+    parser = _parser(is_script or bool(_STATEMENT.search(source))).parse_interactive(source)
     try:
         for token in in_context(parser.lexer_thread.lex(None), is_script):
             parser.feed_token(token)

@@ -117,6 +117,11 @@ class Call(Expr):
         keywords = {name: change(value) for name, value in self.keywords.items()}
         return replace(self, args=tuple(map(change, self.args)), keywords=keywords)
 
+    def changed_to(self, args: tuple[Expr, ...], keywords: dict[str, Expr]) -> Call:
+        """Itself, with all that it has worked out, if these are its own."""
+        is_same = args == self.args and keywords == self.keywords
+        return self if is_same else replace(self, args=args, keywords=keywords)
+
     def spelled(self, hidden: frozenset[str]) -> str:
         args = [arg.spelled(hidden) for arg in self.args]
         if self.function in hidden and args:

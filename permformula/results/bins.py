@@ -15,14 +15,25 @@ class Bars(NamedTuple):
     highest: Array
     beyond: Array  # whether each lies in a tail
 
+    @property
+    def middles(self) -> Array:
+        return (self.lowest + self.highest) / 2
 
-def bars(values: Array, weights: Array, lower: float, upper: float, count: int) -> Bars:
-    """About `count` bars. The tails include `lower` and `upper`; NaN stands for no tail."""
+
+def bars(
+    values: Array, weights: Array, lower: float, upper: float, count: float, is_asked: bool = False
+) -> Bars:
+    """About `count` bars, or as nearly as can be if it `is_asked`.
+
+    The tails include `lower` and `upper`; NaN stands for no tail.
+    """
     span = np.ptp(values) or max(abs(values[0]), 1)
     step = grid_step(values, span)
     width = step * np.ceil(span / count / step - 1e-9) if step else span / count
     high = values >= upper
     low = (values <= lower) & ~high
+    if step and not is_asked and (middle := values[~high & ~low]).size:
+        width = step * _points_in_a_bar(round(np.ptp(middle) / step) + 1, round(width / step))
     pieces = []
     for chosen, side in ((high, 1), (low, -1), (~high & ~low, 0)):
         if not chosen.any():
@@ -38,6 +49,23 @@ def bars(values: Array, weights: Array, lower: float, upper: float, count: int) 
             edges = np.linspace(first, last, max(1, round((last - first) / width)) + 1)
         pieces.append(_filled(own, weights[chosen], edges, bool(side)))
     return Bars(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _points_in_a_bar(points: int, wanted: int) -> int:
+    """Near what is wanted, but so that the last bar between the cuts is no sliver."""
+    choices = range((wanted + 1) // 2, 3 * wanted // 2 + 1)
+    return min(choices, key=lambda own: (round(4 * (-points % own) / own), abs(own - wanted)))
+
+
+def abreast(places: Array, tallest: float, stacks: float) -> tuple[Array, Array, int]:
+    """A tall stack of dots is several wide, so that they stay large enough to see.
+
+    From the place of each in its stack, from 0: how far aside it stands, in bins, its height, and
+    how many stand side by side.
+    """
+    count = max(int(np.sqrt(1.4 * tallest / max(stacks, 10))), 1)
+    rows, seats = np.divmod(places, count)
+    return 0.8 * (seats - (count - 1) / 2) / count, rows * count + (count + 1) / 2, count
 
 
 def grid_step(values: Array, span: float) -> float:

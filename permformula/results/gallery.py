@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -21,6 +23,18 @@ from permformula.results.style import ESTIMATE, QUIET, literal, tidy_up
 MOST_POINTS = 2000
 
 
+class _ShownOnce(Figure):
+    """Jupyter shows a figure that a cell returns, and then again every figure that is open."""
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        self.savefig(image := io.BytesIO(), format="png")
+        display({"image/png": image.getvalue(), "text/plain": repr(self)}, raw=True)
+        if "inline" in plt.get_backend():
+            plt.close(self)
+
+
 def gallery(outcome: Outcome, samples: list[pd.DataFrame]) -> Figure:
     part, trial = outcome.live[0], outcome.trials[0]
     if outcome.question.statistic.has_distances:
@@ -38,27 +52,32 @@ def gallery(outcome: Outcome, samples: list[pd.DataFrame]) -> Figure:
         sharey=True,
         squeeze=False,
         layout="constrained",
+        FigureClass=_ShownOnce,
     )
     for i, (ax, table, value) in enumerate(zip(axes.flat, tables, values, strict=False)):
-        x, y = (_column(expr, table, outcome) if expr else None for expr in (across, up))
-        assert y
-        name = outcome.counts_name(table)
-        is_counted = outcome.question.counts or part.arrangement.frame.counts is not None
-        counts = table[name].to_numpy() if is_counted and name in table else np.ones(len(table))
-        _draw(ax, x, y, counts, bool(outcome.story.groups), ESTIMATE if i == 0 else "#777777")
+        draw_table(ax, outcome, table, ESTIMATE if i == 0 else "#777777")
         name = noun(outcome.question).capitalize()[:-1]
         ax.set_title(
             f"{f'{name} {i}' if i else 'The data'}: {shown(value, 3)}",
             loc="left",
             fontsize="medium",
         )
-        tidy_up(ax)
     for ax in axes.flat[len(tables) :]:
         ax.set_visible(False)
     figure.suptitle(literal(outcome.story.measured, 30 * wide), fontsize="medium")
     figure.supxlabel(literal(across.label if across else ""), fontsize="medium")
     figure.supylabel(literal(up.label if up else "", 30 * down), fontsize="medium")
     return figure
+
+
+def draw_table(ax: Axes, outcome: Outcome, table: pd.DataFrame, colour: str) -> None:
+    x, y = (_column(expr, table, outcome) if expr else None for expr in outcome.story.picture)
+    assert y
+    name = outcome.counts_name(table)
+    is_counted = outcome.question.counts or outcome.live[0].arrangement.frame.counts is not None
+    counts = table[name].to_numpy() if is_counted and name in table else np.ones(len(table))
+    _draw(ax, x, y, counts, bool(outcome.story.groups), colour)
+    tidy_up(ax)
 
 
 def _column(expr: Expr, table: pd.DataFrame, outcome: Outcome) -> Column:
@@ -77,7 +96,13 @@ def _draw(
     ax: Axes, x: Column | None, y: Column, counts: np.ndarray, grouped: bool, colour: str
 ) -> None:
     if x is not None and x.kind == "number" and not grouped:
-        _scatter(ax, x.floats.reshape(len(x), -1)[:, 0], y.values, colour)
+        places = x.floats.reshape(len(x), -1)[:, 0]
+        _scatter(ax, places, y.values, colour)
+        if len(known := places[~y.missing]) and np.ptp(known) and not y.has_levels:
+            line = np.polynomial.Polynomial.fit(
+                known, y.floats[~y.missing], 1, w=counts[~y.missing] ** 0.5
+            )
+            ax.plot(*line.linspace(2), color=plt.rcParams["text.color"], linewidth=1.4)
         return
     groups = x.as_labels() if x else Column("factor", np.zeros(len(y), int), ("",))
     ax.set_xticks(range(len(groups.levels)), [literal(level, 14) for level in groups.levels])
@@ -85,6 +110,11 @@ def _draw(
     if y.kind == "number":
         jitter = np.random.default_rng(0).uniform(-0.18, 0.18, len(y))
         _scatter(ax, groups.values + jitter, y.values, colour)
+        known = ~y.missing & ~groups.missing & (counts > 0)
+        for place in np.unique(groups.values[known]):
+            own = known & (groups.values == place)
+            mean = np.average(y.floats[own], weights=counts[own])
+            ax.hlines(mean, place - 0.3, place + 0.3, plt.rcParams["text.color"], linewidth=1.8)
         return
     labels, below = y.as_labels(), np.zeros(len(groups.levels))
     for level in reversed(range(len(labels.levels))):

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from permformula import limits
 from permformula.arrays import Array
 from permformula.errors import suggestion
 from permformula.inference.exact import Weighted
 from permformula.plan.signals import is_along_signal
-from permformula.results.bins import Bars, bars
+from permformula.results.bins import Bars, abreast, bars
 from permformula.results.curves import signal_plot
 from permformula.results.estimation import estimation
 from permformula.results.explanation import interval_name, noun
@@ -23,12 +24,23 @@ from permformula.results.numbers import shown, shown_p
 from permformula.results.outcome import Outcome
 from permformula.results.report import limits_text, tally
 from permformula.results.style import COUNTED, ESTIMATE, INSIDE, QUIET, literal, tidy_up
+from permformula.results.theory import theory_curve
 
 MOST_PANELS, MOST_DOTS = 6, 200
 KINDS = ("auto", "histogram", "dots", "forest", "estimation")
 
 
-def plot(outcome: Outcome, ax: Axes | None, kind: str, term: str | None) -> Any:
+class Look(NamedTuple):
+    """The choices of `Result.plot`."""
+
+    kind: str
+    cutoff: Any
+    binwidth: float | None
+    curve: bool
+
+
+def plot(outcome: Outcome, ax: Axes | None, term: str | None, look: Look) -> Any:
+    kind = look.kind
     if kind not in KINDS:
         raise ValueError(
             f"There is no kind of plot called {kind!r}. {suggestion(kind, KINDS, 'kinds')}"
@@ -47,14 +59,14 @@ def plot(outcome: Outcome, ax: Axes | None, kind: str, term: str | None) -> Any:
         return forest(outcome, rows, ax)
     if len(rows) == 1:
         return _distribution(
-            outcome, rows[0], ax or plt.subplots(figsize=(6.8, 4), layout="constrained")[1], kind
+            outcome, rows[0], ax or plt.subplots(figsize=(6.8, 4), layout="constrained")[1], look
         )
     across = 2 if len(rows) in (2, 4) else 3
     down = -(-len(rows) // across)
     figure = plt.figure(figsize=(4.3 * across, 3.2 * down), layout="constrained")
     figure.supxlabel(literal(outcome.story.measured, 40 * across), fontsize="medium")
     panels = [
-        _distribution(outcome, row, figure.add_subplot(down, across, i + 1), kind)
+        _distribution(outcome, row, figure.add_subplot(down, across, i + 1), look)
         for i, row in enumerate(rows)
     ]
     for panel in panels:
@@ -81,11 +93,17 @@ def _values(outcome: Outcome, row: int) -> tuple[Array, Array | None, str]:
     )
 
 
-def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
+def _distribution(outcome: Outcome, row: int, ax: Axes, look: Look) -> Axes:
+    kind, is_cut = look.kind, look.cutoff is not None
     values, chances, name = _values(outcome, row)
     index, own = outcome.locate(row)
     observed, columns = outcome.trials[index].observed[own], outcome.columns
-    if isinstance(outcome.tested, ReadOff):
+    if is_cut:
+        slack = outcome.trials[index].tolerance[own]
+        lower, upper, heading = _cut_tails(look.cutoff, values, chances, slack)
+        for cut in np.ravel(look.cutoff):
+            ax.axvline(cut, color=COUNTED, linestyle="--", linewidth=1.3)
+    elif isinstance(outcome.tested, ReadOff):
         lower, upper = np.nan, np.nan
         heading = f"The resamples, moved to the null value; p = {shown_p(columns['pvalue'][row])}"
     elif outcome.tested:
@@ -107,14 +125,23 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
         lower, upper = np.maximum(lower, first), np.minimum(upper, last)
         heading += "\n(infinite values are drawn at the edge)"
     as_dots = chances is None and (kind == "dots" or (kind == "auto" and len(values) <= MOST_DOTS))
-    found = bars(values, weights, lower, upper, 20 if len(values) <= MOST_DOTS else 40)
-    colours = np.where(found.beyond, *((COUNTED, QUIET) if outcome.tested else (QUIET, INSIDE)))
+    count: float = 20 if len(values) <= MOST_DOTS else 40
+    if look.binwidth is not None:
+        if not 0 < np.ptp(values) / limits.PLOT_PARTS <= look.binwidth < np.inf:
+            raise ValueError(
+                f"binwidth= must be positive, and give at most {limits.PLOT_PARTS:,} bars."
+            )
+        count = np.ptp(values) / look.binwidth
+    found = bars(values, weights, lower, upper, count, look.binwidth is not None)
+    colours = np.where(
+        found.beyond, *((COUNTED, QUIET) if outcome.tested or is_cut else (QUIET, INSIDE))
+    )
     is_discrete = (
         len(found.lefts) <= 25 and (found.highest - found.lowest <= 1e-6 * found.widths).all()
     )
     if as_dots:
         _dots(ax, found, colours)
-    elif is_discrete and kind != "histogram":
+    elif is_discrete and kind != "histogram" and look.binwidth is None:
         ax.bar(found.lowest, found.heights, found.widths / 5, color=colours)
         ax.scatter(found.lowest, found.heights, 45, colours, linewidths=0)
     else:
@@ -127,6 +154,14 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, kind: str) -> Axes:
             edgecolor="white",
             linewidth=0.4,
         )
+    if look.curve:
+        x, density, law = theory_curve(outcome, row, values, weights)
+        heights = np.minimum(
+            density * weights.sum() * np.median(found.widths), 2 * found.heights.max()
+        )
+        ax.plot(x, heights, color=ESTIMATE, linewidth=1.6, label=law)
+        is_right = observed > np.mean(ax.get_xlim())
+        ax.legend(loc="upper left" if is_right else "upper right", frameon=False, fontsize="small")
     line = ax.axvline(observed, color=plt.rcParams["text.color"], linewidth=1.6)
     label = "observed" if outcome.question.scheme.is_observed else "expected"
     ax.margins(y=0.16)
@@ -183,14 +218,36 @@ def _counted_tails(
 
 def _dots(ax: Axes, found: Bars, colours: Array) -> None:
     """One dot for each resample."""
-    counts = found.heights.astype(int)
-    heights = np.concatenate([np.arange(1, count + 1) for count in counts])
-    size = min(11, 190 * ax.get_position().height / max(counts.max(), 10))
-    ax.scatter(
-        ((found.lowest + found.highest) / 2).repeat(counts),
-        heights,
-        size**2,
-        colours.repeat(counts),
-        linewidths=0,
+    counts, width = found.heights.astype(int), np.median(found.widths)
+    stacks = np.ptp(found.middles) / width + 1 if width else 1
+    aside, heights, across = abreast(
+        np.concatenate(list(map(np.arange, counts))), counts.max(), stacks
     )
+    points = 72 * ax.bbox.height / ax.figure.dpi
+    size = np.clip(0.85 * points * across / max(counts.max(), 10), 2, 11)
+    places = found.middles.repeat(counts) + aside * width
+    ax.scatter(places, heights, size**2, colours.repeat(counts), linewidths=0)
     ax.update_datalim([(found.lefts[0], 10)])
+
+
+def _cut_tails(
+    cutoff: Any, values: Array, chances: Array | None, slack: float
+) -> tuple[float, float, str]:
+    """One cut-off shades the tail that it lies in; two shade what is not between them."""
+    cuts = np.sort(np.ravel(np.asarray(cutoff, float)))
+    if len(cuts) not in (1, 2) or not np.isfinite(cuts).all():
+        raise ValueError("cutoff= is one number, or two.")
+    lower, upper = cuts[[0, -1]]
+    if len(cuts) == 1:
+        middle = np.nanmedian(values) if chances is None else np.average(values, weights=chances)
+        lower, upper = (np.nan, upper) if upper >= middle else (lower, np.nan)
+    words = [
+        f"{side} {shown(cut)}"
+        for side, cut in (("at most", lower), ("at least", upper))
+        if cut == cut
+    ]
+    lower, upper = lower + slack, upper - slack
+    beyond = (values <= lower) | (values >= upper)
+    share = np.average(beyond, weights=chances)
+    count = f"{beyond.sum():,} of {len(values):,}" if chances is None else "Those shaded"
+    return lower, upper, f"{count} are {' or '.join(words)}: a share of {share:.3g}"

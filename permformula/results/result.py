@@ -21,8 +21,12 @@ from permformula.results.report import report
 from permformula.results.wording import success
 
 if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+
+FEW_ROUNDS = 15
 
 
 class ConfidenceInterval(NamedTuple):
@@ -145,21 +149,57 @@ class Result:
             ignore_index=True,
         )
 
-    def plot(self, ax: Axes | None = None, *, kind: str = "auto", term: str | None = None) -> Any:
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        kind: str = "auto",
+        term: str | None = None,
+        cutoff: float | tuple[float, float] | None = None,
+        binwidth: float | None = None,
+        curve: bool = False,
+    ) -> Any:
         """Draw the resamples, and return the matplotlib axes.
 
         `kind` is "histogram", "dots", "forest" or "estimation"; `term` picks one of several
         quantities. A few quantities get a panel each (an array of axes), unless `ax` is given.
+        `cutoff` shades the tail beyond one value, or those beyond two. `curve` adds theory's.
         """
-        from permformula.results.plots import plot
+        from permformula.results.plots import Look, plot
 
-        return plot(self._outcome, ax, kind, term)
+        return plot(self._outcome, ax, term, Look(kind, cutoff, binwidth, curve))
 
     def plot_resamples(self, count: int = 5) -> Figure:
         """Draw the data beside its first few resamples."""
         from permformula.results.gallery import gallery
 
         return gallery(self._outcome, [self.sample(i) for i in range(count)])
+
+    def animate(self, count: int = 50) -> FuncAnimation:
+        """Build the distribution one resample at a time. It plays in a notebook."""
+        from permformula.results.animation import animation
+
+        return animation(self._outcome, self.sample, count)
+
+    def head(self, n: int = 5) -> pd.DataFrame:
+        """The first rows of `replicates`."""
+        return self.replicates.head(n)
+
+    def __getitem__(self, key: Any) -> Any:
+        """A column of `replicates`, or whatever else pandas takes between brackets."""
+        return self.replicates[key]
+
+    __iter__ = None  # `[]` must not make it look like a sequence
+
+    @property
+    def _is_a_few_rounds(self) -> bool:
+        """So few rounds of `do` are there to be looked at, one by one."""
+        outcome = self._outcome
+        return (
+            bool(outcome.question.spec.presentation)
+            and outcome.source(outcome.live[0])[1] in range(1, FEW_ROUNDS + 1)
+            and not outcome.question.spec.steps
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets a result come back from another process; plain pickle cannot carry closures."""
@@ -168,9 +208,13 @@ class Result:
         return _unpickled, (cloudpickle.dumps((self.formula, self.seed, self._outcome)),)
 
     def __repr__(self) -> str:
+        if self._is_a_few_rounds:
+            return self.replicates.to_string()
         return display.text(report(self.formula, self.seed, self._outcome))
 
     def _repr_html_(self) -> str:
+        if self._is_a_few_rounds:
+            return self.replicates.to_html()
         return display.html(report(self.formula, self.seed, self._outcome))
 
     def _as_table(self) -> Table:

@@ -59,6 +59,22 @@ class _Columns(Mapping[str, Column]):
         return len(self.names)
 
 
+class Later(Mapping[str, Any]):
+    """A mapping that is made when first read."""
+
+    def __init__(self, made: Callable[[], Mapping[str, Any]]) -> None:
+        self.made = made
+
+    def __getitem__(self, name: str) -> Any:
+        return self.made()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.made())
+
+    def __len__(self) -> int:
+        return len(self.made())
+
+
 def from_python(value: Any) -> Any:
     if value is None or type(value).__module__.startswith("permformula.session"):
         return value

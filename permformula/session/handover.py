@@ -91,7 +91,7 @@ def visible(exprs: Sequence[Expr], names: Names) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def for_kernels(site: Site, body: Expr, steps: list[Expr]) -> tuple[Expr, Any, dict[str, Any]]:
+def for_kernels(site: Site, body: Expr, steps: list[Expr]) -> tuple[Expr, dict[str, Any]]:
     """The body of a `do`, with all that stays the same from round to round worked out."""
     if any(site.interpreter.is_own(function, site.names) for function in body.functions):
         raise NotForKernels
@@ -102,7 +102,7 @@ def for_kernels(site: Site, body: Expr, steps: list[Expr]) -> tuple[Expr, Any, d
     body = line.settled(body)
     if any(map(is_script_syntax, body.walk())):
         raise NotForKernels
-    return body, None, visible([body, *steps], site.names) | line.env
+    return body, visible([body, *steps], site.names) | line.env
 
 
 class _Line:
@@ -126,7 +126,8 @@ class _Line:
             if not hasattr(model, "as_written"):
                 raise NotForKernels
             return expr.call("relm", model.as_written(self.env))
-        expr = expr.mapped(self.inlined)
+        keywords = {name: self.inlined(value) for name, value in expr.keywords.items()}
+        expr = expr.changed_to(tuple(map(self.inlined, expr.args)), keywords)
         if len(expr.args) > 1 and as_call(expr.args[1], "~") and "data" not in expr.keywords:
             return replace(
                 expr, args=expr.args[1:], keywords=expr.keywords | {"data": expr.args[0]}
@@ -146,7 +147,7 @@ class _Line:
         if expr.function in ("sample", "resample", "shuffle") and isinstance(args[0], Literal):
             raise NotForKernels  # sample(6) draws from 1:6
         keywords = {k: v if k in _ABOUT_ROWS else self.settled(v) for k, v in expr.keywords.items()}
-        return replace(expr, args=tuple(args), keywords=keywords)
+        return expr.changed_to(tuple(args), keywords)
 
     def is_model(self, expr: Expr) -> bool:
         return bool(as_call(expr, *planner.MODELS))
@@ -160,4 +161,4 @@ class _Line:
             return as_argument(expr, value)
         name = expr.name if isinstance(expr, Name) else f"{expr.key}#{len(self.env)}"
         self.env[name] = held
-        return Held(expr.span, name, expr)
+        return expr if isinstance(expr, Name) else Held(expr.span, name, expr)

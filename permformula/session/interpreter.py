@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import count
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from permformula.session.libraries import Libraries
     from permformula.session.screens import Screen
 
+_PACKAGE = re.compile(r"[\w.]+::")
 FUNCTION_TYPES = (Closure, Word, Foreign)
 # What NumPy, SciPy and pandas raise for arguments that they cannot use.
 _UNUSABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
@@ -117,6 +119,8 @@ class Interpreter:
 
     def function(self, expr: Name, names: Names) -> Any:
         """As in R, a name that holds data does not hide a function."""
+        if expr.name in WORDS and _PACKAGE.match(expr.span.source, expr.span.start):
+            return WORDS[expr.name]
         for own in names.outwards():
             if (own.own or not isinstance(own, Columns)) and isinstance(
                 found := own.here(expr.name), FUNCTION_TYPES

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -86,9 +87,12 @@ def _scope(columns: Mapping[str, Column], env: Mapping[str, Any] | None = None) 
     return compiled.scope_of({name: array(c) for name, c in columns.items()} or None, env)
 
 
+_read = lru_cache(maxsize=64)(formula.read_tree)
+
+
 def planned(expr: Expr, written: str, table: Any, env: Mapping[str, Any]) -> compiled.Plan:
     """A `do` line, or a formula in the short form."""
-    spec = formula.read_tree(expr)
+    spec = _read(expr)
     assert isinstance(spec, Spec)
     return compiled.Plan(written, spec, compiled.scope_of(table, env))
 

@@ -18,7 +18,7 @@ from permformula.session.values import Bundle, Closure, Formula, Frame, Tosses, 
 if TYPE_CHECKING:
     from permformula.session.interpreter import Interpreter
 
-WIDTH, MOST_VALUES, MOST_ROWS, FEW_ROWS = 80, 1000, 60, 20
+WIDTH, MOST_VALUES, MOST_ROWS = 80, 1000, 60
 
 
 def show(value: Any, interpreter: Interpreter) -> None:
@@ -33,10 +33,9 @@ def show(value: Any, interpreter: Interpreter) -> None:
 
 
 def _is_an_inference(value: Any) -> bool:
-    """A few rounds of do() are there to be looked at, one by one."""
     if not isinstance(value, Frame) or not isinstance(value.source, Result):
         return False
-    return value.length > FEW_ROWS
+    return not value.source._is_a_few_rounds
 
 
 def printed(value: Any, digits: int = 7) -> str:

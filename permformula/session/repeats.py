@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from permformula import limits
+from permformula.data.column import numbers
 from permformula.errors import FormulaError
 from permformula.language.syntax import Call, Expr, Literal, as_call, operands
 from permformula.session import planner
 from permformula.session.coercion import as_frame, as_whole
-from permformula.session.exchange import table_from_python
+from permformula.session.exchange import Later, table_from_python
 from permformula.session.handover import NotForKernels, for_kernels, written
 from permformula.session.names import Names
 from permformula.session.stacking import stacked
@@ -69,8 +72,11 @@ def repeated(site: Site) -> Frame:
     count = as_whole(site.value(given["n"])) if given else 1
     if count < 1:
         raise do.error("do() takes a whole number, 1 or more.")
+    kept = Formula(body.call("(", body), site.names)
     try:
-        table = _on_kernels(site, do.call("do", Literal(do.span, float(count))), body, steps)
+        line, env = for_kernels(site, body, steps)
+        plan = planner.planned(_whole(line, count, *steps), written(site.call), None, env)
+        result = plan.run(rng=site.rng, **site.interpreter.options)
     except (FormulaError, NotForKernels) as error:
         if steps and isinstance(error, FormulaError):
             raise
@@ -79,21 +85,55 @@ def repeated(site: Site) -> Frame:
                 "A step can only follow a line that runs on the kernels."
             ) from None
         table = collected(list(rounds(site, body, count)), body)
-    # Over the years, mosaic has called a lone column by either name.
-    lone = dict.fromkeys(("result", _name(body)), *table.columns) if len(table.columns) == 1 else {}
+        return replace(table, aliases=_aliases(table, body), repeated=kept)
+    if (
+        steps
+        or not body.functions.isdisjoint(("anova", "tally", "quantile", "qdata"))
+        or _is_of_shares(body)
+    ):
+        return replace(_replicates(site, result, body), repeated=kept)
+    # Many results are never read as a table, and making one may mean drawing again.
+    later = cache(lambda: _replicates(None, result, body))
+    columns, aliases = Later(lambda: later().columns), Later(lambda: later().aliases)
+    return Frame(columns, count, source=result, aliases=aliases, repeated=kept)
+
+
+@lru_cache(maxsize=64)
+def _whole(body: Expr, count: int, *steps: Expr) -> Expr:
+    """The same tree each time, so that the planner reads it once."""
+    line = body.call("*", body.call("do", Literal(body.span, float(count))), body)
+    return line.call("|", line, *steps) if steps else line
+
+
+def _is_of_shares(body: Expr) -> bool:
+    """One for each group, which mosaic names after both the level and the group."""
+    calls = (as_call(expr, "prop", "prop1", "perc", "count") for expr in body.walk())
+    formulas = [as_call(call.args[0], "~") for call in calls if call and call.args]
+    return any(own and (len(own.args) == 2 or "|" in own.functions) for own in formulas)
+
+
+def _replicates(site: Site | None, result: Any, body: Expr) -> Frame:
+    """With a `site`, one round is evaluated there, to learn what mosaic calls the columns."""
+    table = table_from_python(result)
+    aliases = {**_aliases(table, body), **table.aliases}
+    if as_call(body, "anova"):
+        index, row = np.divmod(np.arange(table.length), len(table.column("source").levels))
+        columns = {**table.columns, ".row": numbers(row + 1), ".index": numbers(index + 1)}
+        return replace(table, columns=columns)
+    with suppress(FormulaError):
+        names = collected(list(rounds(site, body, 1)), body).columns if site else {}
+        if len(names) == len(table.columns):
+            aliases |= dict(zip(names, table.columns, strict=True))
+    return replace(table, aliases=aliases)
+
+
+def _aliases(table: Frame, body: Expr) -> dict[str, str]:
+    """Over the years, mosaic has called a lone column by either of two names."""
+    aliases = {tidy_name(name): name for name in table.columns}
+    if len(table.columns) == 1:
+        aliases |= dict.fromkeys(("result", _name(body)), *table.columns)
     shares = [name for name in table.columns if name.startswith("prop_")]
-    lone |= {"prop": shares[0]} if len(shares) == 1 else {}
-    kept = Formula(body.call("(", body), site.names)
-    return replace(table, aliases={**lone, **table.aliases}, repeated=kept)
-
-
-def _on_kernels(site: Site, do: Call, body: Expr, steps: list[Expr]) -> Frame:
-    line, table, env = for_kernels(site, body, steps)
-    line = site.call.call("*", do, line)
-    plan = planner.planned(
-        line.call("|", line, *steps) if steps else line, written(site.call), table, env
-    )
-    return table_from_python(plan.run(rng=site.rng, **site.interpreter.options))
+    return aliases | ({"prop": shares[0]} if len(shares) == 1 else {})
 
 
 def rounds(site: Site, body: Expr, count: int) -> Iterator[Any]:

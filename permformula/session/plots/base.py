@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -21,10 +22,17 @@ from permformula.session.coercion import (
 from permformula.session.exchange import Analysed
 from permformula.session.model import Model
 from permformula.session.plots.curves import last_plot
-from permformula.session.plots.layers import layer_of, split_formula, usual, with_layer
+from permformula.session.plots.layers import (
+    layer_of,
+    split_formula,
+    usual,
+    with_layer,
+    with_trimmings,
+)
 from permformula.session.plots.plot import Plot, ResultPlot
 from permformula.session.values import Bundle, Frame, Vector, bundle, vector
-from permformula.session.vocabulary import Dots, Site, word
+from permformula.session.vocabulary import Dots, Site, Values, word
+from permformula.session.words.models import as_model
 from permformula.session.words.summaries import template
 
 
@@ -36,7 +44,7 @@ def _drawn(
     onto: Plot | None = None,
     **settings: Any,
 ) -> None:
-    if "color" in given and geom in ("histogram", "col", "boxplot"):
+    if "color" in given and geom in ("histogram", "col", "boxplot", "polygon"):
         given = given | {"fill": given.pop("color")}
         given.pop("color", None)
     given = {name: expr for name, expr in given.items() if name not in ("x", "y", "size", "height")}
@@ -202,4 +210,46 @@ def density(x: Vector, adjust: float = 1) -> Bundle:
     curve = {"x": grid, "y": stats.gaussian_kde(values, width / spread)(grid), "bw": width}
     return bundle(
         curve, "density", lambda: f"A density of {len(values):,} values, with bandwidth {width:.4g}"
+    )
+
+
+@word("segments polygon", quiet=True)
+def shape(site: Site, values: Values) -> None:
+    aesthetics = ("x", "y", "xend", "yend") if site.word == "segments" else ("x", "y")
+    mapping: dict[str, Expr] = {
+        aes: site.known(value) for aes, (_, value) in zip(aesthetics, values, strict=False)
+    }
+    given = usual([(name, site.known(value)) for name, value in values])
+    _drawn(site, site.word.removesuffix("s"), mapping, given, last_plot(site))
+
+
+@word("title", quiet=True)
+def title(site: Site, main: Expr | None = None, *, dots: Dots) -> None:
+    given = usual(dots) | ({"title": main} if main else {})
+    site.interpreter.screen.plot(with_trimmings(site, last_plot(site), given), replaces=True)
+
+
+@word("legend grid box mtext", quiet=True)
+def ornament(site: Site, dots: Dots) -> None:
+    if site.word in ("legend", "mtext"):
+        warnings.warn(f"{site.word}() is not drawn.", stacklevel=1)
+
+
+@word("plotModel")
+def model_plot(site: Site, mod: Any, dots: Dots) -> Plot:
+    """The data and the fitted values, along the first predictor that is a number."""
+    model = as_model(mod)
+    written = [model.terms.variables[key] for key in model.variables]
+    known = [site.known(c, e.label) for e, c in zip(written, model.variables.values(), strict=True)]
+    along, *others = sorted(known, key=lambda own: own.value.column.has_levels)
+    mapping: dict[str, Expr] = {"x": along, "y": site.known(model.response, model.response_name)}
+    if along.value.column.values.ndim > 1 or not all(own.value.column.has_levels for own in others):
+        raise FormulaError("plotModel() draws a model with one numeric predictor, and any factors.")
+    if others:
+        mapping["color"] = site.known(
+            site.apply("interaction", *(own.value for own in others)), others[0].label
+        )
+    points = with_layer(site, Plot(), "point", mapping, site.names, usual(dots))
+    return with_layer(
+        site, points, "line", mapping | {"y": site.known(model.fitted)}, site.names, {}
     )

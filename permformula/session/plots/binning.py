@@ -10,7 +10,7 @@ import pandas as pd
 from permformula import limits
 from permformula.arrays import Array
 from permformula.errors import FormulaError
-from permformula.results.bins import grid_step
+from permformula.results.bins import abreast, grid_step
 
 
 def edges(values: Array, settings: dict[str, Any]) -> Array:
@@ -96,12 +96,16 @@ def polygon(table: pd.DataFrame, settings: dict[str, Any]) -> pd.DataFrame:
 
 
 def dots(table: pd.DataFrame, settings: dict[str, Any]) -> pd.DataFrame:
-    """One for each value."""
+    """One for each value. `attrs` has the size that suits them."""
     rows, panels = binned(table, settings)
     rows = rows.sort_values(
         [name for name in ("color", "fill", "x") if name in rows], ascending=False
     )
-    heights = rows.groupby([*panels, "xmin"], observed=True, dropna=False).cumcount() + 1
-    return rows.assign(x=(rows["xmin"] + rows["xmax"]) / 2, y=heights).drop(
-        columns=["xmin", "xmax", "every"]
-    )
+    places = rows.groupby([*panels, "xmin"], observed=True, dropna=False).cumcount().to_numpy()
+    width = rows["xmax"] - rows["xmin"]
+    tallest, stacks = places.max() + 1, np.ptp(rows["xmin"]) / width.min() + 1
+    aside, heights, across = abreast(places, tallest, stacks)
+    found = rows.assign(x=rows["xmin"] + (0.5 + aside) * width, y=heights)
+    found = found.drop(columns=["xmin", "xmax", "every"])
+    found.attrs["size"] = np.clip(130 / max(tallest / across, stacks * across / 1.5), 1.6, 5)
+    return found

@@ -113,7 +113,8 @@ def distribution(site: Site, dots: Dots) -> Plot | None:
         zip(free, [*values, *(item for name, item in pairs if not name)], strict=False)
     )
     method = "cdf" if "kind" in given and as_string(site.value(given["kind"])) == "cdf" else "pdf"
-    plot = plot or Plot(labels={"x": "", "y": "density" if method == "pdf" else "probability"})
+    is_density = method == "pdf" and not law(family, parameters).is_discrete
+    plot = plot or Plot(labels={"x": "", "y": "density" if is_density else "probability"})
     return _finished(
         site, plot.with_layers(*_curve(law(family, parameters), _looks(site, given), method)), given
     )

@@ -35,7 +35,7 @@ _TAKES = {  # the settings that plotnine's own geom has
     "point": ("position",), "errorbar": ("width",), "smooth": ("level",),
 }  # fmt: skip
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "histogram": {"fill": INSIDE, "color": "white", "size": 0.3},
+    "histogram": {"fill": INSIDE, "color": "#33556B", "size": 0.2},
     "bar": {"fill": INSIDE},
     "col": {"fill": INSIDE},
     "density": {"fill": INSIDE, "alpha": 0.5},
@@ -77,6 +77,7 @@ def _assembled(p9: Any, plot: Plot) -> Any:
                 levels[name] = list(
                     dict.fromkeys([*levels.get(name, []), *table[name].cat.categories])
                 )
+        labels = dict.fromkeys(table, "") | labels
         mapping = p9.aes(**{name: name for name in table if not name[-1].isdigit()})
         own += getattr(p9, f"geom_{geom}")(
             mapping, table, **{k: v for k, v in settings.items() if k not in table}
@@ -119,8 +120,11 @@ _LABELLED = (
 )
 
 
-def _ends(given: list[float] | None) -> tuple[float, ...] | None:
-    return tuple(given) if given and len(given) == 2 and np.isfinite(given).all() else None
+def _ends(given: list[float] | None) -> tuple[float | None, ...] | None:
+    """An end that is missing follows the data."""
+    if not given or len(given) != 2:
+        return None
+    return tuple(end if np.isfinite(end) else None for end in given)
 
 
 def _is_sideways(layer: Layer) -> bool:
@@ -187,11 +191,13 @@ def _prepared(
         settings["color"] = "none"  # the outlines would hide the bars
     if geom == "dots":
         table = table.rename(columns={"fill": "color"}) if "color" not in table else table
-        settings |= {
-            "size": np.clip(150 / max(table["y"].max(), table["x"].nunique() / 1.5), 1.6, 5)
-        }
+        settings |= {"size": table.attrs["size"]}
         settings |= {"color": settings.pop("fill")} if "fill" in settings else {}
         options["ylim"] = options.get("ylim") or [0, max(table["y"].max(), 10)]
+    elif given.get("cumulative"):
+        settings["stat"] = "ecdf"
+    elif geom == "dens":
+        options["ylim"] = options.get("ylim") or [0, np.nan]
     elif is_box and "x" not in table:
         table["x"] = pd.Categorical([""] * len(table))
     elif geom == "bar" and given.get("height.as") in ("proportion", "percent"):

@@ -9,6 +9,7 @@ from permformula.errors import FormulaError
 from permformula.language.syntax import Expr, Name, as_call, operands
 from permformula.records import record
 from permformula.session.coercion import as_formula, as_frame, as_vector, flattened
+from permformula.session.model import Model
 from permformula.session.plots.layers import (
     colour,
     plain,
@@ -35,9 +36,21 @@ GEOMS: dict[str, tuple[str, dict[str, Any]]] = {
     "lm": ("smooth", {"method": "lm", "se": False}), "counts": ("bar", {}),
     "qq_line": ("qqline", {}), "props": ("bar", {"height.as": "proportion"}),
     "percents": ("bar", {"height.as": "percent"}), "boxploth": ("boxplot", {}),
-    "barh": ("bar", {"flipped": True}), "colh": ("col", {}), "dens2": ("dens", {}),
-    "ash": ("dens", {}), "sina": ("jitter", {}),
+    "barh": ("bar", {"flipped": True}), "colh": ("col", {}),
+    "ecdf": ("step", {"cumulative": True}), "polygon": ("polygon", {}), "spline": ("smooth", {}),
+    "dens2": ("dens", {}), "ash": ("dens", {}), "sina": ("jitter", {}),
 }  # fmt: skip
+_LOOKS = ("fill", "color", "colour", "shape", "size", "alpha", "linetype")
+_PALETTES = (
+    "brewer",
+    "discrete",
+    "continuous",
+    "viridis_d",
+    "viridis_c",
+    "grey",
+    "gradient",
+    "hue",
+)
 LINES = ("vline", "hline", "abline")  # these inherit nothing
 _SIDES = {
     "segment": (("y", "yend"), ("x", "xend")), "rect": (("ymin", "ymax"), ("xmin", "xmax")),
@@ -89,6 +102,10 @@ def _added(site: Site, plot: Plot, name: str, dots: Dots, found: dict[type, Any]
             f"{site.word}() has nothing to draw.", f"Write gf_{name}(~ y, data = D)."
         )
     if geom == "abline":
+        if fit := found.get(Model) or ("model" in given and site.value(given["model"])):
+            given |= dict(
+                zip(("intercept", "slope"), map(site.known, fit.coefficients), strict=True)
+            )
         given = {"slope": site.known(1), "intercept": site.known(0)} | given
         given = {key: expr for key, expr in given.items() if key not in mapping}
     if not plot.names:
@@ -221,8 +238,8 @@ def palette(site: Site, dots: Dots, values: Any) -> Addition:
 
 
 @word("theme guides scale_x_continuous scale_y_continuous scale_x_discrete scale_y_discrete")
-@word("scale_fill_brewer scale_color_brewer scale_fill_discrete scale_color_discrete")
-@word("scale_fill_viridis_d scale_color_viridis_d scale_fill_grey coord_equal coord_fixed")
+@word("coord_equal coord_fixed " + " ".join(f"scale_{a}_{b}" for a in _LOOKS for b in _PALETTES))
+@word("scale_shape_manual scale_linetype_manual scale_size_manual scale_alpha_manual")
 def fine_tuning(site: Site, dots: Dots) -> Addition:
     """Of these, only what changes the meaning of an axis, and the legend's place, is followed."""
     given, axis = dict(dots), site.word[6:7] if site.word[7:8] == "_" else ""

@@ -94,7 +94,7 @@ def with_layer(
     **settings: Any,
 ) -> Plot:
     """Arguments that only fine-tune R's own look are passed over."""
-    mapping = dict(mapping)
+    mapping = {name: expr for name, expr in mapping.items() if name in (*POSITIONS, *LOOKS)}
     for name, expr in given.items():
         if name in (*POSITIONS, *LOOKS):
             value = (

@@ -21,6 +21,7 @@ from permformula.session.values import (
     check_size,
     frame,
     joined,
+    size_of,
     vector,
 )
 from permformula.session.vocabulary import Count, Dots, Site, word
@@ -133,7 +134,7 @@ def random_data(site: Site, dots: Dots, replace_: bool = True) -> Any:
     values = [site.interpreter.value(e, own.names) for e in (own.first, *(e for _, e in own.rest))]
     if own.formula:
         values[0] = site.interpreter.value(own.formula.args[-1], own.names)
-    size, x = sorted(values, key=len)
+    size, x = sorted(values, key=size_of)
     return sample(site, x, as_count(size), replace_)
 
 

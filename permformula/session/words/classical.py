@@ -15,6 +15,7 @@ from permformula.errors import FormulaError, listing
 from permformula.records import record
 from permformula.session import planner
 from permformula.session.coercion import as_numbers, as_vector, one_of
+from permformula.session.model import Model
 from permformula.session.printing import figure, figures, printed
 from permformula.session.values import (
     Bundle,
@@ -137,6 +138,8 @@ def _samples(site: Site, x: Any, y: Any, data: Frame | None, paired: bool) -> di
         samples = {name: as_numbers(Vector(column)) for name, column in found.items()}
     else:
         samples = {name: as_numbers(own) for name, own in (("x", x), ("y", y)) if own is not None}
+    if not samples:
+        raise FormulaError(f"{site.word}() lacks its data.", f"Write {site.word}(y ~ g, data = D).")
     if paired:
         if len(samples) != 2 or len(set(map(len, samples.values()))) != 1:
             raise FormulaError("A paired test needs two samples of one size.")
@@ -231,6 +234,67 @@ def kruskal(site: Site, x: Any, g: Any = None, data: Frame | None = None) -> Bun
     return test_result(
         site, "Kruskal-Wallis rank sum test", found.pvalue, statistic, {"df": len(groups) - 1}
     )
+
+
+@word("var.test")
+def variance_test(
+    site: Site,
+    x: Any,
+    y: Any = None,
+    alternative: str = "two.sided",
+    conf_level: float = 0.95,
+    data: Frame | None = None,
+) -> Bundle:
+    (first, second), side = _samples(site, x, y, data, False).values(), _side(alternative)
+    ratio, law = first.var(ddof=1) / second.var(ddof=1), _stats().f(len(first) - 1, len(second) - 1)
+    below, above, rest = law.cdf(ratio), law.sf(ratio), 1 - _level(conf_level)
+    pvalue = {"less": below, "greater": above}.get(side, 2 * min(below, above))
+    tails = {"less": [1, rest], "greater": [1 - rest, 0]}.get(side, [1 - rest / 2, rest / 2])
+    name, freedoms = "ratio of variances", dict(zip(("num df", "denom df"), law.args, strict=True))
+    return test_result(
+        site,
+        "F test to compare two variances",
+        pvalue,
+        {"F": ratio},
+        freedoms,
+        side=side,
+        null={name: 1},
+        estimate={name: ratio},
+        interval=(ratio / law.ppf(tails), conf_level),
+    )
+
+
+@word("power.t.test")
+def power_of_t(
+    n: float | None = None,
+    delta: float | None = None,
+    sd: float = 1,
+    sig_level: float = 0.05,
+    power: float | None = None,
+    type: str = "two.sample",
+    alternative: str = "two.sided",
+) -> Bundle:
+    """Whichever of n, delta and power is left out."""
+    from scipy.optimize import brentq
+
+    if [n, delta, power].count(None) != 1:
+        raise FormulaError("Give two of n, delta and power.")
+    groups = 2 if one_of(type, ("two.sample", "one.sample", "paired")) == "two.sample" else 1
+    sides = 2 if one_of(alternative, ("two.sided", "one.sided")) == "two.sided" else 1
+
+    def chance(size: Any, gap: Any) -> float:
+        freedom, shift = (size - 1) * groups, np.sqrt(size / groups) * gap / sd
+        cut = _stats().t.isf(sig_level / sides, freedom)
+        return np.nan_to_num(
+            _stats().nct.sf(cut, freedom, abs(shift) if sides == 2 else shift), nan=1
+        )
+
+    n = brentq(lambda size: chance(size, delta) - (power or 0), 2, 1e7) if n is None else n
+    delta = (
+        brentq(lambda gap: chance(n, gap) - (power or 0), 0, sd * 1e3) if delta is None else delta
+    )
+    found = {"n": n, "delta": delta, "sd": sd, "sig.level": sig_level, "power": chance(n, delta)}
+    return bundle(found, "power calculation", lambda: printed(named(found), 4))
 
 
 @word("shapiro.test")
@@ -336,7 +400,10 @@ def binomial_test(
     data: Frame | None = None,
     success: str | None = None,
 ) -> Bundle:
-    hits, trials = (own.item() for own in _successes(site, x, n, data, success))
+    counts = np.ravel(_successes(site, x, n, data, success))
+    if len(counts) != 2:
+        raise FormulaError("binom.test() takes one sample.", "To compare groups, use prop.test().")
+    hits, trials = counts
     if abs(hits - round(hits)) > 1e-7 or trials % 1:
         raise FormulaError("The successes and the trials must be whole numbers.")
     side, name = _side(alternative), "probability of success"
@@ -545,6 +612,11 @@ def fisher_test(
 
 @word("pval stat", ignored="verbose digits")
 def part_of_test(site: Site, x: Any) -> Vector:
+    table = site.apply("anova", x) if isinstance(x, Model) else x
+    if isinstance(table, Frame) and "F value" in table.columns:
+        name, column = ("F", "F value") if site.word == "stat" else ("p.value", "Pr(>F)")
+        values = table.column(column).floats[:-1]
+        return vector(values, [name] if len(values) == 1 else (table.row_names or ())[:-1])
     if not isinstance(x, Bundle) or x.kind != "test":
         raise FormulaError(
             f"{site.word}() takes a test.", f"Write {site.word}(t.test(~ y, data = D))."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.errors import FormulaError
-from permformula.language.syntax import Call, Expr, Name
+from permformula.language.syntax import Call, Expr, Name, as_call
 from permformula.results.display import printable
 from permformula.session.coercion import (
     as_bundle,
@@ -93,6 +94,12 @@ def purrr_map(site: Site, _x: Any, _f: Any, values: Values) -> Any:
     if site.word.startswith("map_df"):
         return stacked(results.items)
     return results if site.word == "map" else as_vector(results)
+
+
+@word("map2 map2_dbl")
+def purrr_map2(site: Site, _x: Any, _y: Any, _f: Any, values: Values) -> Any:
+    results = _each(site, _f, [_x, _y], values)
+    return results if site.word == "map2" else as_vector(results)
 
 
 @word("mapply Map")
@@ -207,8 +214,12 @@ def make_function(site: Site, object: Any, dots: Dots) -> Closure:
     body = site.call.call(
         "predict", site.known(object), points, Name(span, "..."), type=site.known("response")
     )
-    if back := {"log": "exp"}.get(getattr(object.formula.expr.args[0], "function", "")):
-        body = body.call(back, body)
+    response = object.formula.expr.args[0]
+    if as_call(response, "log") and len(response.children) == 1:  # back to the scale of the data
+        body = body.call("exp", body)
+    elif as_call(response, "sqrt", "log10", "log2"):
+        base = site.known(10 if response.function == "log10" else 2)
+        body = body.call("^", *((body, base) if response.function == "sqrt" else (base, body)))
     defaults = dict.fromkeys([*parameters, "..."], Name(span, ""))
     return Closure(Call(span, "function", (body,), defaults), site.names)
 
@@ -293,3 +304,54 @@ def stop_if_not(site: Site, dots: Dots) -> None:
     for _, expr in dots:
         if not (as_numbers(site.value(expr)) == 1).all():
             raise expr.error("This is not TRUE.")
+
+
+@word("ecdf")
+def empirical_distribution(site: Site, x: Array) -> Closure:
+    known, q = np.sort(x[~np.isnan(x)]), Name(site.call.span, "q")
+    body = q.call("/", q.call("findInterval", q, site.known(known)), site.known(len(known)))
+    return Closure(q.call("function", body, q=Name(q.span, "")), site.names)
+
+
+@word("optim nlm nlmin nlmax")
+def minimum(site: Site, par: Any, fn: Any = None, *, values: Values, p: Any = None) -> Bundle:
+    """By Nelder and Mead's search, whatever method is named."""
+    from scipy.optimize import minimize
+
+    start, function = (par, fn) if site.word == "optim" else (p or fn, par)
+    given = dict(values)
+    is_greatest = site.word == "nlmax" or ("control" in given and given["control"].get("fnscale"))
+    extra = [item for item in values if item[0] not in ("method", "control", "hessian")]
+    if {"lower", "upper"} & {*given}:
+        raise FormulaError(
+            f"{site.word}() takes no bounds here.", "For one number, use optimize()."
+        )
+
+    def cost(x: Array) -> float:
+        value = as_number(_called(site, function, [vector(x, start.names)], extra))
+        return np.inf if np.isnan(value) else -value if is_greatest else value
+
+    found = minimize(
+        cost, as_numbers(start), method="Nelder-Mead", tol=1e-9, options={"maxfev": 5000}
+    )
+    best, value = vector(found.x, start.names), -found.fun if is_greatest else found.fun
+    if site.word == "optim":
+        return bundle({"par": best, "value": value, "convergence": int(not found.success)})
+    return bundle({"maximum" if is_greatest else "minimum": value, "estimate": best})
+
+
+@word("try tryCatch")
+def attempt(site: Site, expr: Expr, dots: Dots, error: Any = None) -> Any:
+    try:
+        return site.value(expr)
+    except FormulaError as problem:
+        if (site.word == "tryCatch" and not error) or "limit" in problem.cause:
+            raise
+        return site.apply(error, problem.cause) if error else None
+
+
+@word("system.time")
+def timed(site: Site, expr: Expr) -> Vector:
+    start = time.perf_counter()
+    site.value(expr)
+    return vector(round(time.perf_counter() - start, 3), ["elapsed"])

@@ -33,6 +33,7 @@ def confint(
     parm: Vector | None = None,
     level: Array | None = None,
     method: list[str] | None = None,
+    df: float | None = None,
 ) -> Any:
     levels = [0.95] if level is None else level.tolist()
     if isinstance(object, Model):
@@ -48,7 +49,7 @@ def confint(
         _METHODS.get(m) or _METHODS[one_of(m, tuple(_METHODS))] for m in method or ()
     )
     found = stacked(
-        [_of_replicates(site, table, own, m) for m in [*methods] or [""] for own in levels]
+        [_of_replicates(site, table, own, m, df) for m in [*methods] or [""] for own in levels]
     )
     names = Vector(found.columns["name"]).strings
     distinct = tuple(dict.fromkeys(names))
@@ -70,8 +71,10 @@ def _of_test(test: Bundle, level: Array | None) -> Frame:
     return frame(own | {"lower": low, "upper": high, "level": test.get("conf.level")})
 
 
-def _of_replicates(site: Site, table: Frame, level: float, method: str) -> Frame:
-    if isinstance(table.source, planner.Result) and "heads" not in table.columns:
+def _of_replicates(site: Site, table: Frame, level: float, method: str, df: float | None) -> Frame:
+    if method == "studentized" and {"mean", "sd", "n"} <= {*table.columns} and table.repeated:
+        return _bootstrap_t(site, table, level)
+    if isinstance(table.source, planner.Result) and "heads" not in table.columns and df is None:
         options = {"level": level} | ({"method": method} if method else {})
         typed = {name: Literal(site.call.span, value) for name, value in options.items()}
         return table_from_python(planner.interval(site.call, table.source, typed))
@@ -85,12 +88,24 @@ def _of_replicates(site: Site, table: Frame, level: float, method: str) -> Frame
             values = column.floats[~column.missing]
             own = observed.find(name) if observed and observed.length == 1 else None
             estimate = values.mean() if own is None else own.floats[0]
-            low, high = _ends(values, estimate, level, method)
+            low, high = _ends(values, estimate, level, method, df or np.inf)
             row = {"name": name, "lower": low, "upper": high, "level": level}
             rows.append(frame(row | {"method": method or "percentile", "estimate": estimate}))
     if not rows:
         raise FormulaError("confint() takes the result of do(), a model or a test.")
     return stacked(rows)
+
+
+def _bootstrap_t(site: Site, table: Frame, level: float) -> Frame:
+    """From `do(n) * favstats(...)`, which keeps each resample's mean and standard deviation."""
+    if (observed := _observed(site, table)) is None:
+        raise FormulaError("A bootstrap-t interval needs resamples of one table.")
+    (mean, sd), (means, sds) = (
+        [own.column(n).floats for n in ("mean", "sd")] for own in (observed, table)
+    )
+    low, high = mean - sd * np.nanquantile((means - mean) / sds, [(1 + level) / 2, (1 - level) / 2])
+    ends = {"name": "mean", "lower": low, "upper": high, "level": level}
+    return frame(ends | {"method": "studentized", "estimate": mean})
 
 
 def _observed(site: Site, table: Frame) -> Frame | None:
@@ -113,11 +128,11 @@ def _observed(site: Site, table: Frame) -> Frame | None:
     return collected([value], body) if interpreter.draws == draws else None
 
 
-def _ends(values: Array, estimate: float, level: float, method: str) -> Array:
+def _ends(values: Array, estimate: float, level: float, method: str, df: float) -> Array:
     from scipy import stats
 
     tails = np.array([1 - level, 1 + level]) / 2
     if method == "se":
-        return estimate + stats.norm.ppf(tails) * values.std(ddof=1)
+        return estimate + stats.t.ppf(tails, df) * values.std(ddof=1)
     ends = np.quantile(values, tails)
     return 2 * estimate - ends[::-1] if method == "basic" else ends

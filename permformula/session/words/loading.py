@@ -14,7 +14,7 @@ from permformula.session.coercion import as_string, as_whole
 from permformula.session.exchange import table_from_python
 from permformula.session.repeats import tidy_name
 from permformula.session.values import Frame
-from permformula.session.vocabulary import Dots, Site, word
+from permformula.session.vocabulary import Dots, Site, Values, word
 
 
 def _spelled(expr: Expr) -> str:
@@ -55,6 +55,7 @@ def setting(dots: Dots) -> None:
     """These change only how R lays out a document."""
 
 
+@word("readRDS read_rds read_sav read_dta")
 @word("read.csv read_csv read.csv2 read.table read.delim read_tsv read_delim read.file read_excel")
 def read(site: Site, file: str | None = None, *, dots: Dots, text: str | None = None) -> Frame:
     """The one reader finds the separator, the decimal mark and the header by itself."""
@@ -101,3 +102,8 @@ def _downloaded(url: str) -> bytes:
     if len(content) > limits.DOWNLOAD:
         raise FormulaError(f"The file is too large; the limit is {limits.DOWNLOAD:,} bytes.")
     return content
+
+
+@word("url here file.path")
+def path(values: Values) -> str:
+    return "/".join(as_string(value) for _, value in values)

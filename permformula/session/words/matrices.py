@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain, combinations
 from math import prod
 from typing import Any
 
@@ -259,3 +260,27 @@ def to_frame(site: Site, x: Any) -> Frame:
     if isinstance(x, Vector) and not x.axes:
         return Frame({site.call.children[0].label: x.column}, len(x), x.names)
     return replace(as_frame(x), groups=(), repeated=None, source=None)
+
+
+@word("combn")
+def choices(site: Site, x: Vector, m: Count, FUN: Any = None) -> Any:
+    pool = site.apply("seq_len", x) if len(x) == 1 and x.column.kind == "number" else x
+    check_size(site.apply("choose", len(pool), m).grid[0] * m)
+    places = np.fromiter(chain.from_iterable(combinations(range(len(pool)), m)), int)
+    found = Vector(pool.column.take(places), None, (Axis(m), Axis(len(places) // m)))
+    return found if FUN is None else site.apply("apply", found, 2, FUN)
+
+
+@word("solve")
+def solve(a: Vector, b: Vector | None = None) -> Vector:
+    if b is None:
+        return matrix(np.linalg.inv(a.grid), a.axes[::-1])
+    return b.holding(numbers(np.linalg.solve(a.grid, b.grid).ravel("F")))
+
+
+@word("proptable perctable")
+def table_of_shares(site: Site, dots: Dots) -> Vector:
+    counts = table(site, dots)
+    return counts.holding(
+        numbers(shares(counts).column.floats * (100 if site.word == "perctable" else 1))
+    )

@@ -9,13 +9,14 @@ import numpy as np
 
 from permformula.data.column import numbers
 from permformula.errors import FormulaError
-from permformula.language.syntax import Literal, Name
+from permformula.language.syntax import Call, Expr, Literal, Name, is_dot
 from permformula.session.coercion import needed, one_of
 from permformula.session.model import MEANS, Model, fitted_model
 from permformula.session.printing import figure, printed
 from permformula.session.values import (
     Axis,
     Bundle,
+    Formula,
     Frame,
     Vector,
     bundle,
@@ -34,10 +35,14 @@ def as_model(value: Any) -> Model:
     return value
 
 
+def _arguments(call: Call) -> dict[str, Expr]:
+    family = ["family"] if call.function == "glm" else []
+    return matched(call, ["formula", *family, "data", "subset", "weights", "offset"])[0]
+
+
 @word("lm aov glm")
 def fit(site: Site, dots: Dots) -> Model:
-    family = ["family"] if site.word == "glm" else []
-    given = matched(site.call, ["formula", *family, "data", "subset", "weights", "offset"])[0]
+    given = _arguments(site.call)
     if "formula" not in given:
         raise site.call.error(f"{site.word}() lacks a formula.", "Write lm(y ~ x, data = D).")
     return fitted_model(site, given)
@@ -273,3 +278,24 @@ def glance(x: Any) -> Frame:
             for name in ("logLik", "AIC", "BIC", "deviance", "df.residual", "nobs")
         }
     )
+
+
+@word("update")
+def update(
+    site: Site, object: Any, formula: Formula | None = None, data: Expr | None = None
+) -> Model:
+    """In the new formula, a dot stands for that side of the old one."""
+    model = as_model(object)
+    sides = list(model.formula.expr.args)
+    if formula:
+
+        def filled(expr: Expr, old: Expr) -> Expr:
+            if is_dot(expr):
+                return old if old is sides[0] else old.call("(", old)
+            return expr.mapped(lambda part: filled(part, old)) if isinstance(expr, Call) else expr
+
+        new = [Name(site.call.span, "."), *formula.expr.args][-2:]
+        sides = [filled(*pair) for pair in zip(new, sides, strict=True)]
+    given = _arguments(model.written) | {"formula": site.call.call("~", *sides)}
+    given["data"] = data or site.known(model.table, "data")
+    return fitted_model(replace(site, call=site.call.call(model.written.function, **given)), given)

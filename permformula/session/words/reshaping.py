@@ -82,13 +82,22 @@ def pivot_wider(
 
 @word("merge inner_join left_join right_join full_join")
 def join(
-    site: Site, x: Frame, y: Frame, by: Vector | None = None, all: bool = False, all_x: bool = False
+    site: Site,
+    x: Frame,
+    y: Frame,
+    by: Vector | None = None,
+    by_x: list[str] | None = None,
+    by_y: list[str] | None = None,
+    all: bool = False,
+    all_x: bool = False,
+    all_y: bool = False,
 ) -> Frame:
     right = by.strings if by else [name for name in x.columns if name in y.columns]
     left = [a or b for a, b in zip(by.names, right, strict=True)] if by and by.names else right
+    left, right = by_x or left, by_y or right
     how = site.word.removesuffix("_join").replace("full", "outer")
     if how == "merge":
-        how = "outer" if all else "left" if all_x else "inner"
+        how = ("inner", "left", "right", "outer")[(all or all_x) + 2 * (all or all_y)]
     first, second = to_pandas(x), to_pandas(y).rename(columns=dict(zip(right, left, strict=True)))
     matches = first.value_counts(left, dropna=False) * second.value_counts(left, dropna=False)
     check_size(matches.sum() * (len(x.columns) + len(y.columns)))

@@ -19,6 +19,7 @@ from permformula.session.coercion import as_flag, as_frame, as_numbers, as_vecto
 from permformula.session.exchange import from_python, to_pandas
 from permformula.session.handover import Variables, as_argument
 from permformula.session.names import Names
+from permformula.session.stacking import stacked
 from permformula.session.values import Axis, Formula, Frame, Known, Vector, frame, matrix, vector
 from permformula.session.vocabulary import Dots, Site, word
 
@@ -108,6 +109,8 @@ def summarised(site: Site, own: Template) -> Any:
             return _of_one_vector(site, own)
     variables = Variables(site, own.names)
     formula = variables.split(own.formula or site.call.call("~", own.first))
+    if site.word == "cdata" and (several := _for_each_level(site, own)):
+        return several
     args, keywords = [formula], {}
     for name, expr in own.rest:
         name = {"group": "groups", "prob": "probs", "margin": "margins"}.get(name, name)
@@ -122,6 +125,14 @@ def summarised(site: Site, own: Template) -> Any:
     if not own.formula and site.word in ("var", "IQR", "iqr") and len(own.value) < 2:
         return np.nan
     return _as_mosaic_gives(call, planner.plain(call, variables.columns), variables.columns)
+
+
+def _for_each_level(site: Site, own: Template) -> Frame | None:
+    for i, (name, expr) in enumerate(own.rest):
+        if name in ("", "p") and len(levels := as_numbers(site.value(expr))) > 1:
+            rests = ([*own.rest[:i], (name, site.known(p)), *own.rest[i + 1 :]] for p in levels)
+            return stacked([summarised(site, replace(own, rest=rest)) for rest in rests])
+    return None
 
 
 def _of_values(site: Site, own: Template) -> Template:
@@ -311,6 +322,11 @@ def df_stats(site: Site, dots: Dots) -> Any:
     return replace(
         table, columns={"response": table.columns["response"], **table.columns}, groups=()
     )
+
+
+@word("mad", ignored="na.rm")
+def median_deviation(x: Array, constant: float = 1.4826) -> float:
+    return constant * float(np.nanmedian(np.abs(x - np.nanmedian(x))))
 
 
 @word("weighted.mean", ignored="na.rm")

@@ -447,3 +447,33 @@ def identical(site: Site, x: Vector, y: Vector) -> bool:
     if len(x) != len(y) or x.column.has_levels or y.column.has_levels or site.word == "identical":
         return x.strings == y.strings
     return np.allclose(x.column.floats, y.column.floats, rtol=1.5e-8, atol=0, equal_nan=True)
+
+
+@word("lengths")
+def lengths(x: Bundle) -> Vector:
+    return vector(list(map(length, x.items)), x.names)
+
+
+@word("findInterval")
+def find_interval(x: Array, vec: Array) -> Array:
+    return np.where(np.isnan(x), np.nan, np.searchsorted(vec, x, "right"))
+
+
+@word("tabulate")
+def tabulate(bin: Vector, nbins: Count | None = None) -> Array:
+    places = np.nan_to_num(sort_key(bin.column) + bin.column.has_levels)
+    check_size(count := places.max(initial=1) if nbins is None else nbins)
+    return np.bincount(
+        places[(places >= 1) & (places <= count)].astype(int), minlength=int(count) + 1
+    )[1:]
+
+
+@word("coalesce replace_na")
+def coalesce(x: Vector, y: Vector) -> Column:
+    rows = np.arange(len(x))
+    return joined([x.column, recycled(y.column, len(x))]).take(rows + len(x) * x.column.missing)
+
+
+@word("na_if")
+def na_if(x: Vector, y: Vector) -> Column:
+    return taken(x.column, np.where(np.isnan(match(x, y)), np.arange(len(x)), -1))

@@ -274,3 +274,15 @@ def aggregate(site: Site, dots: Dots) -> Frame:
     table = replace(drop_na(site, table, []), groups=tuple(table.columns)[-2::-1])
     summary = left.call(".apply", own.rest[0][1], Name(left.span, left.label))
     return _only(summarise(site, table, [(left.label, summary)], "drop"), list(table.columns))
+
+
+@word("top_n")
+def top(site: Site, x: Frame, n: int, wt: Expr | None = None) -> Frame:
+    by = wt or Name(site.call.span, list(x.columns)[-1])
+    ranks = by.call("min_rank", by.call("desc", by) if n > 0 else by)
+    return keep_rows(site, x, [("", by.call("<=", ranks, site.known(abs(n))))])
+
+
+@word("relocate")
+def relocate(site: Site, _data: Frame, dots: Dots) -> Frame:
+    return _only(_data, [*selected(site, _data, dots), *_data.columns])
