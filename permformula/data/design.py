@@ -106,7 +106,7 @@ def _check_size(size: int, cases: int) -> None:
         raise FormulaError(
             f"The model has {size:,} columns and {cases:,} rows. The limits are {limits.TERMS:,} "
             f"columns and {limits.DESIGN_CELLS:,} cells.",
-            "lm() can absorb a column with a label for each subject, as in lm(y ~ x | id).",
+            "A model can absorb a column with a label for each subject, as in lm(y ~ x | id).",
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.confidence.bootstrap import BootstrapT, Widened
+from permformula.confidence.bootstrap import BootstrapT
 from permformula.confidence.method import Estimate, Limits
 from permformula.confidence.resampling import Resampling
 from permformula.engine.runner import Engine
@@ -23,7 +23,8 @@ def default_limits(trial: Trial, run: Resampling, cases: Trial | None = None) ->
     estimate = trial.quantity.estimate()
     if cases and estimate.method.leaves_out:
         # Only whole rows can be left out, and those only of the whole statistic.
-        method = BootstrapT() if estimate.method.is_linear else Widened()
+        # Redrawn residuals vary too little, so no limit may be nearer than the jackknife's.
+        method = BootstrapT()
         estimate, other = replace(estimate, method=method), Estimate(cases.quantity.node, method)
         run.influences[estimate.node] = resampling(cases, run.count, run.engine).influence(other)
         run.pivots[estimate.node] = None

@@ -8,6 +8,7 @@ from permformula.arrays import Array
 from permformula.inference.trial import Trial
 from permformula.plan.analysis import Analysis
 from permformula.plan.schemes.simulate import Simulation
+from permformula.plan.soundness import small_levels
 from permformula.statistics import blocked, comparisons
 from permformula.statistics.classical import binomial_tails
 
@@ -16,6 +17,8 @@ def classical_test(analysis: Analysis) -> tuple[str, Array] | None:
     """Its name, and its p-values for greater and less. t, F and the like bring their own."""
     question, quantity = analysis.question, analysis.trial.quantity
     statistic, scheme, null = question.statistic, question.scheme, question.null or 0.0
+    if any(small_levels(analysis.refitting(own).fit, []) for own in statistic.measures):
+        return None  # the textbook's approximation fails
     if scheme.cluster and statistic.measures:
         is_robust = all(analysis.refitting(own).robust(own) for own in statistic.measures)
         is_sound = is_robust and not scheme.trades_clusters  # which allows one treated cluster

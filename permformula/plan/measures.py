@@ -141,7 +141,7 @@ class Refitting:
             sampler, is_share = self.arrangement.sample.sampler, name == "rsquared"
             return permanova(self._gower, measures, hypothesis, sampler, is_share)
         if name == "t":
-            return measures.t(hypothesis, self.robust(measure))
+            return measures.t(hypothesis, self.robust(measure), keeps_infinity=bool(self.fit.shift))
         if name == "coef":
             return measures.coefficient(hypothesis, self.robust(measure))
         if name == ".effect" and hypothesis.coefficient is not None:

@@ -213,8 +213,9 @@ class Fit:
     @property
     def absorbs(self) -> bool:
         fitting = self.fitting
-        is_plain = fitting.model.family == "gaussian" and not isinstance(fitting.response, Sites)
-        return bool(fitting.effects) and is_plain and not self.needs_columns
+        return bool(fitting.effects) and not (
+            self.needs_columns or isinstance(fitting.response, Sites)
+        )
 
     @cached_property
     def columns(self) -> dict[str, Column]:

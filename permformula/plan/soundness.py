@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from permformula.data.variables import Variable
 from permformula.errors import listing
 from permformula.plan.models import Fit
 from permformula.plan.schemes.base import Scheme
@@ -27,26 +28,27 @@ def check_finite(targets: list[Target], measures: Measures) -> None:
         )
 
 
-def check_level_sizes(fit: Fit, target: Target) -> None:
-    """An effect for each small level biases a logistic fit (Neyman and Scott, 1948).
-
-    It is refused where that bias could pass half a standard error.
-    """
+def small_levels(fit: Fit, targets: list[Target]) -> Variable | None:
+    """One that could bias a logistic fit by half a standard error (Neyman and Scott, 1948)."""
     fitting, model = fit.fitting, fit.regression
     if model.family != "binomial":
-        return
-    own = [v for key, v in fitting.predictors.items() if frozenset({key}) in fitting.terms.terms]
+        return None
+    tested = {key for target in targets for term in target.terms for key in term}
+    others = [own for key, own in fitting.predictors.items() if key not in tested]
     trials = float(model.prior.sum())
-    for factor in (*fitting.effects, *own):
-        spare = len(fit.frame[factor].levels) - 1
-        is_tested = any(factor.expr.key in term for term in target.terms)
-        if not is_tested and spare > max(trials / SMALL_LEVEL, trials**0.5):
-            raise factor.expr.too_little(
-                f"With an effect for each of {spare + 1:,} small sets of {factor.expr.label}, a "
-                "logistic coefficient comes out too large: for pairs, twice too large.",
-                f"Test it by deviance({target.expr.text}), or estimate a difference of shares by "
-                "lm() with the same terms.",
-            )
+    most = 1 + max(trials / SMALL_LEVEL, trials**0.5)
+    return next((v for v in (*fitting.effects, *others) if len(fit.frame[v].levels) > most), None)
+
+
+def check_level_sizes(fit: Fit, target: Target) -> None:
+    if factor := small_levels(fit, [target]):
+        raise factor.expr.too_little(
+            f"With an effect for each of {len(fit.frame[factor].levels):,} small sets of "
+            f"{factor.expr.label}, a logistic coefficient comes out too large: for pairs, twice "
+            "too large.",
+            f"Test it by deviance({target.expr.text}), or estimate a difference of shares by lm() "
+            "with the same terms.",
+        )
 
 
 def check_robust(target: Target, measures: Measures, scheme: Scheme, sandwich: Sandwich) -> None:

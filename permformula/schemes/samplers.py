@@ -376,7 +376,8 @@ class Given(Sampler):
         if not isinstance(self.like, Flip):
             return Indices(draws, self.units.slots)
         bits = np.packbits(np.pad(draws > 0, [(0, 0), (0, -draws.shape[1] % 64)]), 1, "little")
-        return Signs(np.ascontiguousarray(bits.view(np.uint64).T), draws.shape[1])
+        words = np.ascontiguousarray(bits).view(np.uint64)
+        return Signs(np.ascontiguousarray(words.T), draws.shape[1])
 
     def observed(self) -> Observed:
         return self.like.observed()

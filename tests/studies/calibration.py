@@ -68,6 +68,7 @@ TESTS = [
 R, MEDIAN_SKEWED = " | resample(999)", np.log(2)
 CLUSTER, SURVEY = " | resample(999, cluster=id)", " | resample(999, within=s, cluster=id)"
 SERIES, BAYES = " | resample(999, block=5)", ' | resample(999, method="bayesian")'
+PANEL, WILD = "coef(post) ~ lm(y ~ post | id + year)", ' | resample(999, cluster=id, method="wild")'
 COEFFICIENT = "coef(x) ~ lm(y ~ x + z)"
 DESIGNS = [
     Row(f"mean(y){R} | test(null=0)", data.tiny),
@@ -80,6 +81,15 @@ DESIGNS = [
     Row("logrank(y, won) ~ g | shuffle(200)", data.censored),
     Row("logrank(y, won) ~ g | shuffle(200, within=s)", data.censored),
     Row("auc(won, y) - auc(won, z) | swap(y, z, n=200)", data.classified),
+    *(
+        Row(f"F({term}) ~ aov(y ~ G * A + Error(id / A)) | shuffle(200)", data.subjects)
+        for term in ("G", "A", "G:A")
+    ),
+    Row(f"{PANEL} | flip(200, cluster=id)", data.panel),
+    Row(f'{PANEL} | flip(200, cluster=id, weights="webb")', data.panel),
+    Row(f"{PANEL} | shuffle(200, cluster=id, along=year)", data.panel),
+    Row("coef(g) ~ lm(y ~ g + x) | flip(200, cluster=id)", data.uneven_clusters),
+    Row("coef(g) ~ lm(y ~ g + x) | shuffle(200, cluster=id)", data.uneven_clusters),
 ]
 SIGNALS = [
     Row('t(y) ~ g | shuffle(until="sure")', data.normal),
@@ -132,6 +142,10 @@ INTERVALS = [
     Row(COEFFICIENT + R, data.fanning, 0),
     Row(COEFFICIENT + ' | resample(999, method="wild")', data.fanning, 0),
     Row(COEFFICIENT + ' | resample(999, method="residuals")', data.normal, 0),
+    Row("coef(g) ~ lm(y ~ g + x)" + CLUSTER, data.uneven_clusters, 0),
+    Row("coef(g) ~ lm(y ~ g + x)" + WILD, data.uneven_clusters, 0),
+    Row(PANEL + WILD, data.panel, 0),
+    Row("coef(x) ~ glm(won ~ x + z, family=binomial)" + R, data.common_events, 0),
     Row("rsquared(.) ~ lm(y ~ x + z)" + R, data.normal, 0),
     Row("rsquared(.) ~ lm(y ~ x + z)" + R, data.related, 0.36),
     Row("mean(y) | jackknife()", data.tiny, 0),

@@ -55,7 +55,7 @@ def table(seed, rows, gaps):
         "school": school, "district": school // 6, "dose": school % 5 * 0.5, "block": rng.integers(0, 3, rows),
         "site": rng.permutation(np.array(["east", "west"])[at % 2]), "won": rng.random(rows) < 0.5,
         "kind": rng.choice(["u", "v", "w"], rows), "visits": rng.poisson(3, rows), "w": rng.integers(1, 5, rows) / 2,
-        "k": rng.integers(0, 4, rows),
+        "k": rng.integers(0, 4, rows), "time": at // 12,
     })  # fmt: skip
     for name in ("y", "x", "z", "g", "kind", "block")[:gaps]:
         data[name] = data[name].mask(rng.random(rows) < 0.08)
@@ -96,11 +96,18 @@ MEASURES = ["t(X)"] * 3 + ["t(X, robust=TRUE)", "F(X)", "F(Z)", "anova(.)", "ano
 ESTIMATES = ["coef(X)", "rsquared(.)", "2 * coef(X)", "coef(.)"]
 MODELS = ["lm(Y ~ X + Z)"] * 4 + [
     "lm(Y ~ X + Z, weights=w)",
+    "lm(Y ~ X + Z | school)",
+    "lm(Y ~ X + Z | block + school, weights=w)",
     "lm(Y ~ X + Z + offset(w))",
     "lm(cbind(y, visits) ~ X + Z)",
     "lm(Y ~ X + Z, subset = visits > 0)",
 ]
-GLMS = ["glm(won ~ X + z, family=binomial)", "glm(visits ~ X + Z + offset(log(w)), family=poisson)"]
+GLMS = [
+    "glm(visits ~ X + z | school + block, family=poisson)",
+    "glm(won ~ X | h, family=binomial)",
+    "glm(won ~ X + z, family=binomial)",
+    "glm(visits ~ X + Z + offset(log(w)), family=poisson)",
+]
 SEVERAL_MODELS = [
     "coef(lm(z ~ X))[2] * coef(lm(Y ~ z + X))[2]",
     "coef(lm(Y ~ X))[2] / mean(NUM)",
@@ -218,9 +225,26 @@ def on_a_model(rng):
     measure, scheme = rng.choice(MEASURES), rng.choice(MOVES + FLIPS + BOOTSTRAPS + RESIDUALS)
     if re.search("smith|draper", scheme):  # a moved term is numbers, tested beside all the others
         measure = measure.replace(", type=1", "").replace("Z", "X")
-    if "cluster" in scheme:  # robust errors then count clusters, which the plain formula lacks
-        measure = measure.replace(", robust=TRUE", "")
     return Case(f"{measure} ~ {rng.choice(MODELS)}", scheme)
+
+
+def on_an_experiment(rng):
+    """Each school has a row at each time, but for the tables with gaps or odd lengths."""
+    model, robust = rng.choice(MODELS), rng.choice(["", ", robust=TRUE", ', robust="CR1"'])
+    if rng.random() < 0.3:
+        error = rng.choice(
+            ["school", "school / factor(time)", "district / school", "school / time"]
+        )
+        terms = rng.choice(["g * factor(time)", "X + time + h"])
+        return Case(f"anova(.) ~ aov(Y ~ {terms} + Error({error}))", "shuffle(6)")
+    schemes = [
+        "shuffle(6, cluster=school, along=time)",
+        'flip(6, cluster=school, weights="webb")',
+        'resample(6, cluster=school, method="wild", weights="webb")',
+        "resample(6, cluster=school)",
+        "flip(6, cluster=school)",
+    ]
+    return Case(f"{rng.choice('tF')}(X{robust}) ~ {model}", rng.choice(schemes))
 
 
 def on_distances(rng):
@@ -254,7 +278,7 @@ def course_line(rng):
 
 
 KINDS = [on_groups, on_groups, on_one_sample, on_pairs, on_a_model, on_a_model, course_line]
-KINDS = [*KINDS * 3, on_distances, on_several]
+KINDS = [*KINDS * 3, on_distances, on_several, on_an_experiment, on_an_experiment]
 
 
 def generated(rng):
@@ -284,7 +308,9 @@ def close(found, wanted):
 def plain(formula, data, env):
     """The statistic by name, with nothing drawn."""
     spec = replace(read(formula), infers=False)
-    if "shuffle(" not in formula:  # its blocks are part of the statistic
+    if (
+        "shuffle(" not in formula and "cluster=" not in formula
+    ):  # blocks and clusters are part of the statistic
         spec = replace(spec, scheme=None)
     with np.errstate(all="ignore"):
         analyses = plan(spec, scope_of(data, env))
@@ -305,6 +331,8 @@ def check_replicates(case, result, env):
         formula = case.on(sample) + (" | jackknife()" if case.template in SEVERAL_MODELS else "")
         if case.scheme.startswith("shuffle") and "within=" in case.scheme:
             formula += f" | {case.scheme}"
+        elif "robust" in formula and "cluster=" in case.scheme:
+            formula += " | jackknife(cluster=school)"
         try:
             _, analyses = plain(formula, sample, env)
         except pf.FormulaError:

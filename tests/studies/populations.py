@@ -101,6 +101,21 @@ def uneven_clusters(rng, n):
     return _clustered(rng, ([4] * 9 + [8, 20, 80]) * (n // 24))
 
 
+def panel(rng, n):
+    """8 or 40 units (`id`) in 6 `year`s. `post` starts at a random year, and each `y` drifts."""
+    ids, year = np.indices((n // 3, 6)).reshape(2, -1)
+    start = rng.permutation(np.linspace(1, 9, n // 3))
+    y = rng.normal(size=(n // 3, 6)).cumsum(axis=1).ravel() + rng.normal(size=6)[year]
+    return {"id": ids, "year": year, "post": 1 * (year >= start[ids]), "y": y}
+
+
+def subjects(rng, n):
+    """6 or 30 (`id`), in two groups `G`, meet four levels of `A`; one is far more variable."""
+    ids, level = np.indices((n // 4, 4)).reshape(2, -1)
+    y = rng.normal(size=n // 4)[ids] + rng.normal(size=n) * np.where(level, 1, 4)
+    return {"id": ids, "A": level.astype(str), "G": ids % 2 == 0, "y": y}
+
+
 def survey(rng, n):
     """6 or 30 strata (`s`) of two clusters of 6 rows, with lognormal weights `w`."""
     table = _clustered(rng, [6] * (n // 2))

@@ -42,7 +42,8 @@ DEFAULT_RESAMPLES = 10_000
 _WEIGHTS = ("rademacher", "webb")
 _RARE_OPTIONS = {
     "along": "It is for a model: t(x) ~ lm(y ~ x | id + year) | shuffle(cluster=id, along=year).",
-    "weights": 'It is for a model under flip(), or under resample(method="wild").',
+    "weights": "It is for a model under flip() or the wild bootstrap. For a mean, write "
+    'coef(.) ~ lm(y ~ 1) | flip(cluster=id, weights="webb").',
 }
 _SIZED = frozenset({"sum", "count", "length", "tally"})  # their gaps depend on the groups' sizes
 

@@ -72,7 +72,18 @@ class Bootstrap(Scheme):
         if self.is_simulation or not self.is_random:
             super().check_test(step)
 
+    def refuse_f(self) -> None:
+        inside = f"cluster={self.cluster.expr.text}" if self.cluster else ""
+        for measure in self.statistic.measures:
+            if as_call(measure.call, "F", "anova"):
+                raise measure.call.error(
+                    "These resamples give an F no interval, and a test that rejects too often.",
+                    f"Write F(x, robust=TRUE) ~ lm(y ~ x) | flip({inside}).",
+                )
+
     def for_defaults(self) -> Scheme:
+        if self.cluster:
+            self.refuse_f()
         return replace(self, is_textbook=False) if self.within else self
 
     def unfit_draws(self, draws: Array) -> str:

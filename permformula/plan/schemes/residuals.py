@@ -205,7 +205,15 @@ class FlipResiduals(Flip):
         return f"the residuals of the model without {words.right} get {how}{self.restrictions}"
 
     def notes(self, arrangement: Arrangement) -> list[str]:
-        return _on_panels(self) + _on_few_clusters(arrangement, self.is_webb)
+        notes, clusters = (
+            _on_panels(self) + _on_few_clusters(arrangement, self.is_webb),
+            arrangement.clusters,
+        )
+        measures = self.statistic.measures
+        is_plain = any(own.call.function != "coef" and own.robust is None for own in measures)
+        if is_plain and clusters is not None and np.ptp(np.bincount(clusters)):
+            notes.append("With clusters of different sizes, robust=TRUE holds the level better.")
+        return notes
 
 
 @record
@@ -285,6 +293,10 @@ class WildBootstrap(ResidualBootstrap):
                 "The wild bootstrap leaves each residual in its own row.",
                 "Remove this, or use cluster=.",
             )
+
+    def for_defaults(self) -> Scheme:
+        self.refuse_f()
+        return self
 
     def unfit_draws(self, draws: Array) -> str:
         return Flip(self.step, self.statistic).unfit_draws(draws)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import field
-from math import lgamma, log
 
 import numpy as np
 
-from permformula.arrays import Array
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
 from permformula.errors import listing
@@ -26,14 +24,11 @@ from permformula.statistics.regression.basis import Hypothesis
 from permformula.statistics.regression.model import Regression
 from permformula.statistics.regression.shuffled import Shuffled
 
-FEWEST_FOR_SIGNS = 6  # with fewer units, no pattern of signs is as rare as 5%
-
 
 @record
 class Redrawing:
     sampler: Sampler
     words: str
-    note: str = ""
 
 
 @record
@@ -156,13 +151,9 @@ class ShuffleStrata(Scheme):
         ways = ", or ".join(dict.fromkeys(own.words for own in arrangement.in_use))
         return f"in the stratum of {words.right}, the residuals of the model without it {ways}"
 
-    def notes(self, arrangement: Arrangement) -> list[str]:
-        assert isinstance(arrangement, Stratified)
-        return list(dict.fromkeys(own.note for own in arrangement.in_use if own.note))
 
-
-def _units(count: int, strata: Array | None = None) -> Units:
-    return Units(np.zeros(count, np.int8), 1, strata)
+def _units(count: int) -> Units:
+    return Units(np.zeros(count, np.int8))
 
 
 def _signs(layout: Layout, term: int, stream: int) -> Redrawing:
@@ -175,23 +166,10 @@ def _signs(layout: Layout, term: int, stream: int) -> Redrawing:
 
 
 def _inside(layout: Layout, stratum: int, outermost: Redrawing, stream: int) -> Redrawing:
-    """Signs for whole units assume least. With few units, the nesting must do more of the work."""
+    """Signs for whole units assume least. If they are few, the plots nested in them get signs."""
     *earlier, parent = layout.terms[:stratum]
-    own = layout.terms[stratum] if stratum < len(layout.terms) else None  # else the rows
-    is_nested = all(term <= parent for term in earlier) and (own is None or parent <= own)
-    if layout.units >= FEW_UNITS or not is_nested or layout.has_slopes(own or parent):
+    later = layout.terms[stratum : stratum + 1]
+    is_nested = all(own <= parent for own in earlier) and all(parent <= own for own in later)
+    if layout.units >= FEW_UNITS or not earlier or not is_nested or layout.has_slopes(parent):
         return outermost
-    signs = _signs(layout, stratum - 1, stream) if earlier else outermost
-    cells = layout.cells(own) if own else np.arange(len(layout.order))
-    firsts, name = np.flatnonzero(np.diff(cells, prepend=-1)), layout.label(parent)
-    plots = len(signs.sampler.units)
-    # Reordering every plot alike changes no F, so one plot's orders do not count.
-    is_too_coarse = (plots - 1) * lgamma(len(firsts) / plots + 1) <= log(20)
-    if plots >= FEWEST_FOR_SIGNS or is_too_coarse or np.ptp(np.bincount(cells)):
-        return signs
-    return Redrawing(
-        by_rows(Permute(_units(len(firsts), layout.cells(parent)[firsts]), stream), cells),
-        f"are shuffled inside each {name}",
-        f"With only {plots} levels of {name}, the test assumes that the treatments inside each "
-        "were assigned by chance.",
-    )
+    return _signs(layout, stratum - 1, stream)

@@ -49,7 +49,7 @@ class _Effects:
             raise UnfitError(
                 f"Each resample would be fitted with {size:,} columns for the absorbed effects, "
                 "which is past the limits of a design.",
-                "Write flip(cluster=) or flip(), with | confint() for an interval.",
+                "For lm(), write flip() or flip(cluster=), with | confint() for an interval.",
             )
         return cls(absorbed, has_means)
 
@@ -129,7 +129,7 @@ class Fit:
             counts = np.ones((1, n)) if counts is None else np.require(counts, float, ["C", "W"])
             parts = [self.fixed, moving, effects.columns if effects else None]
             x = _stacked([part for part in parts if part is not None])
-            if not (effects and effects.has_means):
+            if not (effects and effects.has_means and model.is_linear):
                 return _Tables(x, y, _stacked([extras]), counts, np.zeros((1, n)), copies)
             (x, y), leverage, levels = effects.demeaned(counts, x, y)
             return _Tables(x, y, _stacked([extras]), counts, leverage, levels + copies)
@@ -150,30 +150,46 @@ class Fit:
     @cached_property
     def _fitted(self) -> Node:
         is_linear, family, p = self.model.is_linear, FAMILIES[self.model.family], self._size
-        kernel = fitting.fill_linear_fits if is_linear else fitting.fill_glm_fits
+        absorbed = self._effects.absorbed if self._effects and self.has_means else None
 
         def fit(tables: _Tables) -> Fitted:
             shape = (len(self.start), len(tables))
             vectors, matrices, facts = (np.zeros(shape + own) for own in ((2, p), (4, p, p), (3,)))
-            work, small = np.empty((5, tables.y.shape[2])), np.empty((3, p))
+            n, effects = tables.y.shape[2], None
+            work = np.empty((5, n)), np.empty((3, p))
             if not is_linear:
-                vectors[:, :, 0] = self.start[:, None]
+                vectors[:, :, 0, : self.start.shape[1]] = self.start[:, None]
+                effects = absorbed and (
+                    absorbed.levels,
+                    np.empty((3, absorbed.size)),
+                    np.empty((p, n)),
+                )
             for c, out in enumerate(zip(vectors, matrices, facts, strict=True)):
-                kernel(*tables.of(c), family, *out, work, small)
+                if is_linear:
+                    fitting.fill_linear_fits(*tables.of(c), *out, *work)
+                else:
+                    fitting.fill_glm_fits(*tables.of(c), family, *out, *work, effects)
             facts[:, :, 1] = tables.counts.sum(axis=1) - tables.absorbed - facts[:, :, 1]
             return Fitted(*(part.swapaxes(0, 1) for part in (vectors, matrices, facts)))
 
         return self._node(fit, steps=1 if is_linear else 12)
 
+    def _needs_columns(self, sandwich: Sandwich) -> bool:
+        """For the absorbed factor too, whose means the sandwich would change."""
+        absorbed, clusters = self.model.basis.absorbed, sandwich.clusters
+        if not (absorbed and self.has_means):
+            return False
+        if not self.model.is_linear:
+            return True
+        return bool(clusters and sandwich.is_jackknife and not clusters.contain(absorbed.levels))
+
     def _with_covariance(self, sandwich: Sandwich | None) -> Node:
-        name, absorbed = sandwich.name if sandwich else "", self.model.basis.absorbed
+        name = sandwich.name if sandwich else ""
         if name in self._covariances:
             return self._covariances[name]
-        clusters = sandwich.clusters if sandwich and sandwich.is_jackknife else None
         if sandwich is None:
             node = Node(self._classical, self._fitted, roundings=0)
-        elif clusters and absorbed and self.has_means and not clusters.contain(absorbed.levels):
-            # CR3 leaves a cluster out, which would change the means of levels that reach beyond it.
+        elif self._needs_columns(sandwich):
             node = replace(self, has_means=False, _covariances={})._with_covariance(sandwich)
         else:
             node = self._node(self._robust, self._fitted, sandwich, self.labels, steps=2)

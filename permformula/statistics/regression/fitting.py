@@ -179,6 +179,45 @@ def _solve(
     return rank
 
 
+@helper
+def _start_effects(family: int, y: Array, work: Array, levels: Array, sums: Array) -> None:
+    """Adds a first guess at each level's effect. One whose outcomes are all 0, or 1, drops out."""
+    eta, weights = work[0], work[1]
+    for level in range(sums.shape[1]):
+        sums[0, level] = sums[1, level] = sums[2, level] = 0.0
+    for i in range(len(y)):
+        sums[0, levels[i]] += weights[i] * y[i]
+        sums[1, levels[i]] += weights[i] * (1 - y[i] if family == BINOMIAL else np.exp(eta[i]))
+        sums[2, levels[i]] += weights[i] * eta[i] * (family == BINOMIAL)
+    for i in range(len(y)):
+        seen, rest = sums[0, levels[i]], sums[1, levels[i]]
+        if seen > 0 and rest > 0:
+            eta[i] += np.log(seen / rest) - sums[2, levels[i]] / (seen + rest)
+        else:
+            weights[i] = 0.0
+    _fill_working(family, y, eta, weights, work[2], work[3])
+
+
+@helper
+def _fill_within(x: Array, work: Array, levels: Array, sums: Array, out: Array) -> None:
+    """`out` gets the columns less their levels' means, and `work[4]` the effects' own step."""
+    residual, variance, step = work[2], work[3], work[4]
+    for level in range(sums.shape[1]):
+        sums[0, level], sums[1, level] = 1e-300, 0.0
+    for i in range(len(levels)):
+        sums[0, levels[i]] += variance[i]
+        sums[1, levels[i]] += residual[i]
+    for i in range(len(levels)):
+        step[i] = sums[1, levels[i]] / sums[0, levels[i]]
+    for j in range(len(x)):
+        for level in range(sums.shape[1]):
+            sums[1, level] = 0.0
+        for i in range(len(levels)):
+            sums[1, levels[i]] += variance[i] * x[j, i]
+        for i in range(len(levels)):
+            out[j, i] = x[j, i] - sums[1, levels[i]] / sums[0, levels[i]]
+
+
 # The kernels below fit as much of the design as each resample can tell apart. `cases[b]` holds the
 # response, offset and prior weights, and `counts[b]` how often each case is drawn. In these and in
 # `designs`, one entry may serve every resample.
@@ -194,7 +233,6 @@ def fill_linear_fits(
     designs: Array,
     cases: Array,
     counts: Array,
-    family: int,
     vectors: Array,
     matrices: Array,
     facts: Array,
@@ -232,22 +270,31 @@ def fill_glm_fits(
     facts: Array,
     work: Array,
     small: Array,
+    effects: tuple[Array, Array, Array] | None,
 ) -> None:
-    """Newton's method, from the coefficients that `vectors` holds."""
+    """Newton's method, from the coefficients that `vectors` holds.
+
+    To absorb a factor, `effects` has its codes, three rows by its levels, and room for a design.
+    """
     (p, n), change = designs.shape[1:], small[0]
     eta, weights, residual, variance, step = work[0], work[1], work[2], work[3], work[4]
     for b in range(len(facts)):
         x, own, coef = designs[b % len(designs)], cases[b % len(cases)], vectors[b, 0]
         _fill_working_at(family, x, own, counts[b % len(counts)], coef, work)
         y, done, separated, rank, finite_rank = own[0], False, False, p, p
+        if effects is not None:
+            _start_effects(family, y, work, effects[0], effects[1])
+            x = effects[2]
         for number in range(MOST_STEPS):
+            for i in range(n):
+                step[i] = 0.0
+            if effects is not None:
+                _fill_within(designs[b % len(designs)], work, effects[0], effects[1], x)
             unknown = matrices[b, DIVERGING if number else LOST]
             finite_rank = _solve(x, residual, variance, matrices[b, 3], unknown, small)
             rank = rank if number else finite_rank
             if finite_rank < 0:
                 break
-            for i in range(n):
-                step[i] = 0.0
             _add_fitted(x, change, step)
             long, moving, unsettled, share = 0, 0, 0, 1.0  # counts of cases
             for i in range(n):

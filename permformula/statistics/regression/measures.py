@@ -22,7 +22,7 @@ from permformula.statistics.regression.fits import Fit
 from permformula.statistics.regression.model import Refits, Regression
 from permformula.statistics.regression.projection import Projection
 from permformula.statistics.regression.robust import Sandwich
-from permformula.statistics.regression.shuffled import Shuffled, studentised
+from permformula.statistics.regression.shuffled import Shuffled
 
 Robust = bool | str  # whether errors are robust; "CR1" names Stata's kind
 
@@ -98,21 +98,21 @@ class Measures:
 
     def rescaled_t(self, hypothesis: Hypothesis, robust: Robust) -> Quantity:
         """Each resample's t, times the standard error on the data."""
-        t, (value, size) = self.t(hypothesis, robust), self.observed(hypothesis, robust)
+        t, (value, size) = self.t(hypothesis, robust, True), self.observed(hypothesis, robust)
         size = np.where(size > 0, size, np.abs(value) * 1e-15)  # a perfect fit
         node = Node(np.multiply, t.node, np.where(size < np.inf, size, np.nan))
         return replace(
             t, node=node, value=value, spread=size, is_location=True, stands_alone=True, effect=None
         )
 
-    def t(self, hypothesis: Hypothesis, robust: Robust) -> Quantity:
+    def t(self, hypothesis: Hypothesis, robust: Robust, keeps_infinity: bool = False) -> Quantity:
         classical = self._t_test(hypothesis, robust)
         if not self.shuffled:
             effect = self.coefficient(hypothesis, robust)
             assert effect.error
             node, error = effect.node, effect.error()
             return Quantity(
-                Node(studentised, node, error),
+                Node(_t, node, error),
                 neutral=0.0,
                 spread=1.0,
                 classical=classical,
@@ -122,7 +122,9 @@ class Measures:
                 ),
             )
         shuffled = self.shuffled
-        node = shuffled.statistic(signed=True, sandwich=self.sandwich(robust))
+        node = shuffled.statistic(
+            True, self.sandwich(robust), _t_or_infinity if keeps_infinity else _t
+        )
         value, size = self.observed(hypothesis, robust)
         strata = shuffled.sampler.units.strata
         return Quantity(
@@ -256,6 +258,16 @@ class Measures:
         """Of the tested columns, or of the residuals."""
         node = self._gain(self.refits, hypothesis) if hypothesis else self.refits.fit().deviance
         return Quantity(Node(np.divide, node, self.model.units**2))
+
+
+def _t(value: Array, error: Array) -> Array:
+    """A diverging coefficient's error outruns it, so its t tends to 0 (Hauck and Donner, 1977)."""
+    return np.where(error == np.inf, 0.0, value / error)
+
+
+def _t_or_infinity(value: Array, error: Array) -> Array:
+    """For a test of a coefficient, where one that diverges must count as extreme."""
+    return np.where(error == np.inf, value, value / error)
 
 
 def _drop(before: Fit | Projection, after: Fit | Projection) -> Node:

@@ -99,8 +99,10 @@ class Shuffled:
         if self.method == "manly":  # only its mean is taken out, which changes no fit
             root = np.ones(model.cases) if basis.root_weights is None else basis.root_weights
             return model.y - np.outer(model.y @ root * basis.centres, root / (root @ root))
-        tested = self.hypothesis.tested
-        return model.outside(model.coordinates - model.coordinates @ tested.T @ tested)
+        tested, whole = self.hypothesis.tested, model.coordinates
+        if basis.intercept and 0 in self.hypothesis.columns:  # give back what centring took
+            whole = whole + np.outer(model.level * model.units, basis.coordinates[0])
+        return model.outside(model.coordinates - whole @ tested.T @ tested)
 
     @cached_property
     def _scaled(self) -> tuple[Array, Array, Array]:
@@ -171,8 +173,13 @@ class Shuffled:
             model.basis.span, model.freedom, self.tested, clusters, sampler, sandwich
         )
 
-    def statistic(self, signed: bool, sandwich: Sandwich | None = None) -> Node:
-        """t, or else F."""
+    def statistic(
+        self,
+        signed: bool,
+        sandwich: Sandwich | None = None,
+        divide: Callable[[Array, Array], Array] = np.divide,
+    ) -> Node:
+        """t, or else F. `divide` makes a glm's t from a coefficient and its error."""
         is_linear, q = self.model.is_linear, len(self.hypothesis.tested)
         if is_linear and (wild := self.wild(sandwich)):
             response, _, noise = self._scaled
@@ -185,7 +192,7 @@ class Shuffled:
         fit = self.refit(self.hypothesis.nuisance)
         last = np.eye(self.model.basis.rank)[-q:]
         if signed:
-            return Node(studentised, fit.along(last), fit.errors(last, sandwich))
+            return Node(divide, fit.along(last), fit.errors(last, sandwich))
         return fit.wald(last, sandwich)
 
     def _robust_with_term_moved(self, sandwich: Sandwich, signed: bool) -> Node:
@@ -267,11 +274,6 @@ class Shuffled:
 def _combined(amounts: Array, columns: Array) -> Array:
     """`amounts @ columns` for each resample; NumPy's own is slow for a single column."""
     return amounts * columns if columns.shape[1] == 1 else amounts @ columns
-
-
-def studentised(value: Array, error: Array) -> Array:
-    """A diverging coefficient's error outruns it, so its t tends to 0 (Hauck and Donner, 1977)."""
-    return np.where(error == np.inf, 0.0, value / error)
 
 
 def response_moved(model: Regression, sampler: Sampler) -> Refits:

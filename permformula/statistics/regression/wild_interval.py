@@ -18,6 +18,8 @@ class InvertedWild(Method):
     numbers: Node  # `WildClusters.against_any_value`: resamples by 5 by responses
     error: Array  # on the data, for each response
 
+    is_linear = True
+
     def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
         return [self.numbers]
 
