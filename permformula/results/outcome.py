@@ -126,11 +126,22 @@ class Outcome:
             found |= {
                 name: self.of_estimates(name) for name in ("low", "high", "standard_error", "bias")
             }
+            if self.question.scheme.is_simulation:  # it estimates nothing, so it has no bias
+                if self.question.scheme.is_observed:
+                    found["statistic"] = found["statistic"] + found["bias"]
+                found["bias"] = np.full(len(found["n"]), np.nan)
         elif self.inverted is not None:
             unknown = np.full(len(found["n"]), np.nan)
             found |= {"low": self.by_row(self.inverted[1]), "high": self.by_row(self.inverted[2])}
             found |= {"standard_error": unknown, "bias": unknown}
         return found
+
+    def marked(self, row: int) -> tuple[str, float]:
+        """The value that a row's resamples are set beside, and its name."""
+        scheme, (index, own) = self.question.scheme, self.locate(row)
+        if scheme.is_simulation and scheme.is_observed:
+            return "mean", self.columns["statistic"][row]
+        return "observed" if scheme.is_observed else "expected", self.trials[index].observed[own]
 
     def locate(self, row: int) -> tuple[int, int]:
         """Which trial a row of the result comes from, and which of its rows it is."""

@@ -46,11 +46,8 @@ def report(formula: str, seed: int, outcome: Outcome) -> Report:
         )
     row = {name: values.tolist()[0] for name, values in outcome.columns.items()}
     width = row["high"] - row["low"] if "low" in row else math.inf
-    observed = shown(outcome.trials[0].observed[0], beside=width)
-    lines += [
-        ("Statistic", measured),
-        ("Observed" if scheme.is_observed else "Expected", observed),
-    ]
+    name, value = outcome.marked(0)
+    lines += [("Statistic", measured), (name.capitalize(), shown(value, beside=width))]
     lines += _interval(outcome, row, width) if "low" in row else []
     lines += _test(outcome, row) if outcome.tested else []
     return Report(title, formula, lines, notes=notes + _warnings(outcome, row))
@@ -103,6 +100,8 @@ def _interval(outcome: Outcome, row: dict[str, Any], width: float) -> Lines:
         low, high = outcome.middle(0)
         ends = f"all {shown(low)}" if low == high else limits_text(low, high)
         lines.append((middle.capitalize(), f"{ends} (of {drawn})"))
+    if question.scheme.is_simulation:
+        return [*lines, ("Standard error", shown(row["standard_error"]))]
     if outcome.estimated:
         bias = row["bias"] * (abs(row["bias"]) > 1e-9 * row["standard_error"])  # not mere rounding
         return [

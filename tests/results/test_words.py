@@ -44,6 +44,13 @@ def test_a_design_that_cannot_hold_is_refused(formula, words):
         pf.run(formula, DATA)
 
 
+def test_a_sampling_distribution_has_no_observed_value_and_no_bias():
+    dice = pf.run('do(4000) * sum(resample(1:6, 2)) | confint(method="se")', rng=1)
+    assert dice.statistic == pytest.approx(7, abs=0.15)
+    assert sum(dice.confidence_interval) / 2 == pytest.approx(dice.statistic)
+    assert "Observed" not in str(dice) and "bias" not in str(dice)
+
+
 def test_a_swap_is_a_flip_of_the_differences():
     swapped, flipped = (
         pf.run(formula, DATA[:12]).pvalue

@@ -404,6 +404,16 @@ class DrawRows(Bootstrap):
     def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
         return quantity if self.is_observed else expected(quantity)
 
+    def estimated(
+        self, trial: Trial, wanted: IntervalOptions, engine: Engine, cases: Trial | None
+    ) -> intervals.Estimated:
+        """A sampling distribution has no observed value, so limits lie about the draws' own mean."""
+        found = super().estimated(trial, wanted, engine, cases)
+        if not self.is_simulation or wanted.method not in ("se", "basic"):
+            return found
+        shift = found.bias * (1 if wanted.method == "se" else 2)
+        return replace(found, low=found.low + shift, high=found.high + shift)
+
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         count = f"{self.size:,} " if self.size else ""
         if self.again:
