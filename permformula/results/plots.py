@@ -97,7 +97,7 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, look: Look) -> Axes:
     kind, is_cut = look.kind, look.cutoff is not None
     values, chances, name = _values(outcome, row)
     index, own = outcome.locate(row)
-    observed, columns = outcome.trials[index].observed[own], outcome.columns
+    (label, observed), columns = outcome.marked(row), outcome.columns
     if is_cut:
         slack = outcome.trials[index].tolerance[own]
         lower, upper, heading = _cut_tails(look.cutoff, values, chances, slack)
@@ -163,11 +163,10 @@ def _distribution(outcome: Outcome, row: int, ax: Axes, look: Look) -> Axes:
         is_right = observed > np.mean(ax.get_xlim())
         ax.legend(loc="upper left" if is_right else "upper right", frameon=False, fontsize="small")
     line = ax.axvline(observed, color=plt.rcParams["text.color"], linewidth=1.6)
-    label = "observed" if outcome.question.scheme.is_observed else "expected"
     ax.margins(y=0.16)
     on_right = observed > np.mean(ax.get_xlim())
     ax.annotate(
-        f"{label} {shown(outcome.trials[index].observed[own], beside=np.ptp(values) / 10)}",
+        f"{label} {shown(outcome.marked(row)[1], beside=np.ptp(values) / 10)}",
         (0, 1),
         xycoords=line,
         xytext=(-5 if on_right else 5, -2),

@@ -52,7 +52,7 @@ def _measured(outcome: Outcome) -> str:
 def _subject(outcome: Outcome) -> str:
     measured = _measured(outcome)
     observed = np.concatenate([trial.observed for trial in outcome.trials])
-    if not outcome.question.scheme.is_observed:
+    if outcome.question.scheme.is_simulation:
         return f"On average, {measured}"
     if outcome.inverted is not None and not np.allclose(outcome.inverted[0], observed, 1e-9, 0):
         return f"The effect estimated from {measured}"
