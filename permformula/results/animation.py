@@ -38,7 +38,7 @@ class Animation(FuncAnimation):
 def animation(outcome: Outcome, sample: Callable[[int], pd.DataFrame], count: int) -> Animation:
     if not 1 <= count <= MOST_FRAMES:
         raise ValueError(f"An animation shows from 1 to {MOST_FRAMES} resamples, not {count}.")
-    part, observed = outcome.live[0], outcome.marked(0)[1]
+    part, observed = outcome.live[0], outcome.trials[0].observed[0]
     count, name = min(count, outcome.source(part)[1]), noun(outcome.question).capitalize()
     values = np.array([outcome.value(part, i)[0] for i in range(count)])
     if not (known := np.isfinite(values)).any():

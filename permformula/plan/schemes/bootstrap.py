@@ -407,7 +407,7 @@ class DrawRows(Bootstrap):
     def estimated(
         self, trial: Trial, wanted: IntervalOptions, engine: Engine, cases: Trial | None
     ) -> intervals.Estimated:
-        """A sampling distribution has no observed value, so limits lie about the draws' own mean."""
+        """A sampling distribution has no observed value, so limits lie about the draws' mean."""
         found = super().estimated(trial, wanted, engine, cases)
         if not self.is_simulation or wanted.method not in ("se", "basic"):
             return found
