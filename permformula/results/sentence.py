@@ -33,7 +33,7 @@ def sentence(outcome: Outcome) -> str:
         found, methods = f"{_subject(outcome)} was {value}", [", ".join(details), *methods]
     data = dict(explanation.setting(outcome.analyses, outcome.story))["Data"]
     if len(outcome.terms) > 1:
-        return printable(f"{found}, from {data} ({'; '.join(methods)}).")
+        return printable(f"{found}, from {data}; {'; '.join(methods)}.")
     return printable(f"{found} ({'; '.join(methods)}), from {data}.")
 
 
