@@ -11,7 +11,8 @@ from permformula.data.checks import (
     refuse_stray_words,
     refuse_unread_dates,
 )
-from permformula.data.column import Column, numbers, to_column
+from permformula.data.column import Column, numbers
+from permformula.data.conversion import to_column
 from permformula.data.dates import days_since_1970
 from permformula.data.numerals import (
     decimal_mark,

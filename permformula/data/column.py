@@ -12,9 +12,8 @@ import pandas as pd
 
 from permformula.arrays import Array
 from permformula.data import times
-from permformula.data.arrow import from_arrow
 from permformula.records import cached_property, record
-from permformula.rounding import OFF_GRID, decimal_places, rounded
+from permformula.rounding import decimal_places, rounded
 
 Kind = Literal["number", "logical", "text", "factor", "date"]
 
@@ -48,7 +47,7 @@ class Column:
     @property
     def is_long(self) -> bool:
         """Whether it has whole numbers that floats would round."""
-        return self.kind == "number" and self.values.dtype.kind in "iu" and _has_long(self.floats)
+        return self.kind == "number" and self.values.dtype.kind in "iu" and has_long(self.floats)
 
     @cached_property
     def missing(self) -> Array:
@@ -174,124 +173,6 @@ def _sorted_codes(values: Array) -> tuple[Array, Array]:
     return recode[codes], distinct[order]
 
 
-def to_column(values: Any) -> Column:
-    """From a pandas Series or array, a NumPy array or a list."""
-    if isinstance(values, list):
-        values = _from_list(values)
-    dtype = values.dtype
-    if not isinstance(dtype, np.dtype):
-        return _from_extension(getattr(values, "array", values))
-    if isinstance(values, pd.Series | pd.Index):
-        values = values.to_numpy()
-    if not dtype.isnative:
-        values = values.astype(dtype.newbyteorder("="))
-    if dtype.kind in "iub":
-        # Integers stay whole, so that long identifiers stay distinct.
-        return logical(values) if dtype.kind == "b" else Column("number", values)
-    if dtype.kind == "f":
-        floats = np.asarray(values, float)
-        return Column("number", widened(floats[None])[0] if dtype.itemsize == 4 else floats)
-    return _from_objects(values)
-
-
-def _from_list(values: list[Any]) -> pd.Series:
-    series = pd.Series(values, dtype=None if values else float)
-    is_rounded = series.dtype.kind == "f" and _has_long(series.to_numpy())
-    return pd.Series(values, dtype=object) if is_rounded else series
-
-
-def _from_extension(array: Any) -> Column:
-    dtype = array.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return labelled(array.codes, list(map(_label, dtype.categories.tolist())), "factor")
-    if isinstance(dtype, pd.SparseDtype):
-        return to_column(np.asarray(array))
-    if hasattr(getattr(dtype, "pyarrow_dtype", None), "ordered"):  # a dictionary
-        return to_column(from_arrow(array.__arrow_array__()))
-    if dtype.kind not in "iubf":
-        return _from_objects(array)
-    floats = array.to_numpy(dtype=float, na_value=np.nan)
-    if dtype.kind in "iu" and _has_long(floats):
-        return _from_objects(array)
-    if dtype.kind == "f" and dtype.itemsize == 4:
-        floats = widened(floats[None])[0]
-    return Column("logical" if dtype.kind == "b" else "number", floats)
-
-
-def _has_long(floats: Array) -> bool:
+def has_long(floats: Array) -> bool:
     """Past 2**53, floats skip whole numbers."""
     return bool((np.abs(floats) >= 2**53).any())
-
-
-def widened(columns: Array) -> Array:
-    """Single-precision columns as the decimals that were typed: 36.4, not 36.4000015."""
-    places = decimal_places(columns, eps=2.0**-24)
-    return np.array(
-        [rounded(c, p) if p != OFF_GRID else c for c, p in zip(columns, places, strict=True)]
-    )
-
-
-def _from_objects(array: Any) -> Column:
-    if len(array) < 500:  # `labelled` merges so few in less time than pandas takes to start
-        cells = np.asarray(array, object).tolist()
-        if set(map(type, cells)) == {str}:
-            return from_text(np.arange(len(cells)), cells)
-    try:
-        codes, distinct = array.factorize() if hasattr(array, "factorize") else pd.factorize(array)
-    except (TypeError, NotImplementedError):  # lists and the like in the cells
-        return _from_objects(np.array([str(cell) for cell in array], object))
-    if array.dtype.kind == "M" and len(distinct):
-        moments = pd.DatetimeIndex(distinct)
-        return Column("date", codes, tuple(moments.astype(str))).with_levels(moments.argsort())
-    if array.dtype.kind == "m":
-        return _durations(codes, times.in_days(pd.TimedeltaIndex(distinct)), "days")
-    items = distinct.tolist()
-    if items and all(isinstance(item, str) for item in items):
-        return from_text(codes, items)
-    kind = pd.api.types.infer_dtype(items) if items else "floating"
-    if kind == "boolean":
-        return Column("logical", np.array([*items, np.nan], float)[codes])
-    if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
-        return _from_numbers(codes, items)
-    if kind == "timedelta":
-        return _durations(codes, times.in_days(pd.to_timedelta(items)), "days")
-    return from_text(codes, list(map(_label, items)))
-
-
-def _from_numbers(codes: Array, items: list[Any]) -> Column:
-    floats = np.array([*map(float, items), np.nan])
-    if not _has_long(floats) or np.isinf(floats).any() or any(item != int(item) for item in items):
-        return Column("number", floats[codes])
-    whole = list(map(int, items))
-    for bounds in (np.iinfo(np.int64), np.iinfo(np.uint64)):
-        if bounds.min <= min(whole) and max(whole) <= bounds.max:
-            gap = min(set(range(len(whole) + 1)).difference(whole))
-            values = np.array([*whole, gap], bounds.dtype)[codes]
-            return Column("number", values, gap=gap if (codes < 0).any() else None)
-    if len(set(floats[:-1])) < len(whole):  # identifiers, too long even for 64 bits
-        return labelled(codes, list(map(str, whole)))
-    return Column("number", floats[codes])
-
-
-def from_text(codes: Array, labels: list[str]) -> Column:
-    """Text that spells dates, durations or times of day is those."""
-    if times.is_clock(labels[0]) and (days := times.read_durations(labels)) is not None:
-        return _durations(codes, days, "days" if "day" in "".join(labels) else "clock")
-    if times.looks_like_date(labels[0]) and (dates := times.read_dates(labels)) is not None:
-        order = dates.argsort()
-        spelled = np.array(labels if times.has_zone(labels[0]) else dates.astype(str), object)
-        ranks = np.append(order.argsort(), -1)
-        return labelled(ranks[codes], spelled[order].tolist(), "date")
-    return labelled(codes, labels)
-
-
-def _durations(codes: Array, days: Array, unit: Literal["days", "clock"]) -> Column:
-    return Column("number", np.append(days, np.nan)[codes], unit=unit)
-
-
-def _label(item: Any) -> str:
-    if isinstance(item, bool | np.bool_):
-        return str(item).upper()
-    if isinstance(item, bytes):
-        return item.decode(errors="backslashreplace")
-    return number_label(item) if isinstance(item, float) else str(item)

@@ -10,7 +10,8 @@ from permformula.data.checks import (
     refuse_near_twins,
     refuse_stray_words,
 )
-from permformula.data.column import Column, logical, to_column
+from permformula.data.column import Column, logical
+from permformula.data.conversion import to_column
 from permformula.data.dates import is_temporal, on_one_scale
 from permformula.data.numerals import decimal_mark, is_numeral, read_number
 from permformula.errors import listing

@@ -10,7 +10,8 @@ import pandas as pd
 from permformula.arrays import EPS, Array
 from permformula.data import times
 from permformula.data.checks import as_numbers, refuse_unread_dates
-from permformula.data.column import Column, numbers, to_column
+from permformula.data.column import Column, numbers
+from permformula.data.conversion import to_column
 from permformula.language.syntax import Call, Expr
 
 _EPOCH = pd.Timestamp("1970-01-01")

@@ -8,7 +8,8 @@ import numpy as np
 from permformula import limits
 from permformula.data import wholes as wholes  # adds its functions to the table
 from permformula.data.checks import as_numbers
-from permformula.data.column import Column, labelled, logical, numbers, to_column
+from permformula.data.column import Column, labelled, logical, numbers
+from permformula.data.conversion import to_column
 from permformula.data.functions import FUNCTIONS, Arguments, concatenated
 from permformula.data.operators import operate
 from permformula.data.scope import Scope

@@ -13,7 +13,8 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.data.casts import to_numbers
 from permformula.data.checks import as_groups, as_logical, as_numbers
-from permformula.data.column import Column, from_text, labelled, logical, numbers, to_column
+from permformula.data.column import Column, labelled, logical, numbers
+from permformula.data.conversion import from_text, to_column
 from permformula.data.dates import days_since_1970
 from permformula.data.table import Table
 from permformula.errors import listing, suggestion

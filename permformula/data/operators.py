@@ -6,8 +6,9 @@ import numpy as np
 
 from permformula.arrays import EPS, Array
 from permformula.data.checks import as_numbers
-from permformula.data.column import Column, logical, numbers, to_column
+from permformula.data.column import Column, logical, numbers
 from permformula.data.comparisons import COMPARISONS, compare, is_among
+from permformula.data.conversion import to_column
 from permformula.data.dates import is_temporal, time_arithmetic
 from permformula.language.syntax import Call
 from permformula.rounding import OFF_GRID, rounded

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from permformula.data.column import Column, logical, numbers, to_column
+from permformula.data.column import Column, logical, numbers
+from permformula.data.conversion import to_column
 from permformula.data.sources import as_table, dataset, dataset_names, is_file, vector
 from permformula.data.spelling import file_table
 from permformula.data.table import Table

@@ -13,7 +13,8 @@ import pandas as pd
 
 from permformula.arrays import Array
 from permformula.data.arrow import from_arrow, from_polars
-from permformula.data.column import Column, to_column, widened
+from permformula.data.column import Column
+from permformula.data.conversion import to_column, widened
 from permformula.data.table import Table
 from permformula.errors import FormulaError, suggestion
 from permformula.records import cached_property

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from permformula.data.column import Column, to_column
+from permformula.data.column import Column
+from permformula.data.conversion import to_column
 from permformula.data.sources import vector
 from permformula.errors import TooLittleError
 from permformula.language.syntax import Call, Expr

@@ -9,7 +9,8 @@ import numpy as np
 
 from permformula.arrays import EPS, Array
 from permformula.data.checks import as_groups
-from permformula.data.column import Column, numbers, to_column
+from permformula.data.column import Column, numbers
+from permformula.data.conversion import to_column
 from permformula.data.dates import dates_from, days_since_1970
 from permformula.data.functions import Arguments, function
 from permformula.errors import TooLittleError

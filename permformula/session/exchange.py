@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permformula.data.column import Column, to_column
+from permformula.data.column import Column
+from permformula.data.conversion import to_column
 from permformula.errors import FormulaError
 from permformula.records import cached_property, record
 from permformula.session import planner
