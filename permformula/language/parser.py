@@ -24,6 +24,8 @@ from permformula.language.tokens import in_context
 
 _CONSTANTS: dict[str, Any] = {"TRUE": True, "FALSE": False, "NA": None, "Inf": float("inf")}
 _STATEMENT = re.compile(r"[{;\n\\]|<-|->|\b(?:if|else|for|while|function)\b")
+AGAIN = "\0"  # sets a name apart from the same one earlier in its call
+_REPEATS_NAMES = ("c", "list", "mutate", "transmute", "summarise", "summarize", "fct_recode")
 _ESCAPE = re.compile(
     r"\\([uU]\{[0-9a-fA-F]{1,8}\}|u[0-9a-fA-F]{1,4}|U[0-9a-fA-F]{1,8}|x[0-9a-fA-F]{1,2}|.)"
 )
@@ -187,18 +189,19 @@ class _Builder:
             items.append(Name(self._span(parts[-1], parts[-1]), ""))
         return items
 
-    def _sorted(self, items: list[Any]) -> tuple[list[Expr], dict[str, Expr]]:
+    def _sorted(self, items: list[Any], function: str = "") -> tuple[list[Expr], dict[str, Expr]]:
         keywords: dict[str, Expr] = {}
         for name, value in (item for item in items if isinstance(item, tuple)):
-            if _identifier(name) in keywords:
+            key = _identifier(name)
+            if key in keywords and not (self.is_script and function in _REPEATS_NAMES):
                 raise self.name(name).error(f"{name}= is given twice.", "Remove one of them.")
-            keywords[_identifier(name)] = value
+            keywords[f"{key}{AGAIN}{len(keywords)}" if key in keywords else key] = value
         return [item for item in items if isinstance(item, Expr)], keywords
 
     def call(self, function: Token, _: Token, items: list[Any], close: Token) -> Expr:
         if not re.match(r"[\w.]", _identifier(function)) or _identifier(function) in KEYWORDS:
             raise self.name(function).error(f"{function} is not the name of a function.")
-        args, keywords = self._sorted(items)
+        args, keywords = self._sorted(items, _identifier(function))
         if (gap := next(filter(is_left_out, args), None)) and not self.is_script:
             raise gap.error(
                 "Something is missing beside this comma.", "Add it, or remove the comma."

@@ -55,6 +55,11 @@ def with_columns_drawn(spec: Spec, *exprs: Expr) -> Spec:
     calls = [call for expr in exprs for call in draws_in(expr)]
     if not calls:
         return spec
+    if joined := next(
+        (e for expr in exprs for e in expr.walk() if as_call(e, "c", "rep") and draws_in(e)), None
+    ):
+        fix = "To evaluate it round by round, write do(1000) * { ... }."
+        raise joined.error("Draws that are joined end to end are not the rows of a table.", fix)
     if not spec.model and (signed := _randomly_signed(exprs[0])):
         return _schemed(_replaced(spec, exprs[0], signed), Step("flip", exprs[0]))
     return _schemed(spec, draw_step("draw columns", calls[0]))
@@ -82,7 +87,13 @@ def _randomly_signed(response: Expr) -> Expr | None:
     for signs, values in (product.args, product.args[::-1]) if product else ():
         if (call := as_call(signs, *DRAWS)) and not draws_in(values):
             source, again, args = read_draw(call)
-            if again and "p" not in args and source.text in ("c(-1, 1)", "c(1, -1)"):
+            is_one_a_row = "size" in args and args["size"].text != "1"
+            if (
+                again
+                and is_one_a_row
+                and "p" not in args
+                and source.text in ("c(-1, 1)", "c(1, -1)")
+            ):
                 return values
     return None
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from permformula import limits
 from permformula.arrays import Array
 from permformula.data.column import logical
 from permformula.errors import FormulaError, counted
@@ -78,6 +79,10 @@ def as_bundle(value: Any) -> Bundle:
     if isinstance(value, Frame):
         return Bundle(tuple(map(Vector, value.columns.values())), tuple(value.columns))
     own = as_vector(value)
+    if len(own) > limits.ROUNDS:
+        raise FormulaError(
+            f"So many values cannot be taken one by one; the limit is {limits.ROUNDS:,}."
+        )
     return Bundle(tuple(Vector(own.column.take(np.array([i]))) for i in range(len(own))), own.names)
 
 

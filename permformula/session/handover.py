@@ -8,7 +8,15 @@ from typing import Any
 
 from permformula.data.column import Column
 from permformula.errors import FormulaError
-from permformula.language.syntax import Call, Expr, Literal, Name, as_call, is_script_syntax
+from permformula.language.syntax import (
+    Call,
+    Expr,
+    Literal,
+    Name,
+    as_call,
+    is_script_syntax,
+    unbracketed,
+)
 from permformula.session import planner
 from permformula.session.coercion import as_vector
 from permformula.session.exchange import Foreign, to_pandas
@@ -77,7 +85,7 @@ def for_planner(value: Any) -> Any:
         return to_pandas(value) if value.source is None else value.source
     if isinstance(value, Foreign):
         return value.function
-    if not isinstance(value, Vector):
+    if not isinstance(value, Vector) or len(value.axes) > 1:
         return None
     if len(value) == 1 and value.column.kind == "number":
         return float(value.column.floats[0])
@@ -99,6 +107,8 @@ def for_kernels(site: Site, body: Expr, steps: list[Expr]) -> tuple[Expr, dict[s
     body = line.inlined(body)
     if body.functions.isdisjoint(planner.RANDOM) or not body.functions.isdisjoint(("<-", "<<-")):
         raise NotForKernels
+    if "rflip" in body.functions and not as_call(unbracketed(body), "rflip"):
+        raise NotForKernels  # in arithmetic it is the number of heads, and not their share
     body = line.settled(body)
     if any(map(is_script_syntax, body.walk())):
         raise NotForKernels

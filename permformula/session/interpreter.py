@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _PACKAGE = re.compile(r"[\w.]+::")
 FUNCTION_TYPES = (Closure, Word, Foreign)
 # What NumPy, SciPy and pandas raise for arguments that they cannot use.
-_UNUSABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+_UNUSABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, MemoryError)
 
 
 class Jump(Exception):
@@ -245,13 +245,15 @@ class Interpreter:
         rounds: Iterable[int] = count()
         if call.function == "for":
             over = self.value(call.args[1], names)
-            repeats.check_rounds(len(over) if isinstance(over, Vector) else 0)
-            items = as_bundle(over).items
-            rounds = range(len(items))
+            over = over if isinstance(over, Vector) else as_bundle(over)
+            repeats.check_rounds(len(over))
+            rounds = range(len(over))
         for i in rounds:
             repeats.check_rounds(i)
             if call.function == "for":
-                names.own[call.args[0].label] = items[i]
+                is_list = isinstance(over, Bundle)
+                item = over.items[i] if is_list else Vector(over.column.take(np.array([i])))
+                names.own[call.args[0].label] = item
             elif call.function == "while" and not self._holds(call.args[0], names):
                 break
             try:

@@ -16,6 +16,11 @@ from permformula.session.session import Session, evaluated, room_to_run
 from permformula.session.short_form import ROW_BY_ROW
 from permformula.session.vocabulary import WORDS
 
+_OF_TABLES = (
+    "$", "[", "[[", ".with_dot", "head", "tail", "names", "dim", "nrow", "ncol", "str", "glimpse",
+    "inspect", "summary", "with", "subset", "count", "resample", "sample", "shuffle", "na.omit",
+    "ggplot",
+)  # fmt: skip
 _KEEP_STATE = ("set.seed", "library", "require", "data", "attach")
 
 
@@ -54,20 +59,25 @@ def run_line(formula: str, data: Any, env: Mapping[str, Any] | None, **options: 
 
 
 def _tables(tree: Expr) -> list[Name]:
-    """The names that stand where a table would."""
-    assigned = {e.children[0].label for e in tree.walk() if as_call(e, "<-", "for")}
-    assigned |= {name for e in tree.walk() if (f := as_call(e, "function")) for name in f.keywords}
-    places = []
-    for call in (e for e in tree.walk() if isinstance(e, Call) and e.args):
-        is_template = len(call.args) > 1 and as_call(call.args[0], "~")
-        if is_template or not call.is_operator or call.function in ("$", "[", "[["):
-            places.append(call.args[1] if is_template else call.args[0])
-    places += [
-        e.keywords["data"] for e in tree.walk() if isinstance(e, Call) and "data" in e.keywords
-    ]
-    made = {name for e in tree.walk() if isinstance(e, Call) for name in e.keywords}
-    return [
-        p
-        for p in places
-        if isinstance(p, Name) and p.name not in {*assigned, *made, *WORDS, ".", "..."}
-    ]
+    """The names that stand where a table would. Any other that is unknown is a mistake."""
+    own, places = {".", "..."}, []
+    for call in (expr for expr in tree.walk() if isinstance(expr, Call) and expr.children):
+        own |= (
+            {call.args[0].label} if call.function in ("<-", "for") else {*call.keywords} - {"data"}
+        )
+        if "data" in call.keywords:
+            places.append(call.keywords["data"])
+        elif call.function in ("rbind", "bind_rows"):
+            places += call.args
+        elif not call.is_operator and any(as_call(arg, "~") for arg in call.args[:2]):
+            places += call.args[:2]
+        elif _takes_a_table(call.function):
+            places += call.args[:1]
+    return [place for place in places if isinstance(place, Name) and place.name not in own]
+
+
+def _takes_a_table(function: str) -> bool:
+    kinds = (
+        [kind for _, kind, _ in WORDS[function].parameters.values()] if function in WORDS else []
+    )
+    return function in _OF_TABLES or [kind for kind in kinds if kind != "Site"][:1] == ["Frame"]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -50,7 +52,11 @@ class Cells:
                 del self.given[name]
                 own.pop(name, None)
         try:
-            self.session.run(line if cell is None else cell)
+            with warnings.catch_warnings():  # each once in a cell, and with no line of Python
+                warnings.showwarning = lambda text, *_, **__: print(
+                    f"Warning: {text}", file=sys.stderr
+                )
+                self.session.run(line if cell is None else cell)
         finally:
             self._share(own)
 

@@ -122,6 +122,8 @@ def laid_out(rows: Sequence[str], columns: Sequence[Sequence[str]], corner: str 
 
 def _array(value: Vector, digits: int) -> str:
     rows, columns, *others = value.axes
+    if not len(value):
+        return f"<{' x '.join(map(str, value.shape))} table>"
     places: Any = np.arange(len(value)).reshape(value.shape, order="F")[:MOST_ROWS, :MOST_ROWS]
     down = rows.labels or [f"[{i + 1},]" for i in range(len(places))]
     across = columns.labels or [f"[,{i + 1}]" for i in range(places.shape[1])]
@@ -158,7 +160,7 @@ def _frame(table: Frame, digits: int) -> str:
 
 
 def _list(value: Bundle, digits: int, path: str, room: list[int]) -> str:
-    """`room` counts down, because a list that holds itself twice over soon has no end."""
+    """`room` counts down, through all the lists inside it."""
     blocks: list[str] = []
     for i, item in enumerate(value.items):
         room[0] -= 1

@@ -106,10 +106,11 @@ def _whole(body: Expr, count: int, *steps: Expr) -> Expr:
 
 
 def _is_of_shares(body: Expr) -> bool:
-    """One for each group, which mosaic names after both the level and the group."""
+    """Those that mosaic names after the level and any group, where the planner does not."""
     calls = (as_call(expr, "prop", "prop1", "perc", "count") for expr in body.walk())
     formulas = [as_call(call.args[0], "~") for call in calls if call and call.args]
-    return any(own and (len(own.args) == 2 or "|" in own.functions) for own in formulas)
+    is_grouped = any(own and (len(own.args) == 2 or "|" in own.functions) for own in formulas)
+    return is_grouped or bool(as_call(body, "prop1", "perc", "count"))
 
 
 def _replicates(site: Site | None, result: Any, body: Expr) -> Frame:

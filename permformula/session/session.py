@@ -80,9 +80,9 @@ class Session:
                             show(value, interpreter)
                 finally:
                     interpreter.screen.flush()
+                return to_python(value)
         except FormulaError as error:
             raise _with_line(error, script, statement) from error.__cause__
-        return to_python(value)
 
     def __getitem__(self, name: str) -> Any:
         if (value := self._interpreter.top.find(name)) is ABSENT:

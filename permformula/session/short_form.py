@@ -25,7 +25,9 @@ def is_short_form(site: Site) -> bool:
         return True
     if call.function == "|":
         return False
-    return bool(as_call(right, *planner.MODELS) or call.args[0].functions & {*planner.STATISTICS})
+    statistics = call.args[0].functions & {*planner.STATISTICS}
+    is_ours = any(not site.interpreter.is_own(name, site.names) for name in statistics)
+    return is_ours or bool(as_call(right, *planner.MODELS))
 
 
 def analysed(site: Site) -> Analysed:

@@ -116,6 +116,14 @@ class Bundle:
     kind: str = "list"
     printed: Callable[[], str] | None = None
 
+    def __post_init__(self) -> None:
+        check_size(self.size)
+
+    @cached_property
+    def size(self) -> int:
+        """With those of the lists inside it, which may be one list many times over."""
+        return sum(max(size_of(item), 1) for item in self.items)
+
     def __len__(self) -> int:
         return len(self.items)
 
@@ -166,7 +174,9 @@ def size_of(value: Any) -> int:
     """Roughly, how many values it keeps in memory."""
     if isinstance(value, Frame):
         return value.length * len(value.columns)
-    return len(value) if isinstance(value, Vector | Bundle) else 1
+    if isinstance(value, Bundle):
+        return value.size
+    return len(value) if isinstance(value, Vector) else 1
 
 
 def taken(column: Column, places: Array) -> Column:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from permformula.errors import FormulaError, suggestion
+from permformula.language.parser import AGAIN
 from permformula.language.syntax import Call, Expr, Name
 from permformula.records import cached_property, record
 from permformula.session import coercion
@@ -132,7 +133,8 @@ def word(names: str, *, quiet: bool = False, ignored: str = "") -> Any:
 
 def in_order(call: Call) -> Dots:
     """The arguments as they were written, named or not."""
-    items = [("", arg) for arg in call.args] + list(call.keywords.items())
+    items = [("", arg) for arg in call.args]
+    items += [(name.partition(AGAIN)[0], arg) for name, arg in call.keywords.items()]
     if call.args and call.keywords:
         items.sort(key=lambda item: item[1].span.start)
     return items

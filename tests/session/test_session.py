@@ -90,6 +90,11 @@ def test_what_is_printed(script, printed, capsys):
             "df_stats(y ~ g, data = D, mean, top = quantile(0.9))$top",
             [A.quantile(0.9), B.quantile(0.9)],
         ),
+        ("mutate(D, y = y + 1, y = 2 * y)$y", 2 * D.y + 2),
+        ("(do(9) * (rflip(10, 1) + 1))$result", [11] * 9),
+        ("abs((do(5) * mean(y * sample(c(-1, 1), 1, TRUE), data = D))$mean)", [D.y.mean()] * 5),
+        ("(do(2) * length(c(resample(D$x), resample(D$y))))$length", [48, 48]),
+        ("mean(D$y, 0.25)", stats.trim_mean(D.y, 0.25)),
         ("favstats(D$y)$Q3", D.y.quantile(0.75)),
         ("cdata(0.5, D$y)$upper", D.y.quantile(0.75)),
         ("tally(~ g + h + won, data = D)['a', 'p', 'TRUE']", D.won[::6].sum()),
@@ -206,6 +211,9 @@ def test_one_line_has_the_same_vocabulary():
     assert pf.run("mean(pmax(y, 10)) ~ g", D).statistic == pytest.approx(
         B.clip(10).mean() - A.clip(10).mean()
     )
+    assert pf.run("nrow(head(df, 3))", D) == 3
+    with pytest.raises(pf.FormulaError, match="called wno"):
+        pf.run("sort(wno)", D)
     with pytest.raises(pf.FormulaError, match="cannot both"):
         pf.run("rbind(head(One), head(Two))", D)
     with pytest.raises(pf.FormulaError, match="Only a session"):
@@ -265,6 +273,8 @@ def test_files_and_addresses_are_read(tmp_path, monkeypatch):
         "lapply(1:1e3, function(i) numeric(1e7))",
         "expand.grid(a = 1:1e4, b = 1:1e4)",
         "table(1:1e4, 1:1e4)",
+        "l <- list(1); for (i in 1:99) l <- list(l, l); l",
+        "l <- list(1); for (i in 1:2e4) l <- list(l); l <- unlist(l)",
         "do(1e7) * rnorm(1)",
         "for (i in 1:2e6) 1",
         "(" * 200 + "1" + ")" * 200,

@@ -110,7 +110,8 @@ class Sides:
     groups: Vector | None
 
     def split(self) -> dict[str, Column]:
-        assert self.groups is not None
+        if self.groups is None or len(self.groups) != len(self.response):
+            raise FormulaError("This test needs a group for each value.", "Write y ~ g.")
         labels = self.groups.column.as_labels().without_unused()
         rows = (np.flatnonzero(labels.values == i) for i in range(len(labels.levels)))
         return dict(zip(labels.levels, map(self.response.column.take, rows), strict=True))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from pathlib import Path, PurePosixPath
+import os
+from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -70,7 +71,10 @@ def read(site: Site, file: str | None = None, *, dots: Dots, text: str | None = 
     elif urlsplit(file).scheme in ("http", "https"):
         table = planner.read_text(_downloaded(file), PurePosixPath(urlsplit(file).path).name)
     else:
-        table = planner.read_file(site.interpreter.folder / Path(file).expanduser())
+        place = site.interpreter.folder / os.path.expanduser(file)
+        if os.path.exists(place) and not os.path.isfile(place):  # a device may never end
+            raise FormulaError(f"{file} is not a file.")
+        table = planner.read_file(place)
     if site.word.startswith("read."):
         table = table.rename(columns=lambda name: tidy_name(str(name)))
     return table_from_python(table)

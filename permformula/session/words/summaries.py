@@ -145,6 +145,8 @@ def _of_values(site: Site, own: Template) -> Template:
         return replace(
             own, first=site.call.call("~", known[0], replace(known[1], written="y")), rest=rest
         )
+    if site.word == "mean" and others:
+        return replace(own, first=known[0], rest=[("trim", known[1]), *rest])
     if site.word in _OF_SEVERAL and others:
         return replace(own, first=site.known(flattened([("", v) for v in values])), rest=rest)
     if (
