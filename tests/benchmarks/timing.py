@@ -6,14 +6,22 @@ import time
 import tracemalloc
 
 
-def best(call, budget=1.0, most=200):
-    """The least milliseconds of a few warm calls, and the answer."""
-    answer, times = call(), []
-    while len(times) < most and (sum(times) < budget or (len(times) < 3 and sum(times) < 3)):
+def timed(call, budget=1.0, most=200):
+    """The milliseconds of a few warm calls, and the answer."""
+    start = time.perf_counter()
+    answer, first, times = call(), time.perf_counter() - start, []
+    if first > 10:  # so long a call needs no warming up, and no repeat
+        return [1000 * first], answer
+    while len(times) < most and (sum(times) < budget or (len(times) < 3 and sum(times) < 1)):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return 1000 * min(times), answer
+    return [1000 * seconds for seconds in times], answer
+
+
+def best(call, budget=1.0, most=200):
+    times, answer = timed(call, budget, most)
+    return min(times), answer
 
 
 def seconds(*arguments, most=8, kept_kernels=True):
