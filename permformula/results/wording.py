@@ -77,7 +77,8 @@ def _of_columns(analysis: Analysis) -> Story:
         n if n[:1].isalpha() and n not in ("TRUE", "FALSE") else f"{right} = {n}" for n in names
     ]
     measured, quantity = _measured(analysis, spoken), analysis.measured
-    if question.scheme.within and analysis.arrangement.sample.blocks is not None:
+    in_blocks = analysis.arrangement.sample.blocks is not None and not statistic.has_distances
+    if question.scheme.within and in_blocks:
         measured = f"{measured.removeprefix(WELCH)}, inside each {question.scheme.within.label}"
     null, tested = analysis.shift, measured
     if not question.scheme.makes_null:

@@ -307,7 +307,7 @@ TABLES = {
     "named": (BY_NAME, cells_of_row, ROW_HEADS),
     "adjustments": (ADJUSTMENTS, cells_of_adjustment, FAMILY_HEADS),
     "searches": (
-        ADJUSTMENTS[2:],
+        ("holm", "fdr"),
         partial(cells_of_adjustment, rates_of=search_rates),
         FAMILY_HEADS,
     ),
