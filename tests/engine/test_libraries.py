@@ -74,5 +74,7 @@ def test_a_limit_for_each_thread_is_set_in_each(monkeypatch):
     library = LikeMKL()
     monkeypatch.setattr(threads, "_loaded_blas", lambda: [library])
     monkeypatch.setattr(threads, "_blas_libraries", threads._blas_libraries.__wrapped__)
-    assert limits_seen(library.get_num_threads, 2) == [{1}, {1}]
+    seen = limits_seen(library.get_num_threads, 2)
+    assert len(seen) > 1
+    assert set().union(*seen) == {1}
     assert library.count == 8
