@@ -169,4 +169,4 @@ def _resamples(outcome: Outcome) -> str:
     is_plain = not (scheme.is_restricted or scheme.is_simulation or "method" in scheme.step.args)
     if is_plain and not question.statistic.measures:
         return found
-    return f"{found}, in which {outcome.story.redrawn}"
+    return f"{found}: {outcome.story.redrawn}"

@@ -403,7 +403,7 @@ def check(case, data, env):
         result = compiled.run(rng=1)
     except pf.FormulaError:
         return False
-    assert str(result) and len(result.sample(0))
+    assert str(result) and result.report() and len(result.sample(0))
     check_replicates(case, result, env)
     if "counts(k)" in case.steps:
         check_counts(case, data, env, result)
