@@ -259,7 +259,7 @@ class ResidualBootstrap(Bootstrap):
         errors = evaluate(self.errors(residuals, arrangement), drawn.__getitem__)[0]
         return with_errors(arrangement, fit, errors - residuals)
 
-    def on_cases(self) -> Scheme:
+    def on_cases(self) -> Scheme | None:
         return _OnCases(self.step, self.statistic)
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
@@ -279,6 +279,7 @@ class WildBootstrap(ResidualBootstrap):
     """Each residual stays in its row, and gets a random sign (Wu, 1986; Liu, 1988)."""
 
     is_webb: bool = False
+    needs_jackknife: bool = True  # for the interval; a coefficient's default has its own errors
 
     takes = ("weights",)
 
@@ -296,7 +297,10 @@ class WildBootstrap(ResidualBootstrap):
 
     def for_defaults(self) -> Scheme:
         self.refuse_f()
-        return self
+        return replace(self, needs_jackknife=not self.statistic.is_just("coef", "t"))
+
+    def on_cases(self) -> Scheme | None:
+        return super().on_cases() if self.needs_jackknife else None
 
     def unfit_draws(self, draws: Array) -> str:
         return Flip(self.step, self.statistic).unfit_draws(draws)

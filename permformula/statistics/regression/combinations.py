@@ -9,11 +9,13 @@ from permformula.confidence.bootstrap import BootstrapT
 from permformula.confidence.method import Method, Refused
 from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
+from permformula.schemes.samplers import Flip
 from permformula.statistics.combine import side_by_side
 from permformula.statistics.regression.clusters import Clusters
 from permformula.statistics.regression.model import Refits
 from permformula.statistics.regression.robust import Sandwich
-from permformula.statistics.regression.wild import WildClusters
+from permformula.statistics.regression.span import times
+from permformula.statistics.regression.wild import WildClusters, multipliers
 from permformula.statistics.regression.wild_interval import InvertedWild
 
 _ONE_CLUSTER = Refused(
@@ -32,8 +34,17 @@ class Combination:
 
     @cached_property
     def value(self) -> Node:
-        units, level = self.refits.model.units, self.refits.model.level * self.has_intercept
-        return Node(lambda v: v / units + level, self.refits.fit().along(self.row[None]))
+        model, signs = self.refits.model, self.refits.signs
+        units, level = model.units, model.level * self.has_intercept
+        if not isinstance(signs, Flip) or signs.unit_of_row is None:
+            return Node(lambda v: v / units + level, self.refits.fit().along(self.row[None]))
+        clusters, estimate = Clusters(signs.unit_of_row), model.coordinates @ self.row
+        sums = clusters.sums(self.row @ model.basis.rows * model.residuals).T
+        return Node(
+            lambda v: (estimate + times(v, sums)[:, None]) / units + level,
+            multipliers(signs, clusters.count),
+            noise=model.noise * np.linalg.norm(self.row) / units,
+        )
 
     def error(self, sandwich: Sandwich | None) -> Node:
         errors = self.refits.fit().errors(self.row[None], sandwich)

@@ -383,17 +383,6 @@ def make_hc3(
         _fill_sandwich(x, amounts, inverse, square, inverse)
 
 
-@helper
-def _add_information(
-    x: Array, variance: Array, first: int, end: int, by: float, out: Array
-) -> None:
-    for i in range(first, end):
-        for j in range(len(x) if variance[i] else 0):
-            factor = by * variance[i] * x[j, i]
-            for k in range(len(x) if factor else 0):
-                out[j, k] += factor * x[k, i]
-
-
 @summing_kernel
 def make_cluster_robust(
     designs: Array,
@@ -409,7 +398,8 @@ def make_cluster_robust(
 ) -> None:
     """Replaces the inverse that a fit left by CR3, or by CR0. `found` counts the clusters.
 
-    A cluster is a run of one label in `clusters[b]`, and is as many clusters as it has copies.
+    A cluster is a run of one label in `clusters[b]`, and is as many clusters as its first case
+    has copies.
     """
     p, n = designs.shape[1:]
     square, swept = np.empty((4, p, p)), np.empty(p)
@@ -423,22 +413,25 @@ def make_cluster_robust(
         for j in range(p):
             for k in range(p):
                 whole[j, k], inverse[j, k], covariance[j, k] = 0.0, matrices[b, 3, j, k], 0.0
-        _add_information(x, variance, 0, n * is_jackknife, 1.0, whole)
+        if is_jackknife:
+            _fill_gram(x, variance, whole)
         end, floor = 0, 0.0
         for j in range(p):
             floor += 1e-10 * whole[j, j] / p
         while end < n:
-            first, copies = end, 0.0
+            first, copies = end, drawn[end]
             while end < n and labels[end] == labels[first]:
-                end, copies = end + 1, max(copies, drawn[end])
+                end += 1
             if not copies:
                 continue
-            found[b] += copies
+            found[b], share = found[b] + copies, 1 / copies
             if is_jackknife:
                 for j in range(p):
-                    for k in range(p):
-                        inverse[j, k] = whole[j, k]
-                _add_information(x, variance, first, end, -1 / copies, inverse)
+                    for k in range(j + 1):
+                        dot = 0.0
+                        for i in range(np.uint64(first), np.uint64(end)):
+                            dot += variance[i] * x[j, i] * x[k, i]
+                        inverse[j, k] = inverse[k, j] = whole[j, k] - dot * share
                 if _sweep(inverse, floor, swept) < p:
                     _set_aside(inverse, swept, lone)
                     facts[b, 2] = 1
@@ -457,7 +450,7 @@ def make_cluster_robust(
                 change[j] = dot
             for j in range(p):
                 for k in range(p):
-                    covariance[j, k] += change[j] * change[k] / copies
+                    covariance[j, k] += change[j] * change[k] * share
         for j in range(p):
             for k in range(p):
                 matrices[b, 3, j, k] = covariance[j, k]

@@ -15,10 +15,20 @@ from permformula.arrays import EPS, Array
 from permformula.engine.graph import Node
 from permformula.engine.threads import one_blas_thread
 from permformula.records import cached_property, record
+from permformula.schemes.draws import Draw
 from permformula.schemes.samplers import Sampler
 from permformula.statistics.regression.clusters import Clusters
 from permformula.statistics.regression.robust import Sandwich, gram, wald
 from permformula.statistics.regression.span import Span
+
+
+def multipliers(sampler: Sampler, count: int) -> Node:
+    """Resamples by clusters."""
+
+    def drawn(draw: Draw) -> Array:
+        return np.asarray(draw.multipliers(count), float)
+
+    return Node(drawn, sampler, roundings=0, width=count, cost=count)
 
 
 @record
@@ -67,14 +77,7 @@ class WildClusters:
 
     @cached_property
     def _multipliers(self) -> Node:
-        count = self.clusters.count
-        return Node(
-            lambda draw: np.asarray(draw.multipliers(count), float),
-            self.sampler,
-            roundings=0,
-            width=count,
-            cost=count,
-        )
+        return multipliers(self.sampler, self.clusters.count)
 
     @cached_property
     def _weights(self) -> list[tuple[Array, list[Any]]]:
