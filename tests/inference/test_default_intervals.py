@@ -337,3 +337,14 @@ def test_r_squared_of_mere_noise_may_be_0():
     assert result.confidence_interval.low == 0 < result.bootstrap_distribution.min()
     low, high = limits("rsquared(.) ~ lm(mpg ~ wt) | resample(999)", CARS)
     assert 0.55 < low < CARS.mpg.corr(CARS.wt) ** 2 < high < 0.9
+
+
+def test_matched_sets_are_drawn_whole():
+    data = SKEWED.assign(set=np.arange(30) // 3, g=np.arange(30) % 3 == 1)
+    inside, whole = (
+        pf.run(f"mean(y) ~ g | resample(999, {how}=set)", data, rng=1)
+        for how in ("within", "cluster")
+    )
+    assert inside.confidence_interval == whole.confidence_interval
+    assert "each set is drawn whole" in str(inside)
+    assert inside.sample(0).equals(whole.sample(0))

@@ -44,6 +44,8 @@ from permformula.schemes.tables import Multinomial
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.model import Refits
 
+MATCHED_SETS = 10  # with fewer, drawing whole blocks would tell next to nothing
+
 
 @record
 class Bootstrap(Scheme):
@@ -124,6 +126,12 @@ class Bootstrap(Scheme):
                 f"resample(cluster={self.within.expr.text}).",
             )
 
+    def _are_matched_sets(self, units: Units) -> bool:
+        """Many blocks, some with a lone row of a group: only whole ones show how that varies."""
+        if self.is_textbook or self.cluster or self.block:
+            return False
+        return len(units.table) >= MATCHED_SETS and bool((units.table == 1).any())
+
     def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
         return collapsing.resampled(frame, self.statistic, stream, rides)
 
@@ -143,6 +151,10 @@ class Bootstrap(Scheme):
         if rides:
             units = Units(np.zeros(len(units), np.int8), 1, units.strata)
         elif groups > 1:
+            if self._are_matched_sets(units):
+                args = {"cluster": self.step.args["within"]}
+                whole = replace(self, step=replace(self.step, args=args), is_textbook=True)
+                return whole.arrange(frame, stream)
             units = replace(units, strata=units.stratum * groups + units.labels)
         sampler = self.sampler(units, stream, in_order=False)
         self.check_varies(units, groups)
@@ -200,12 +212,11 @@ class Bootstrap(Scheme):
         rows = rows if is_drawn else rows[np.lexsort((rows, in_resample))]  # as in the table
         stale = self.reading_other_rows(data.scope)
         stack = data.redrawn(rows, resamples=in_resample, size=size).changed({}, stale)
-        if not self.cluster or arrangement.clusters is None or not is_drawn:
+        whole = self.cluster or self.within
+        if not whole or arrangement.clusters is None or not is_drawn:
             return stack
         copies = Copies(units, resamples, lengths)
-        return copies.relabelled(
-            stack, data, self.statistic, self.cluster, self.cluster_terms(data)
-        )
+        return copies.relabelled(stack, data, self.statistic, whole, self.cluster_terms(data))
 
     def refits(self, fit: Fit, arrangement: Arrangement) -> Refits:
         counts = arrangement.sample.weights(0, np.arange(fit.frame.length))
@@ -251,6 +262,11 @@ class Bootstrap(Scheme):
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         sample = arrangement.sample
         sizes = ", each group keeping its size" if sample.groups > 1 and not sample.riding else ""
+        if self.within and not self.cluster and arrangement.clusters is not None:
+            label = self.within.label
+            return (
+                f"each {label} is drawn whole, with replacement: some are too small to draw inside"
+            )
         knife = ""
         if sample.sampler.is_unbiased:
             knife = f", after one {self.cluster.label if self.cluster else 'row'} is set aside"
