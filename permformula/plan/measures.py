@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from permformula import limits
 from permformula.engine.graph import Node
 from permformula.language.syntax import Call
 from permformula.plan import general, soundness
@@ -43,7 +44,19 @@ class Refitting:
     @cached_property
     def clusters(self) -> Clusters | None:
         cluster = self.scheme.cluster
-        return Clusters.of(self.fit.frame[cluster].values) if cluster else None
+        if not cluster:
+            return None
+        found, absorbed = (
+            Clusters.of(self.fit.frame[cluster].values),
+            self.fit.regression.basis.absorbed,
+        )
+        if absorbed and absorbed.other_size * found.count > limits.DESIGN_CELLS:
+            raise cluster.expr.error(
+                f"There are {found.count:,} clusters, and {absorbed.other_size:,} absorbed levels "
+                f"besides the largest factor's. The limit of their product is "
+                f"{limits.DESIGN_CELLS:,}."
+            )
+        return found
 
     def robust(self, measure: Measure) -> Robust:
         """Under cluster=, a coefficient is tested by a cluster-robust t."""
@@ -131,7 +144,8 @@ class Refitting:
             if name == "coef" or (name == "t" and (shift or not self.scheme.makes_null)):
                 soundness.check_level_sizes(self.fit, target)
         if (sandwich := measures.sandwich(self.robust(measure))) and not shift:
-            for target in targets if len(targets) == 1 else ():  # one of several spoils only itself
+            # Among several, a jackknife error that is undefined spoils only its own row.
+            for target in () if sandwich.is_jackknife and targets[1:] else targets:
                 soundness.check_robust(target, measures, self.scheme, sandwich)
 
     def _measured(self, measure: Measure, target: Target) -> Quantity:

@@ -151,3 +151,19 @@ ONE = "coef(one) ~ lm(y ~ one | id + year)"
 def test_refusals(formula, words):
     with pytest.raises(pf.FormulaError, match=words):
         pf.run(formula, PANEL.assign(one=PANEL.post * (PANEL.id == 1)))
+
+
+def test_a_coefficient_of_one_cluster_spoils_only_its_own_row():
+    data = PANEL.assign(one=PANEL.post * (PANEL.id == 1))
+    found = pf.run("coef(.) ~ lm(y ~ one + x | id) | flip(cluster=id)", data).tidy()
+    assert found.pvalue.isna().tolist() == [True, False]
+    assert found.pvalue_adjusted[1] == pytest.approx(found.pvalue[1])
+
+
+def test_absorbed_effects_past_a_limit():
+    at = np.arange(12_000)
+    data = {"y": np.sin(at), "x": np.cos(at * at), "a": at // 2, "b": at % 5_500, "c": at % 7}
+    with pytest.raises(pf.FormulaError, match="the limit is 5,000"):
+        pf.run("t(x) ~ lm(y ~ x | a + b)", data)
+    with pytest.raises(pf.FormulaError, match="past the limits of a design"):
+        pf.run("coef(x) ~ lm(y ~ x | a) | resample(50, cluster=c)", data)

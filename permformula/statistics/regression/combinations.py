@@ -11,6 +11,7 @@ from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
 from permformula.schemes.samplers import Flip
 from permformula.statistics.combine import side_by_side
+from permformula.statistics.quantity import UnfitError
 from permformula.statistics.regression.clusters import Clusters
 from permformula.statistics.regression.model import Refits
 from permformula.statistics.regression.robust import Sandwich
@@ -55,9 +56,11 @@ class Combination:
         model, signs, sandwich = self.refits.model, self.refits.signs, Sandwich(clusters)
         if not (clusters and signs):
             freedom = clusters.count - 1 if clusters else model.freedom
-            return BootstrapT(
-                self.error(sandwich), freedom if model.is_linear or clusters else np.inf
-            )
+            try:
+                errors = self.error(sandwich)
+            except UnfitError as unfit:
+                return Refused(*unfit.args)
+            return BootstrapT(errors, freedom if model.is_linear or clusters else np.inf)
         observed = Combination(Refits(model), self.row, self.has_intercept)
         if np.isnan(error := as_observed(observed.error(sandwich))[0]).all():
             return _ONE_CLUSTER

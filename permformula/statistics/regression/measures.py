@@ -99,7 +99,7 @@ class Measures:
     def rescaled_t(self, hypothesis: Hypothesis, robust: Robust) -> Quantity:
         """Each resample's t, times the standard error on the data."""
         t, (value, size) = self.t(hypothesis, robust, True), self.observed(hypothesis, robust)
-        size = np.where(size > 0, size, np.abs(value) * 1e-15)  # a perfect fit
+        size = np.where(size == 0, np.abs(value) * 1e-15, size)  # a perfect fit
         node = Node(np.multiply, t.node, np.where(size < np.inf, size, np.nan))
         return replace(
             t, node=node, value=value, spread=size, is_location=True, stands_alone=True, effect=None
