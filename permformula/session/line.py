@@ -36,7 +36,15 @@ def needs_a_session(formula: str, env: Any) -> bool:
     if as_call(tree, "~") or tree.functions & {*planner.STEPS} - {*WORDS} - {"shuffle", "resample"}:
         return bool(own & ROW_BY_ROW)
     once = any(as_call(e, "do") and e.text == "do(1)" for e in tree.walk())
-    return bool(own) or once or any(map(is_script_syntax, tree.walk()))
+    # The planner has these words too, but for results and the short form.
+    asks_a_model = any(
+        call.children
+        and call.children[0].functions & {*planner.MODELS}
+        and "do" not in call.functions
+        for call in tree.walk()
+        if as_call(call, "confint", "deviance", "predict")
+    )
+    return bool(own) or once or asks_a_model or any(map(is_script_syntax, tree.walk()))
 
 
 def run_line(formula: str, data: Any, env: Mapping[str, Any] | None, **options: Any) -> Any:

@@ -76,7 +76,7 @@ def repeated(site: Site) -> Frame:
     try:
         line, env = for_kernels(site, body, steps)
         plan = planner.planned(_whole(line, count, *steps), written(site.call), None, env)
-        result = plan.run(rng=site.rng, **site.interpreter.options)
+        result = plan.run(rng=site.rng.integers(2**32), **site.interpreter.options)
     except (FormulaError, NotForKernels) as error:
         if steps and isinstance(error, FormulaError):
             raise

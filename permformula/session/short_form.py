@@ -44,7 +44,7 @@ def analysed(site: Site) -> Analysed:
         return expr.mapped(readable)
 
     plan = planner.planned(readable(call), written(call), table and for_planner(table), env)
-    result = plan.run(rng=site.rng, **site.interpreter.options)
+    result = plan.run(rng=site.rng.integers(2**32), **site.interpreter.options)
     return Analysed(result)
 
 

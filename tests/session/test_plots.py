@@ -60,6 +60,13 @@ def test_curves():
     assert y == pytest.approx(np.polyval(np.polyfit(CARS.wt, CARS.mpg, 1), x))
 
 
+def test_a_prediction_band():
+    (ax,) = axes("gf_point(dist ~ speed, data = cars) %>% gf_lm(interval = 'prediction')")
+    heights = ax.collections[1].get_paths()[0].vertices[:, 1]
+    ends = pf.run("range(predict(lm(dist ~ speed, data = cars), interval = 'prediction'))")
+    assert [heights.min(), heights.max()] == pytest.approx(ends.tolist())
+
+
 @pytest.mark.parametrize(
     "line",
     [
@@ -72,6 +79,8 @@ def test_curves():
         "barplot(table(mtcars$am, mtcars$gear), beside = TRUE)",
         "mosaicplot(cyl ~ am, data = mtcars)",
         "xpbinom(3, 10, 0.5)",
+        "barchart(table(mtcars$am, mtcars$gear))",
+        "gf_dist('norm', fill = ~ abs(x) > 2, geom = 'area')",
         "plotModel(lm(mpg ~ wt + factor(am), data = mtcars))",
         "gf_ecdf(~ mpg, data = mtcars)",
         "statTally(c(30, 20, 10), rmultinom(50, 60, c(1, 1, 1)), max)",

@@ -70,6 +70,10 @@ def test_an_error_gives_its_line_and_keeps_what_ran():
         ('for (i in 1:2) print(i); cat(1 / 3, "a\\x1b[2J\\n")', "[1] 1\n[1] 2\n0.3333333 a [2J"),
         ("tally(~ g, data = D)", "g\n a  b\n12 12"),
         ('data.frame(n = c(1, 20), s = c("u", NA))', "   n    s\n1  1    u\n2 20 <NA>"),
+        (
+            "stem(c(-1, -0.3, 0.2, 0.25, 2.1))",
+            "Each leaf is a digit of 0.1s\n   -1 | 0\n   -0 | 3\n    0 | 22\n    1 | \n    2 | 1",
+        ),
         ("?mean\n1 +\n2", "[1] 3"),
     ],
 )
@@ -211,6 +215,7 @@ def test_one_line_has_the_same_vocabulary():
     assert pf.run("mean(pmax(y, 10)) ~ g", D).statistic == pytest.approx(
         B.clip(10).mean() - A.clip(10).mean()
     )
+    assert pf.run("confint(lm(y ~ x))", D).shape == (2, 2)
     assert pf.run("nrow(head(df, 3))", D) == 3
     with pytest.raises(pf.FormulaError, match="called wno"):
         pf.run("sort(wno)", D)

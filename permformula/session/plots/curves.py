@@ -11,7 +11,7 @@ from permformula import limits
 from permformula.arrays import Array
 from permformula.data.column import Column
 from permformula.errors import FormulaError
-from permformula.language.syntax import Expr, Name
+from permformula.language.syntax import Expr, Name, as_call
 from permformula.results.style import ESTIMATE
 from permformula.session.coercion import as_bundle, as_flag, as_numbers, as_string
 from permformula.session.names import Names
@@ -115,9 +115,21 @@ def distribution(site: Site, dots: Dots) -> Plot | None:
     method = "cdf" if "kind" in given and as_string(site.value(given["kind"])) == "cdf" else "pdf"
     is_density = method == "pdf" and not law(family, parameters).is_discrete
     plot = plot or Plot(labels={"x": "", "y": "density" if is_density else "probability"})
-    return _finished(
-        site, plot.with_layers(*_curve(law(family, parameters), _looks(site, given), method)), given
-    )
+    own = law(family, parameters)
+    if (parts := given.get("groups") or given.get("fill")) and "x" in parts.names:
+        parts = parts.children[0] if as_call(parts, "~") else parts
+        plot = plot.with_layers(_in_parts(site, own, parts)).labelled(fill=parts.label)
+    return _finished(site, plot.with_layers(*_curve(own, _looks(site, given), method)), given)
+
+
+def _in_parts(site: Site, own: Law, parts: Expr) -> Layer:
+    """The area under a curve, coloured by an expression in x."""
+    x = _grid(own)
+    fill = site.interpreter.value(parts, Names(site.names, {"x": vector(x)})).column.as_labels()
+    if own.is_discrete:
+        return layer_of("col", x=x, y=own("pdf", x), fill=fill)
+    runs = np.cumsum(np.diff(fill.values, prepend=-1) != 0)
+    return layer_of("ribbon", x=x, ymin=0, ymax=own("pdf", x), fill=fill, group=runs)
 
 
 @word("gf_fitdistr")

@@ -10,8 +10,10 @@ from permformula.language.syntax import Expr, Name, as_call, operands
 from permformula.records import record
 from permformula.session.coercion import as_formula, as_frame, as_vector, flattened
 from permformula.session.model import Model
+from permformula.session.names import Names
 from permformula.session.plots.layers import (
     colour,
+    layer_of,
     plain,
     split_formula,
     usual,
@@ -108,6 +110,15 @@ def _added(site: Site, plot: Plot, name: str, dots: Dots, found: dict[type, Any]
             )
         given = {"slope": site.known(1), "intercept": site.known(0)} | given
         given = {key: expr for key, expr in given.items() if key not in mapping}
+    if (
+        name == "lm"
+        and "interval" in given
+        and plain(site.value(given["interval"])) == "prediction"
+    ):
+        plot, given = (
+            _with_prediction_band(site, plot, mapping, names, given),
+            given | {"interval": site.known("none")},
+        )
     if not plot.names:
         looks = {
             k: e.children[0] for k, e in given.items() if k in ("color", "fill") and as_call(e, "~")
@@ -116,6 +127,27 @@ def _added(site: Site, plot: Plot, name: str, dots: Dots, found: dict[type, Any]
     return with_panels(
         site, with_layer(site, plot, geom, mapping, names, given, **settings), panels
     )
+
+
+def _with_prediction_band(
+    site: Site, plot: Plot, mapping: dict[str, Expr], names: Names, given: dict[str, Expr]
+) -> Plot:
+    if {"color", "fill", "group"} & {*mapping} or plot.panels:
+        raise FormulaError(
+            "A prediction band is drawn for one line.", "Use predict() and gf_ribbon()."
+        )
+    x, y = (site.known(site.interpreter.value(mapping[aes], names), aes) for aes in "xy")
+    model = site.value(site.call.call("lm", site.call.call("~", y, x)))
+    level = site.value(given["level"]) if "level" in given else 0.95
+    ends = site.apply("predict", model, interval="prediction", level=level).grid
+    band = layer_of(
+        "ribbon",
+        {"alpha": 0.2},
+        x=x.value.column.take(model.rows),
+        ymin=ends[:, 1],
+        ymax=ends[:, 2],
+    )
+    return plot.with_layers(band)
 
 
 @word(" ".join(f"gf_{name}" for name in GEOMS))

@@ -11,6 +11,7 @@ from permformula.language.syntax import Expr, operands
 from permformula.results.style import ESTIMATE, INSIDE
 from permformula.session.coercion import (
     as_flag,
+    as_frame,
     as_numbers,
     as_string,
     as_strings,
@@ -59,6 +60,11 @@ def lattice_plot(site: Site, dots: Dots) -> Plot:
     given = {_SHORT.get(name, name): expr for name, expr in usual(own.rest).items()}
     given.pop("size", None)
     left, right, panels = split_formula(own.formula) if own.formula else ([], [own.first], {})
+    if geom == "col" and not left:  # a table of counts
+        table = as_frame(site.apply("as.table", own.value))
+        right = [site.known(column, name) for name, column in table.columns.items()]
+        left = [right.pop()]
+        given |= {"groups": right.pop()} if len(right) > 1 else {}
     mapping = dict(zip(["sample" if geom == "qq" else "x", "y"], [*right, *left], strict=False))
     is_filled = geom in ("histogram", "bar", "col", "boxplot")
     if "groups" in given:

@@ -10,6 +10,7 @@ from permformula.session.values import NA, Vector, bundle, text, vector
 from permformula.session.vocabulary import WORDS
 from permformula.session.words import (
     anova,
+    calculating,
     chance,
     classical,
     columns,
@@ -20,18 +21,21 @@ from permformula.session.words import (
     looking,
     matrices,
     models,
+    proportions,
     reshaping,
+    sorting,
     strings,
     summaries,
     tables,
+    testing,
     vectors,
     verbs,
 )
 
 __all__ = [
-    "anova", "chance", "classical", "columns", "distributions", "functions", "intervals",
-    "loading", "looking", "matrices", "models", "plots", "reshaping", "strings", "summaries",
-    "tables", "vectors", "verbs",
+    "CONSTANTS", "WORDS", "anova", "calculating", "chance", "classical", "columns", "distributions",
+    "functions", "intervals", "loading", "looking", "matrices", "models", "plots", "proportions",
+    "reshaping", "sorting", "strings", "summaries", "tables", "testing", "vectors", "verbs",
 ]  # fmt: skip
 
 _CARDS = [rank + suit for suit in "CDHS" for rank in [*map(str, range(2, 11)), *"JQKA"]]

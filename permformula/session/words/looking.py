@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from permformula.arrays import Array
 from permformula.data.column import Column
 from permformula.session.coercion import as_bundle, as_vector
 from permformula.session.exchange import Analysed
@@ -114,8 +115,10 @@ def inspect(site: Site, object: Any) -> Bundle:
 @word("summary msummary")
 def summary(site: Site, object: Any, dots: Dots) -> Any:
     if isinstance(object, Model):
-        is_anova = object.written.function == "aov"
-        return site.apply("anova", object) if is_anova else model_summary(object)
+        if object.written.function != "aov":
+            return model_summary(object)
+        table = site.apply("anova", object)
+        return Bundle((table,), None, "summary", lambda: printed(table, 4))
     if isinstance(object, Bundle) or not isinstance(object, Frame | Vector):
         return object
     if isinstance(object, Vector):
@@ -141,3 +144,20 @@ def _of_column(site: Site, column: Column) -> Vector:
         "Max.": "max",
     }
     return named({name: own[key].floats[0] for name, key in names.items()} | gaps)
+
+
+@word("stem", quiet=True)
+def stem(site: Site, x: Array) -> None:
+    values = np.sort(x[np.isfinite(x)])
+    power = int(np.floor(np.log10((np.ptp(values) or abs(values[0]) or 1) / 25)))
+    leaves: dict[str, str] = {}
+    for own in np.rint(values / 10.0**power).astype(int):
+        name = f"{'-' if own < 0 else ''}{abs(own) // 10}"
+        leaves[name] = leaves.get(name, "") + str(abs(own) % 10)
+    first, last = np.floor(np.rint(values[[0, -1]] / 10.0**power) / 10).astype(int)
+    stems = [str(at) if at >= 0 else f"-{-at - 1}" for at in range(first - 1, last + 1)]
+    stems = stems if stems[0] in leaves else stems[1:]
+    lines = [f"{name:>5} | {leaves.get(name, '')[:WIDTH]}" for name in stems]
+    site.interpreter.screen.text(
+        "\n".join([f"Each leaf is a digit of {10.0**power:g}s", *lines, ""])
+    )

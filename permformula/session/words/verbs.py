@@ -18,9 +18,9 @@ from permformula.session.names import Columns
 from permformula.session.stacking import stacked
 from permformula.session.values import Frame, Vector, frame, joined, recycled
 from permformula.session.vocabulary import Count, Dots, Site, word
+from permformula.session.words.sorting import duplicated, ordering, sort_key
 from permformula.session.words.summaries import template
 from permformula.session.words.tables import columns_from
-from permformula.session.words.vectors import duplicated, ordering, sort_key
 
 
 def group_rows(table: Frame) -> list[Array]:
