@@ -24,6 +24,8 @@ from permformula.statistics.regression.basis import Hypothesis
 from permformula.statistics.regression.model import Regression
 from permformula.statistics.regression.shuffled import Shuffled
 
+FEWEST_FOR_SIGNS = 6  # with fewer units, no pattern of signs is as rare as 5%
+
 
 @record
 class Redrawing:
@@ -151,6 +153,12 @@ class ShuffleStrata(Scheme):
         ways = ", or ".join(dict.fromkeys(own.words for own in arrangement.in_use))
         return f"in the stratum of {words.right}, the residuals of the model without it {ways}"
 
+    def notes(self, arrangement: Arrangement) -> list[str]:
+        assert isinstance(arrangement, Stratified)
+        if not any(isinstance(own.sampler, WebbFlip) for own in arrangement.in_use):
+            return []
+        return [f"With under {FEWEST_FOR_SIGNS} units, Webb's weights give only rough p-values."]
+
 
 def _units(count: int) -> Units:
     return Units(np.zeros(count, np.int8))
@@ -159,7 +167,7 @@ def _units(count: int) -> Units:
 def _signs(layout: Layout, term: int, stream: int) -> Redrawing:
     """For the cells of one error term."""
     cells, name = layout.cells(layout.terms[term]), layout.label(layout.terms[term])
-    if (count := int(cells[-1]) + 1) < FEW_UNITS:
+    if (count := int(cells[-1]) + 1) < FEWEST_FOR_SIGNS:
         sampler = WebbFlip(_units(count), stream, cells)
         return Redrawing(sampler, f"get a random sign and size (Webb's weights) for each {name}")
     return Redrawing(Flip(_units(count), stream, cells), f"get a random sign for each {name}")
