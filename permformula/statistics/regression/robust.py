@@ -76,8 +76,8 @@ def _left_out(direction: Array, span: Span, clusters: Clusters) -> Array:
 
 def gram(rows: Array) -> Array:
     """Over the last two axes."""
-    if rows.shape[-2] == 1:
-        return np.einsum("...i,...i->...", rows, rows)[..., None]
+    if rows.shape[-2] == 1 or rows.strides[-1] > rows.itemsize:  # where BLAS is slow
+        return np.einsum("...ik,...jk->...ij", rows, rows)
     return rows @ rows.swapaxes(-1, -2)
 
 
