@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import permformula
-from permformula.errors import FormulaError
+from permformula.errors import FormulaError, printable, printable_lines
 
 EXAMPLES = """examples:
   permformula "mean(weight) ~ group | shuffle(1000)" PlantGrowth
@@ -68,7 +68,7 @@ def command() -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     warnings.showwarning = lambda message, *_, **__: print(
-        f"permformula: {message}", file=sys.stderr
+        f"permformula: {printable(str(message))}", file=sys.stderr
     )
     try:
         if _is_a_script(args.formula):
@@ -155,7 +155,7 @@ def _save_plot(result: Any, path: str) -> None:
 
 
 def _as_text(result: Any) -> str:
-    return result.to_string() if hasattr(result, "to_string") else str(result)
+    return printable_lines(result.to_string() if hasattr(result, "to_string") else str(result))
 
 
 def _as_json(result: Any) -> str:

@@ -73,6 +73,8 @@ def as_predictor(column: Column, expr: Expr) -> Column:
         return column
     refuse_unread_dates(column, expr)
     refuse_stray_words(column, expr)
+    if column.whole and all(map(is_numeral, column.without_unused().levels)):
+        refuse_stray_words(column.whole, expr)  # where() has left out the words that made it text
     levels = [level.strip() for level in column.levels]
     is_numeric = levels and all(map(is_numeral, levels))
     if is_numeric and (

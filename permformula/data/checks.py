@@ -34,11 +34,12 @@ def as_numbers(column: Column, expr: Expr, use: str = "") -> Array:
     is_spelled = column.kind == "text" and all("day" in level for level in column.levels)
     if is_spelled and (days := times.read_durations(column.levels)) is not None:
         return np.append(days, np.nan)[column.values]
-    refuse_unread_dates(column, expr)
-    refuse_stray_words(column, expr, percents=True)
+    for own in (column, column.whole or column):
+        refuse_unread_dates(own, expr)
+        refuse_stray_words(own, expr, percents=True)
     what = {"text": "text", "factor": "categories", "date": "dates"}[column.kind]
     cause = f"{expr.label} holds {what}, but {use or 'this'} needs numbers."
-    raise expr.error(cause, _way_to_numbers(column, expr))
+    raise expr.error(cause, _way_to_numbers(column.without_unused(), expr))
 
 
 def _way_to_numbers(column: Column, expr: Expr) -> str:
@@ -61,8 +62,7 @@ def numeral_doubt(column: Column, numerals: list[str], usual: str, expr: Expr) -
 
     def example(has: str, lacks: str = "") -> str:
         text = next((n for n in numerals if has in n and not (lacks and lacks in n)), numerals[0])
-        level = [level.strip() for level in column.levels].index(text)
-        return f'row {np.argmax(column.values == level) + 1} has "{text}"'
+        return _row_with(column, next(level for level in column.levels if level.strip() == text))
 
     if not in_one_unit(numerals):
         return "Its cells are not all in one currency, or not all percents. Correct them."
@@ -78,12 +78,18 @@ def numeral_doubt(column: Column, numerals: list[str], usual: str, expr: Expr) -
     )
 
 
+def _row_with(column: Column, label: str) -> str:
+    """Numbered as in the user's table, whichever rows have been left out since."""
+    whole = column.whole or column
+    return f'row {np.argmax(whole.values == whole.levels.index(label)) + 1} has "{label.strip()}"'
+
+
 def _first_stray(column: Column, fits: list[bool]) -> str:
     """Where most rows fit and some do not: the first of those, in words."""
     strays = np.flatnonzero(~np.array([*fits, True])[column.values])
     if not 0 < 2 * len(strays) < np.count_nonzero(~column.missing):
         return ""
-    found = f'row {strays[0] + 1} has "{column.levels[column.values[strays[0]]]}"'
+    found = _row_with(column, column.levels[column.values[strays[0]]])
     return f"{found} ({len(strays) - 1:,} more rows have text)" if len(strays) > 1 else found
 
 

@@ -36,6 +36,7 @@ class Column:
     unit: Literal["", "days", "clock"] = ""  # of a duration, or a time of day
     decimal: str = ""  # the decimal mark of the file that this text is from
     codes: Mapping[str, float] | None = None  # behind the value labels of SPSS or Stata
+    whole: Column | None = None  # the table's own text, of which this is some rows
 
     def __len__(self) -> int:
         return len(self.values)

@@ -72,7 +72,8 @@ def _of_one_type(left: Column, right: Column, call: Call) -> tuple[Column, Colum
     if _is_about_time(left, right, call):
         return on_one_scale(left, right, call)
     if left.has_levels == right.has_levels:
-        return left, right
+        truths = as_logical(left), as_logical(right)  # T is "TRUE" too
+        return truths if truths[0].kind == truths[1].kind == "logical" else (left, right)
     if left.has_levels:
         return _beside_numbers(left, right, call.args[0], call.args[1], call), right
     return left, _beside_numbers(right, left, call.args[1], call.args[0], call)

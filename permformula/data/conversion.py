@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -106,6 +107,12 @@ def _from_numbers(codes: Array, items: list[Any]) -> Column:
     if len(set(floats[:-1])) < len(whole):  # identifiers, too long even for 64 bits
         return labelled(codes, list(map(str, whole)))
     return Column("number", floats[codes])
+
+
+def long_numbers(columns: Sequence[Column]) -> Column:
+    """End to end, without passing through floats."""
+    parts = [np.where(c.missing, np.nan, c.values.astype(object)) for c in columns]
+    return to_column(np.concatenate(parts))
 
 
 def from_text(codes: Array, labels: list[str]) -> Column:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -31,12 +32,16 @@ _READERS = {
 }
 
 
-def read_file(path: str | os.PathLike[str], names: Collection[str] = ()) -> pd.DataFrame:
+def read_file(
+    path: str | os.PathLike[str], names: Collection[str] = (), sheet: str | int | None = None
+) -> pd.DataFrame:
     """The `names` in a formula pick one of several tables, and the columns to read of Parquet."""
     path = Path(path).expanduser()
     try:
         path.stat()  # so that a missing file reads the same in every format
         reader = _READERS.get(path.suffix.lower())
+        if sheet is not None:
+            reader = partial(read_workbook, sheet=sheet)
         frame = reader(path, names) if reader else read_text(path.read_bytes(), path.name)
     except FormulaError:
         raise

@@ -14,7 +14,7 @@ from permformula.arrays import Array
 from permformula.data.casts import to_numbers
 from permformula.data.checks import as_groups, as_logical, as_numbers
 from permformula.data.column import Column, labelled, logical, numbers
-from permformula.data.conversion import from_text, to_column
+from permformula.data.conversion import from_text, long_numbers
 from permformula.data.dates import days_since_1970
 from permformula.data.table import Table
 from permformula.errors import listing, suggestion
@@ -146,9 +146,7 @@ def concatenated(columns: list[Column], call: Call) -> Column:
         join = from_text if any(column.kind == "date" for column in columns) else labelled
         return join(np.concatenate(codes), labels)
     if any(column.is_long for column in columns):
-        return to_column(
-            np.concatenate([np.where(c.missing, np.nan, c.values.astype(object)) for c in columns])
-        )
+        return long_numbers(columns)
     values = np.concatenate([column.floats for column in columns])
     logicals = all(column.kind == "logical" for column in columns)
     noise, unit = max(c.noise for c in columns), max(c.unit for c in columns)
@@ -188,6 +186,7 @@ def _factor(args: Arguments) -> Column:
         args.numbers()
     column = replace(args.x.as_labels(), kind="factor", vouched=True)
     if "levels" in args.columns:
+        column = replace(column, codes=None)  # the user's order replaces the file's
         wanted = list(dict.fromkeys(args.labels("levels")))
         if set(column.without_unused().levels) - set(wanted):  # then a spare one is a misspelling
             for name in wanted:
@@ -203,7 +202,7 @@ def _relabelled(column: Column, args: Arguments) -> Column:
     if len(labels) != len(column.levels) or len(set(labels)) < len(labels):
         cause = f"There must be one distinct label for each of {listing(column.levels)}."
         raise args.exprs["labels"].error(cause)
-    return replace(column, levels=tuple(labels))
+    return replace(column, levels=tuple(labels), codes=None, whole=None)
 
 
 def _level(column: Column, name: str, expr: Expr) -> int:

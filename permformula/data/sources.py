@@ -15,7 +15,7 @@ from permformula.arrays import Array
 from permformula.data.arrow import from_arrow, from_polars
 from permformula.data.column import Column
 from permformula.data.conversion import to_column, widened
-from permformula.data.table import Table
+from permformula.data.table import Codes, Table
 from permformula.errors import FormulaError, suggestion
 from permformula.records import cached_property
 
@@ -108,13 +108,17 @@ class FileTable(StoredTable):
         own.attrs, self.notes = {}, frame.attrs["permformula"]  # pandas copies attrs at each step
         super().__init__(own, len(own))
 
+    @property
+    def codes(self) -> Codes:
+        return self.notes.get("codes", {})
+
     def column(self, name: str) -> Column:
         name = self.aliases.get(name, name)
         if name not in self._converted:
             self._converted[name] = replace(
                 to_column(self._series(name)),
                 decimal=self.notes.get("decimal", ""),
-                codes=self.notes.get("codes", {}).get(name),
+                codes=self.codes.get(name),
             )
         return self._converted[name]
 

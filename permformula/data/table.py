@@ -15,6 +15,8 @@ from permformula.data.column import Column
 from permformula.language.syntax import Expr
 from permformula.records import cached_property, record
 
+Codes = Mapping[str, Mapping[str, float]]  # by column, those behind its value labels
+
 
 @record
 class Stack:
@@ -52,6 +54,10 @@ class Table:
 
     def column(self, name: str) -> Column:
         raise KeyError(name)
+
+    @property
+    def codes(self) -> Codes:
+        return {}
 
     def numeric(self, skip: frozenset[str]) -> tuple[list[str], Array, list[str]]:
         """The names of the numeric columns, their values a row each, and the other names."""
@@ -94,7 +100,14 @@ class Selection(Table):
     def column(self, name: str) -> Column:
         if name in self.values:
             return self.values[name]
-        return self.source.column(name).take(self.moved.get(name, self.rows))
+        whole, rows = self.source.column(name), self.moved.get(name, self.rows)
+        if whole.kind == "text" and rows is not None:
+            return replace(whole, values=whole.values[rows], whole=whole)
+        return whole.take(rows)
+
+    @property
+    def codes(self) -> Codes:
+        return self.source.codes
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -133,6 +146,13 @@ def as_pandas(column: Column) -> Any:
     if column.kind == "logical" and column.missing.any():
         return pd.array(column.values, "boolean")
     return column.shown()
+
+
+def with_codes(frame: pd.DataFrame, codes: Codes) -> pd.DataFrame:
+    """So that `as.numeric` finds them again, as in a frame from `read_file`."""
+    if codes:
+        frame.attrs["permformula"] = {"codes": codes}
+    return frame
 
 
 def with_columns(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:

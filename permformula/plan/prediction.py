@@ -6,7 +6,9 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.data.casts import as_predictor
+from permformula.data.checks import as_logical
 from permformula.data.column import Column
+from permformula.data.conversion import to_column
 from permformula.data.dates import as_days
 from permformula.data.design import design
 from permformula.data.expressions import evaluate
@@ -88,7 +90,7 @@ def _appended(data: Column, new: Column, call: Call) -> Column:
         new = as_days(new, call)
     if new.has_levels and not data.has_levels:
         raise call.error(f'"{new.shown()[0]}" is text, but that column holds numbers.')
-    both = concatenated([data, new], call)
+    both = replace(concatenated([data, _as_labelled_in(data, new)], call), codes=data.codes)
     if data.kind == "date" and both.kind != "date":
         raise call.error("That column holds dates.", 'Write one in quotes, as in "2024-01-31".')
     if data.kind == "factor":
@@ -96,6 +98,19 @@ def _appended(data: Column, new: Column, call: Call) -> Column:
             both.recoded(tuple(dict.fromkeys((*data.levels, *both.levels)))), kind="factor"
         )
     return both if data.has_levels else replace(both, kind=data.kind)
+
+
+def _as_labelled_in(data: Column, new: Column) -> Column:
+    """TRUE as the label T, and a code as its value label."""
+    if new.has_levels or not data.has_levels:
+        return new
+    truth = as_logical(replace(data, values=np.arange(len(data.levels))))
+    labels = {code: label for label, code in (data.codes or {}).items()}
+    if not labels and truth.kind == "logical":
+        labels = dict(zip(truth.values, data.levels, strict=True))
+    if not all(value in labels for value in new.floats):
+        return new
+    return to_column([labels[value] for value in new.floats])
 
 
 def _recoded(column: Column, like: Column, call: Call) -> Column:

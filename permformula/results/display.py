@@ -40,7 +40,7 @@ def text(report: Report) -> str:
     columns = []
     for name, cells in report.table.items():
         cells, align = (
-            [name, *map(printable, cells)],
+            list(map(printable, [name, *cells])),
             str.ljust if name in ("", "verdict") else str.rjust,
         )
         columns.append([align(cell, max(map(len, cells))) for cell in cells])

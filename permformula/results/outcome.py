@@ -13,7 +13,7 @@ import pandas as pd
 from permformula import limits
 from permformula.arrays import Array
 from permformula.course import naming
-from permformula.data.table import with_columns
+from permformula.data.table import with_codes, with_columns
 from permformula.engine.graph import Node, evaluate
 from permformula.engine.runner import Engine
 from permformula.engine.threads import one_blas_thread
@@ -210,10 +210,11 @@ class Outcome:
         """A resample as its user sees it."""
         frame = part.resampled(draw_of)
         frame = frame.evaluated(part.question.statistic.variables) if part.redone else frame
-        if frame.counts is None and not self.question.counts:
-            return frame.as_pandas()
-        counts = np.ones(frame.length, np.int64) if frame.counts is None else frame.counts
-        return with_columns(frame.as_pandas(), {self.counts_name(frame.table.names): counts})
+        table = frame.as_pandas()
+        if frame.counts is not None or self.question.counts:
+            counts = np.ones(frame.length, np.int64) if frame.counts is None else frame.counts
+            table = with_columns(table, {self.counts_name(frame.table.names): counts})
+        return with_codes(table, frame.table.codes)
 
     def counts_name(self, table: Container[str]) -> str:
         counts = self.question.counts

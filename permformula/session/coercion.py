@@ -8,6 +8,7 @@ import numpy as np
 
 from permformula import limits
 from permformula.arrays import Array
+from permformula.data.checks import as_logical
 from permformula.data.column import logical
 from permformula.errors import FormulaError, counted
 from permformula.session.values import (
@@ -116,9 +117,9 @@ def as_formula(value: Any) -> Formula:
 
 def as_numbers(value: Any) -> Array:
     own = as_vector(value)
-    if own.column.has_levels:
+    if (column := as_logical(own.column)).has_levels:
         raise needed("numbers", own)
-    return own.column.floats
+    return column.floats
 
 
 def _one(value: Any) -> Vector:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from permformula.data.column import Column
 from permformula.data.conversion import to_column
+from permformula.data.table import with_codes
 from permformula.errors import FormulaError
 from permformula.records import cached_property, record
 from permformula.session import planner
@@ -144,7 +145,8 @@ def _item(value: Vector) -> Any:
 
 def to_pandas(table: Frame) -> pd.DataFrame:
     columns = {name: planner.array(column) for name, column in table.columns.items()}
-    return pd.DataFrame(columns, table.row_names or pd.RangeIndex(table.length))
+    codes = {name: column.codes for name, column in table.columns.items() if column.codes}
+    return with_codes(pd.DataFrame(columns, table.row_names or pd.RangeIndex(table.length)), codes)
 
 
 def call_python(own: Foreign, args: list[Any], keywords: dict[str, Any]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.data.checks import as_logical
 from permformula.data.column import Column
 from permformula.errors import FormulaError, counted, suggestion
 from permformula.language.syntax import is_left_out
@@ -68,6 +69,8 @@ def places(index: Vector | None, length: int, names: Labels | None = None) -> Ar
     if index is None:
         return np.arange(length)
     column = index.column
+    if len(column) == length > 1 and set(column.levels).isdisjoint(names or ()):
+        column = as_logical(column)  # a file's T and F
     if column.kind == "text":
         known = {name: i for i, name in reversed(list(enumerate(names or ())))}
         new = (name for name in dict.fromkeys(index.strings) if name not in known)

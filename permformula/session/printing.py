@@ -74,7 +74,7 @@ def figure(value: float, digits: int = 7) -> str:
 
 
 def cells(column: Column, digits: int = 7, quote: bool = False) -> list[str]:
-    if column.kind == "number":
+    if column.kind == "number" and not column.is_long:
         return figures(column.floats, digits)
     marks = '"' if quote and column.kind == "text" else ""
     gap = "NA" if marks or not column.has_levels else "<NA>"

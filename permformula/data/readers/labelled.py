@@ -13,6 +13,12 @@ def read_spss(path: Path, names: Collection[str]) -> pd.DataFrame:
     import pyreadstat
 
     frame, about = pyreadstat.read_sav(str(path))
+    formats = about.original_variable_types
+    if timed := [name for name in frame if str(formats[name]).startswith(("TIME", "DTIME"))]:
+        # pyreadstat makes times of day of them, so 25 hours would be 1.
+        seconds, _ = pyreadstat.read_sav(str(path), usecols=timed, disable_datetime_conversion=True)
+        for name in seconds.columns[((seconds < 0) | (seconds >= 86_400)).any()]:
+            frame[name] = pd.to_timedelta(seconds[name], unit="s").dt.round("us")
     return with_value_labels(frame.replace("", None), about.variable_value_labels)
 
 
@@ -20,6 +26,9 @@ def read_stata(path: Path, names: Collection[str]) -> pd.DataFrame:
     import pyreadstat
 
     frame, about = pyreadstat.read_dta(str(path))
+    stored = about.readstat_variable_types
+    singles = [name for name in frame.select_dtypes(float) if stored[name] == "float"]
+    frame = frame.astype(dict.fromkeys(singles, "float32"))  # so that 36.4 is not 36.4000015
     return with_value_labels(frame.replace("", None), about.variable_value_labels)
 
 

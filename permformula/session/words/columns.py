@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from permformula.data.checks import as_logical
 from permformula.data.column import Column, labelled, numbers
 from permformula.session import planner
 from permformula.session.coercion import as_vector, one_of
@@ -117,9 +118,9 @@ def as_numeric(site: Site, x: Vector, dec: Vector | None = None) -> Column:
 
 @word("ifelse if_else")
 def ifelse(test: Vector, yes: Vector, no: Vector, missing: Vector | None = None) -> Vector:
-    marks, rows = test.column.floats, np.arange(len(test))
-    if test.column.has_levels:
+    if (truth := as_logical(test.column)).has_levels:
         raise ValueError("the test must be TRUE or FALSE in each row")
+    marks, rows = truth.floats, np.arange(len(test))
     choices = [recycled(own.column, len(test)) for own in (yes, no, missing) if own is not None]
     gaps = -1 if missing is None else rows + 2 * len(test)
     picks = np.where(np.isnan(marks), gaps, np.where(marks != 0, rows, rows + len(test)))

@@ -14,7 +14,7 @@ from permformula.session import planner
 from permformula.session.coercion import as_string, as_whole
 from permformula.session.exchange import table_from_python
 from permformula.session.repeats import tidy_name
-from permformula.session.values import Frame
+from permformula.session.values import Frame, Vector
 from permformula.session.vocabulary import Dots, Site, Values, word
 
 
@@ -58,12 +58,21 @@ def setting(dots: Dots) -> None:
 
 @word("readRDS read_rds read_sav read_dta")
 @word("read.csv read_csv read.csv2 read.table read.delim read_tsv read_delim read.file read_excel")
-def read(site: Site, file: str | None = None, *, dots: Dots, text: str | None = None) -> Frame:
+def read(
+    site: Site,
+    file: str | None = None,
+    *,
+    dots: Dots,
+    text: str | None = None,
+    sheet: Vector | None = None,
+) -> Frame:
     """The one reader finds the separator, the decimal mark and the header by itself."""
     if not site.interpreter.reads_files:
         raise FormulaError("Only a session reads files.", "Pass the path as the data.")
     for name, expr in dots:
         _check_option(site, name, expr)
+    if sheet is not None and (site.word != "read_excel" or text is not None):
+        raise FormulaError("Only read_excel() of a file takes a sheet.")
     if text is not None:
         table = planner.read_text(text.encode(), "The text")
     elif file is None:
@@ -74,10 +83,16 @@ def read(site: Site, file: str | None = None, *, dots: Dots, text: str | None = 
         place = site.interpreter.folder / os.path.expanduser(file)
         if os.path.exists(place) and not os.path.isfile(place):  # a device may never end
             raise FormulaError(f"{file} is not a file.")
-        table = planner.read_file(place)
+        table = planner.read_file(place, sheet=_sheet(sheet))
     if site.word.startswith("read."):
         table = table.rename(columns=lambda name: tidy_name(str(name)))
     return table_from_python(table)
+
+
+def _sheet(sheet: Vector | None) -> str | int | None:
+    if sheet is None:
+        return None
+    return as_string(sheet) if sheet.column.has_levels else as_whole(sheet)
 
 
 _FOUND_OUT = ("sep", "dec", "delim", "stringsAsFactors", "as.is", "strip.white", "fileEncoding",

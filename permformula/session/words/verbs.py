@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
+from permformula.data.checks import as_logical
 from permformula.data.column import Column
 from permformula.errors import FormulaError
 from permformula.language.syntax import Call, Expr, Name, as_call
@@ -129,7 +130,8 @@ def keep_rows(site: Site, _data: Frame, dots: Dots) -> Frame:
     for name, expr in dots:
         if name:
             raise expr.error("A single = only names an argument.", f"To compare, write {name} ==.")
-        if (column := _in_each_row(site, _data, expr)) is None or column.kind != "logical":
+        found = _in_each_row(site, _data, expr)
+        if found is None or (column := as_logical(found)).kind != "logical":
             raise expr.error("A condition is needed here.", "Write, for example, age > 30.")
         kept &= column.values == 1
     return _data.take(np.flatnonzero(kept))
