@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -13,6 +14,8 @@ from permformula.data import times
 from permformula.data.arrow import from_arrow
 from permformula.data.column import Column, has_long, labelled, logical, number_label
 from permformula.rounding import OFF_GRID, decimal_places, rounded
+
+SINGLE = str | bool | int | float | np.generic | dt.date | dt.time | dt.timedelta
 
 
 def to_column(values: Any) -> Column:

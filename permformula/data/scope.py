@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from permformula.data.column import Column, logical, numbers
-from permformula.data.conversion import to_column
+from permformula.data.conversion import SINGLE, to_column
 from permformula.data.sources import as_table, dataset, dataset_names, is_file, vector
 from permformula.data.spelling import file_table
 from permformula.data.table import Table
@@ -118,9 +118,13 @@ def table_for(data: Any, formula: str, env: Mapping[str, Any]) -> Table:
 
 
 def _from_python(value: Any, expr: Name) -> Column:
-    if isinstance(value, str | bool | int | float | np.generic):
+    if isinstance(value, SINGLE):
         return to_column([value])
     if (values := vector(value)) is not None:
         return to_column(values)
-    fix = f"Call it: {expr.text}(y)." if callable(value) else "Give a number, a label or a list."
+    fix = (
+        f"Call it: {expr.text}(y)."
+        if callable(value)
+        else "Give a number, a label, a date or a list."
+    )
     raise expr.error(f"{expr.text} in env is a {type(value).__name__}, not a value.", fix)

@@ -15,7 +15,10 @@ from permformula.language.syntax import Call, Expr
 def python_value(column: Column, is_rows: bool = False) -> Any:
     """What a user's function receives: a copy of the values, or a lone value as itself."""
     if is_rows or len(column) != 1:
-        return (column.floats if column.kind == "number" else column.shown()).copy()
+        if column.has_levels or column.is_long:
+            return column.shown().copy()
+        is_truth = column.kind == "logical" and not column.missing.any()  # bool has no NA
+        return column.shown() if is_truth else column.floats.copy()
     value = column.shown().tolist()[0]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 

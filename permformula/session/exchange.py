@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from permformula.data.column import Column
-from permformula.data.conversion import to_column
+from permformula.data.conversion import SINGLE, to_column
 from permformula.data.table import with_codes
 from permformula.errors import FormulaError
 from permformula.records import cached_property, record
@@ -80,7 +80,7 @@ class Later(Mapping[str, Any]):
 def from_python(value: Any) -> Any:
     if value is None or type(value).__module__.startswith("permformula.session"):
         return value
-    if isinstance(value, str | bool | int | float | np.generic):
+    if isinstance(value, SINGLE):
         return Vector(to_column([value]))
     if isinstance(value, np.ndarray) and value.ndim != 1:
         return (

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from permformula.data.column import Column
+from permformula.data.times import as_spans
 from permformula.errors import FormulaError
 from permformula.language.syntax import (
     Call,
@@ -82,11 +83,20 @@ def as_argument(expr: Expr, value: Any) -> Expr:
 def for_planner(value: Any) -> Any:
     """As `env=` would hold it, or None."""
     if isinstance(value, Frame):
-        return to_pandas(value) if value.source is None else value.source
+        if value.source is not None:
+            return value.source
+        table = to_pandas(value)
+        for name in (name for name, column in value.columns.items() if column.unit):
+            table[name] = as_spans(value.columns[name].floats)
+        return table
     if isinstance(value, Foreign):
         return value.function
     if not isinstance(value, Vector) or len(value.axes) > 1:
         return None
+    if len(value) == 1 and value.column.is_long:
+        return int(value.column.values[0])
+    if len(value) == 1 and value.column.unit == "clock":
+        return as_spans(value.column.floats)[0]
     if len(value) == 1 and value.column.kind == "number":
         return float(value.column.floats[0])
     return planner.array(value.column)

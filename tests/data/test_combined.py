@@ -1,5 +1,7 @@
 """What is read from files, beside filters, predictions, resamples, scripts and the command."""
 
+import datetime as dt
+
 import pandas as pd
 import pyreadstat
 import pytest
@@ -89,6 +91,10 @@ def test_a_resample_keeps_the_codes_of_value_labels(by):
         ("sum(filter(D, ok)$y)", 5),
         ("sum(subset(D, ok)$y)", 5),
         ("if (D$ok[2]) 1 else 2", 2),
+        ("k <- D$id[3]; with(D, sum(y) | where(id == k) | resample(5))$statistic", 12),
+        ("k <- D$id[1]; sum((do(30) * sum(~(id == k), data = resample(D)))$sum) > 30", True),
+        ('with(D[2:5, ], sum(y) | where(wait > "03:30") | resample(5))$statistic', 24),
+        ("w <- D$wait[3]; with(D, sum(y) | where(wait > w) | resample(5))$statistic", 24),
         ("sum(which(D$ok))", 4),
         ("sum(ifelse(D$ok, D$y, 0))", 5),
         ('table(D$ok)[["F"]]', 3),
@@ -173,3 +179,25 @@ def test_durations_of_spss_may_pass_a_day():
     pyreadstat.write_sav(table, "stay.sav", variable_format={"stay": "DTIME11", "lag": "TIME8"})
     assert pf.run("sum(~stay, data=D, na.rm=TRUE)", "stay.sav") == 1.5
     assert pf.run("sum(~lag, data=D)", "stay.sav") == 0.25
+
+
+@pytest.mark.parametrize(
+    ("column", "limit", "total"),
+    [
+        ("day", dt.date(2024, 3, 4), 10),
+        ("day", pd.Timestamp("2024-03-03 12:00"), 26),
+        ("wait", dt.timedelta(hours=3), 24),
+        ("wait", dt.time(2, 30), 28),
+    ],
+)
+def test_a_date_or_duration_may_come_from_env(column, limit, total):
+    line = f"sum(~y, data=filter(D, {column} > limit))"
+    assert pf.run(line, "visits.csv", env={"limit": limit}) == total
+    assert pf.Session(env={"limit": limit}).run(f'D <- read.csv("visits.csv"); {line}') == total
+
+
+def test_a_users_function_gets_whole_identifiers_and_missing_truths():
+    env = {"odd": lambda x: x % 2, "twice": lambda x: 2 * x}
+    assert pf.run("sum(~odd(id), data=D)", "visits.csv", env=env) == 2
+    data = {"won": [True, None, True, False]}
+    assert pf.run("mean(~twice(won), data=D, na.rm=TRUE)", data, env=env) == pytest.approx(4 / 3)
