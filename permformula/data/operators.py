@@ -59,7 +59,7 @@ def _arithmetic(operator: str, left: Column, right: Column) -> Column:
         known = np.concatenate([a[~left.missing], b[~right.missing]])
         if (known % 1 == 0).all() and (operator in "+-" or b.all()):
             return _in_whole_numbers(operator, left, right)
-    if operator in "+-" or operator in ("/", "%%", "%/%"):
+    if operator in "+-" or (operator in ("/", "%%", "%/%") and places != OFF_GRID):
         size, scale = _largest(a) + _largest(b), 10.0 ** min(places, 300)
         if places != OFF_GRID and size * scale < 2**53:  # work in whole numbers
             result = function(np.rint(a * scale), np.rint(b * scale))

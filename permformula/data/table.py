@@ -28,7 +28,7 @@ class Stack:
 
     @cached_property
     def ends(self) -> Array:
-        return np.bincount(self.codes, minlength=self.size).cumsum()
+        return self.codes.searchsorted(np.arange(self.size), "right")
 
     def take(self, rows: Array) -> Stack:
         return Stack(self.codes[rows], self.size, self.data)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from permformula.arrays import EPS, Array
+from permformula.arrays import EPS, Array, run_starts
 from permformula.data.checks import as_groups
 from permformula.data.column import Column, numbers
 from permformula.data.conversion import to_column
@@ -25,8 +25,11 @@ class Sets:
     codes: Array | None  # None where there is one set
     size: int
     cases: Array  # how many each row stands for; 0 where its value is missing
+    starts: Array | None = None  # where the sets follow each other, and each row is one case
 
-    def sums(self, values: Array | float) -> Array:
+    def sums(self, values: Array) -> Array:
+        if self.starts is not None:
+            return np.add.reduceat(values, self.starts, dtype=float)
         weighted = np.where(self.cases > 0, values * self.cases, 0.0)
         if self.codes is None:
             return weighted.sum(keepdims=True)
@@ -34,9 +37,13 @@ class Sets:
 
     @cached_property
     def sizes(self) -> Array:
-        return self.sums(1.0)
+        if self.starts is not None:
+            return np.diff(self.starts, append=float(len(self.cases)))
+        return self.sums(np.ones(1))
 
     def by_row(self, summaries: Array) -> Array:
+        if self.starts is not None:
+            return summaries.repeat(self.sizes.astype(int))
         return summaries if self.codes is None else summaries[self.codes]
 
     def mean(self, values: Array) -> Array:
@@ -63,6 +70,8 @@ class Sets:
         return np.where(self.sizes > 0, between, np.nan)
 
     def extreme(self, values: Array, pick: np.ufunc) -> Array:
+        if self.starts is not None:
+            return pick.reduceat(values, self.starts, dtype=float)
         found, rows = np.full(self.size, np.nan), np.flatnonzero(self.cases)
         pick.at(found, 0 * rows if self.codes is None else self.codes[rows], values[rows])
         return found
@@ -84,7 +93,8 @@ def sets_of(args: Arguments, skip_missing: bool = True) -> Sets:
     """Rows with no level of `within=` are a set of their own, with no cases."""
     stack = args.table and args.table.stack
     codes, size = (stack.codes, stack.size) if stack else (None, 1)
-    cases = args.cases * ~args.x.missing if skip_missing else args.cases
+    has_gaps = skip_missing and args.x.missing.any()
+    cases = args.cases * ~args.x.missing if has_gaps else args.cases
     if "within" in args.columns:
         levels = as_groups(args.columns["within"], args.exprs["within"])
         if len(levels) != len(args.x):
@@ -94,6 +104,8 @@ def sets_of(args: Arguments, skip_missing: bool = True) -> Sets:
             (0 if codes is None else codes * width) + levels.values.astype(int) + 1,
             size * width,
         )
+    elif stack and not has_gaps and args.table and args.table.counts is None:
+        return Sets(codes, size, cases, run_starts(stack.codes, size))
     return Sets(codes, size, cases)
 
 

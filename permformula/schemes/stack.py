@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from permformula.arrays import Array
+from permformula.arrays import Array, run_starts
 from permformula.engine.graph import Node
 from permformula.records import cached_property, record
 from permformula.schemes.draws import Draw, Observed
@@ -26,7 +26,15 @@ class Stacked(Observed):
     def _cells(self) -> Array:
         return self.resamples * self.groups + self.labels
 
+    @cached_property
+    def _starts(self) -> Array | None:
+        return run_starts(self.resamples, self.size) if self.groups == 1 else None
+
     def _added(self, values: Array | None) -> Array:
+        if self._starts is not None:
+            if values is None:
+                return np.diff(self._starts, append=len(self.labels))[:, None]
+            return np.add.reduceat(values, self._starts, dtype=float)[:, None]
         return np.bincount(self._cells, values, self.size * self.groups).reshape(self.size, -1)
 
     def weights(self, group: int) -> Array:

@@ -200,14 +200,15 @@ class Bootstrap(Scheme):
             rows, _, counts = arrangement.counted(draw)
             return replace(data.redrawn(rows), counts=counts)
         units, resamples, size = _units_drawn(draw)
-        places, lengths = units, np.ones(len(units), np.int64)
+        places, in_resample = units, resamples
         if arrangement.clusters is not None:
             sizes = np.bincount(arrangement.clusters)
             lengths = sizes[units]
             places = (sizes.cumsum()[units] - lengths.cumsum()).repeat(lengths) + np.arange(
                 lengths.sum()
             )
-        rows, in_resample = arrangement.rows[places], resamples.repeat(lengths)
+            in_resample = resamples.repeat(lengths)
+        rows = arrangement.rows[places]
         is_drawn = not isinstance(draw, Observed | LeftOut)
         rows = rows if is_drawn else rows[np.lexsort((rows, in_resample))]  # as in the table
         stale = self.reading_other_rows(data.scope)
