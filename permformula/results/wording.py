@@ -56,6 +56,8 @@ def _of_columns(analysis: Analysis) -> Story:
     question, frame, statistic = analysis.question, analysis.frame, analysis.question.statistic
     columns = list(dict.fromkeys(name for own in statistic.responses for name in own.names))
     y = "each column" if statistic.several else listing(columns)
+    weights = [own.expr.label for own in statistic.weights]
+    carried = listing(dict.fromkeys([*([y] if statistic.several else columns), *weights]))
     right = " and ".join(statistic.right.names) if statistic.right else ""
     names = frame[statistic.groups].levels if statistic.groups else ()
     sizes = np.bincount(statistic.grouping(frame)[0], frame.counts).astype(np.int64).tolist()
@@ -89,7 +91,8 @@ def _of_columns(analysis: Analysis) -> Story:
         tested = (
             ("difference of means" if names else f"mean of {y}") if quantity.effect else measured
         )
-    words, first = Words(y, right, tested, null, side=_side(analysis)), statistic.responses[0].expr
+    words = Words(y, right, tested, null, side=_side(analysis), carried=carried)
+    first = statistic.responses[0].expr
     across = statistic.right.expr if statistic.right else None
     if statistic.right and len(statistic.right.exprs) > 1:
         across = first.call("interaction", *statistic.right.exprs)
@@ -185,7 +188,13 @@ def _of_model(analysis: Analysis) -> Story:
     ):
         measured += f", with {sandwich.name} errors,"
     if len(statistic.fittings) == 1 and not statistic.summaries and question.spec.model:
-        measured += f" in {model.call.function}({y} ~ {model.terms.text})"
+        options = "" if model.family == "gaussian" else f", family = {model.family}"
+        if model.weights:
+            options += f", weights = {model.weights.text}"
+        measured += f" in {model.call.function}({y} ~ {model.terms.text}{options})"
+    within = question.scheme.within
+    if within and any(own.label == within.label for own in fitting.effects):
+        measured += f", inside each {within.label}"
     if refitting.drawn and name != "anova":
         targets = [refitting.drawn] if name != "coef" else targets
         term = targets[0].name

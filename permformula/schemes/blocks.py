@@ -7,7 +7,7 @@ from dataclasses import field
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.engine.graph import Node
+from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
 from permformula.schemes.sample import Sample
 
@@ -37,6 +37,11 @@ class Blocks:
         inside = self.codes == np.arange(len(self.sizes))[:, None, None]
         return Node(lambda sums: sums[..., 0], self.sample.sums(inside, roundings=0), roundings=0)
 
+    @property
+    def stays_balanced(self) -> bool:
+        """Whether the groups have one mix of blocks in every resample."""
+        return bool(self.sample.sampler.units.is_balanced and self.sample.has_even_units)
+
     def means(self, values: Array) -> Array:
         """Of each block, along the last axis."""
         flat = values.reshape(-1, values.shape[-1])
@@ -52,19 +57,21 @@ class Blocks:
 
         A block counts by the harmonic mean of its groups' sizes, as in Cochran's (1954) test.
         """
-        sample, table = self.sample, self.table
-        if not sample.has_even_units or not table.all(axis=0).any():
+        sample, tables = self.sample, self.tables
+        if not self.table.all(axis=0).any():
             return None
-        shares = table.all(axis=0) / (1 / np.maximum(table, 1)).sum(axis=0)
-        weights = shares / shares.sum() * table.sum(axis=1, keepdims=True) / np.maximum(table, 1)
-        return _Reweighted(
-            sample.sampler,
-            sample.labels,
-            sample.groups,
-            True,
-            sample.unit_of_row,
-            by_group=weights[:, self.codes],
-        )
+        same = sample.sampler, sample.labels, sample.groups, True, sample.unit_of_row
+        if isinstance(tables, Node):
+            by_block = Node(_mixing_weights, tables, roundings=0)
+            return _ReweightedAnew(*same, plain=sample, by_block=by_block, codes=self.codes)
+        return _Reweighted(*same, by_group=_mixing_weights(tables)[0][:, self.codes])
+
+
+def _mixing_weights(tables: Array) -> Array:
+    """Of a row in each cell: resamples by groups by blocks."""
+    rows = np.maximum(tables, 1)
+    shares = tables.all(axis=1, keepdims=True) / (1 / rows).sum(axis=1, keepdims=True)
+    return shares / shares.sum(axis=2, keepdims=True) * tables.sum(axis=2, keepdims=True) / rows
 
 
 @record
@@ -86,4 +93,39 @@ class _Reweighted(Sample):
     def weights(self, group: int, rows: Array) -> Node:
         return Node(
             np.multiply, super().weights(group, rows), self.by_group[group, rows], roundings=0
+        )
+
+
+@record
+class _ReweightedAnew(Sample):
+    """Clusters of different sizes change the mix, so each resample has its own weights."""
+
+    plain: Sample = field(kw_only=True)
+    by_block: Node = field(kw_only=True)
+    codes: Array = field(kw_only=True)
+
+    @cached_property
+    def sizes(self) -> Array | Node:
+        return self.plain.sizes
+
+    def sums(self, features: Array, noise: Array | float = 0.0, roundings: float = 1) -> Node:
+        flat, rows = features.reshape(-1, len(self.codes)), np.arange(len(self.codes))
+        shape = (-1, self.groups, *features.shape[:2])
+        return Node(
+            lambda *each: np.stack([own @ flat.T for own in each], axis=1).reshape(shape),
+            *(self.weights(group, rows) for group in range(self.groups)),
+            noise=noise * as_observed(self.by_block).max() + 1e-15 * np.abs(features).sum(axis=2),
+            roundings=roundings,
+            cost=self.groups * 0.1 * flat.size,
+        )
+
+    def weights(self, group: int, rows: Array) -> Node:
+        codes = self.codes[rows]
+        return Node(
+            lambda counts, weights: counts * weights[:, group].take(codes, axis=1),
+            self.plain.weights(group, rows),
+            self.by_block,
+            roundings=0,
+            width=len(rows),
+            cost=2 * len(rows),
         )

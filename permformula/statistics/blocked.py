@@ -44,7 +44,7 @@ def refuse_uneven(blocks: Blocks, name: str) -> None:
 
 
 def _reweighted(inputs: Inputs, blocks: Blocks, name: str) -> Inputs:
-    if blocks.sample.sampler.units.is_balanced or not blocks.same_mix:
+    if blocks.stays_balanced or not blocks.same_mix:
         refuse_uneven(blocks, name)
         return inputs
     return replace(inputs, sample=blocks.same_mix)
@@ -113,9 +113,7 @@ def mean(inputs: Inputs, blocks: Blocks, trim: float = 0.0) -> Quantity:
     """Means adjusted for the blocks. Their gaps are the coefficients of `lm(y ~ g + block)`."""
     if trim:
         return order.trimmed_mean(_reweighted(inputs, blocks, "mean"), trim)
-    if inputs.weights is not None or (
-        blocks.sample.sampler.units.is_balanced and blocks.sample.has_even_units
-    ):
+    if inputs.weights is not None or blocks.stays_balanced:
         refuse_uneven(blocks, "mean")
         return STATISTICS["mean"].build(inputs)
     effects = Node(np.divide, _effects(inputs, blocks)[1], inputs.centred.scale)

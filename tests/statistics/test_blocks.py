@@ -30,7 +30,11 @@ def test_it_is_rs_given_the_blocks(statistic):
 
 
 @pytest.mark.parametrize(
-    "statistic", ["mean(y) ~ g", "F(y) ~ g", "chisq(won) ~ g", "slope(y) ~ dose"]
+    "statistic",
+    [
+        *("mean(y) ~ g", "F(y) ~ g", "chisq(won) ~ g", "slope(y) ~ dose", "median(y) ~ g"),
+        *("sd(y) ~ g", "ratio(odds(won)) ~ g", "mean(y, trim=0.1) ~ g"),
+    ],
 )
 def test_clusters_of_different_sizes_change_each_blocks_mix(statistic):
     data = DATA.assign(id=DATA.block + DATA.g + DATA.h)
@@ -38,6 +42,23 @@ def test_clusters_of_different_sizes_change_each_blocks_mix(statistic):
     found = run(statistic, data, "shuffle(4, within=block, cluster=id)")
     each = [run(statistic, found.sample(i)).statistic for i in range(4)]
     assert found.null_distribution == pytest.approx(each)
+
+
+@pytest.mark.parametrize(
+    "statistic", ["ratio(prop(won)) ~ g", "ratio(odds(won)) ~ g", "median(y) ~ g", "sd(y) ~ g"]
+)
+def test_clusters_change_the_draw_and_not_the_effect(statistic):
+    data = DATA.assign(id=DATA.block + DATA.g + DATA.h)
+    found = run(statistic, data, "shuffle(4, within=block, cluster=id)")
+    assert found.statistic == pytest.approx(run(statistic).statistic)
+
+
+def test_pairs_of_uneven_clusters_do_not_reverse_a_median():
+    sizes = [9, 2, 2, 9]
+    data = pd.DataFrame({"block": list("AABB"), "g": list("abab"), "y": [10, 11, 0, 1]})
+    data = data.assign(id=range(4)).loc[data.index.repeat(sizes)]
+    found = run("median(y) ~ g", data, "shuffle(all, within=block, cluster=id)")
+    assert found.statistic == pytest.approx(1)
 
 
 def test_blocks_do_not_reverse_the_effect():

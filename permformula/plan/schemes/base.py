@@ -83,6 +83,13 @@ class Words:
     null: float | None  # the value that is tested
     is_adjusted: bool = False  # the model has other terms
     side: str = ""  # "greater" or "less", where the user asked for one
+    carried: str = ""  # the responses and their sampling weights
+
+    @property
+    def subject(self) -> str:
+        """What is measured, with its article; "Cohen's d" takes none."""
+        is_named = self.measured.split()[0].endswith("'s")
+        return self.measured if is_named else f"the {self.measured}"
 
     @property
     def unlike(self) -> str:
@@ -404,7 +411,7 @@ class Scheme:
         """The null hypothesis, and what a small p-value is evidence of."""
         value = f"{words.null or 0:g}"
         return (
-            f"in the population, the {words.measured} is {value}",
+            f"in the population, {words.subject} is {value}",
             f"it is {words.unlike} {value}",
         )
 

@@ -270,6 +270,11 @@ class Shuffle(Scheme):
             {"var"},
         ):
             return ["This also rejects if only the means differ. To test spreads, use levene()."]
+        if self.statistic.weights:
+            return [
+                "A shuffle takes the groups to have like weights. If they do not, write "
+                "resample() | test()."
+            ]
         return []
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
@@ -280,8 +285,8 @@ class Shuffle(Scheme):
             how += " across the groups"
         if self.statistic.is_just("levene"):
             return f"{words.y}, less its group's median, is {how}{self.restrictions}"
-        if any(own.second for own in self.statistic.summaries):
-            return f"{words.y}, kept together, are {how}{self.restrictions}"
+        if self.statistic.weights or any(own.second for own in self.statistic.summaries):
+            return f"{words.carried or words.y}, kept together, are {how}{self.restrictions}"
         return f"{words.y} is {how}{self.restrictions}"
 
     def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
@@ -293,7 +298,8 @@ class Shuffle(Scheme):
         if self.statistic.x or isinstance(self.statistic.groups, SecondColumn):
             null = f"{words.y} is unrelated to {words.right}{inside}{after}"
             return null, words.sided(f"{words.y} and {words.right} are related{after}")
-        null = f"the groups are interchangeable{inside}: {words.right} has no bearing on {words.y}"
+        moved = words.carried or words.y
+        null = f"the groups are interchangeable{inside}: {words.right} has no bearing on {moved}"
         return null + after, words.sided(f"the groups are not interchangeable{after}")
 
 
