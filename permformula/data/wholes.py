@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from permformula.arrays import EPS, Array, run_starts
 from permformula.data.checks import as_groups
@@ -79,8 +80,11 @@ class Sets:
     def ranks(self, values: Array, noise: float = 0.0) -> Array:
         """Ties share their mean rank."""
         ranks, rows = np.full(len(values), np.nan), np.flatnonzero(~np.isnan(values))
-        codes, before = tie_codes(values[rows], noise), 0.0
-        if self.codes is not None and len(rows):
+        if self.codes is None or not len(rows):
+            codes, before = tie_codes(values[rows], noise), 0.0
+        else:
+            places, distinct = pd.factorize(values[rows])  # resamples repeat them: sort each once
+            codes = tie_codes(distinct, noise)[places]
             codes = self.codes[rows] * (codes.max() + 1) + codes
             if codes.max() > 8 * len(rows):
                 codes = np.unique(codes, return_inverse=True)[1]

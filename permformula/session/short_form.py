@@ -38,7 +38,7 @@ def analysed(site: Site) -> Analysed:
         """Row by row functions that only a session has are worked out here."""
         if not isinstance(expr, Call):
             return expr
-        if is_script_syntax(expr) or expr.function == "[" or _is_only_ours(expr):
+        if is_script_syntax(expr) or _picks_from_column(expr) or _is_only_ours(expr):
             env[expr.key] = planner.array(as_vector(site.value(expr, table)).column)
             return planner.Held(expr.span, expr.key, expr)
         return expr.mapped(readable)
@@ -46,6 +46,11 @@ def analysed(site: Site) -> Analysed:
     plan = planner.planned(readable(call), written(call), table and for_planner(table), env)
     result = plan.run(rng=site.rng.integers(2**32), **site.interpreter.options)
     return Analysed(result)
+
+
+def _picks_from_column(call: Call) -> bool:
+    """An index on a model's coefficients belongs to the statistic."""
+    return call.function == "[" and call.args[0].functions.isdisjoint(planner.MODELS)
 
 
 def _is_only_ours(call: Call) -> bool:

@@ -2,6 +2,7 @@
 
 python -m tests.benchmarks            beside the peers, in the same run
 python -m tests.benchmarks sweep      every feature, in both forms, at three sizes
+python -m tests.benchmarks sessions   the same as lines of a script
 python -m tests.benchmarks commands   the same through the command line
 python -m tests.benchmarks targets    start-up, memory, growth and cores
 
@@ -17,6 +18,7 @@ from tests.benchmarks import peers, sweep, targets
 SUITES = {
     "peers": peers.main,
     "sweep": sweep.main,
+    "sessions": sweep.in_sessions,
     "commands": sweep.as_commands,
     "targets": targets.main,
 }

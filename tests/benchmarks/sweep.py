@@ -1,5 +1,6 @@
 """Every statistic and scheme at three sizes. Each is compared with the first, a plain mean."""
 
+import re
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -86,6 +87,23 @@ coef(.) ~ lm(y ~ x + z) | resample(N, method="wild")
 coef(.) ~ lm(y ~ x + z) | resample(N) | confint(method="bca")
 deviance(x) ~ glm(won ~ x + z, family=binomial) | shuffle(N)
 coef(.) ~ glm(won ~ x + z, family=binomial) | resample(N)
+mean(y) - mean(z) | swap(y, z, n=N)
+mean(y, weights=k) | resample(N)
+mean(y) | resample(N, method="bayesian")
+sd(y) | resample(N)
+mean(y / max(y)) | resample(N)
+mean(rank(y)) ~ g | resample(N)
+cohens_d(y) ~ g | resample(N)
+cliffs_delta(y) ~ g | resample(N)
+levene(y) ~ four | shuffle(N)
+logrank(y, won) ~ g | shuffle(N)
+auc(won, x) | resample(N)
+kappa(won, arm == 1) | resample(N)
+F(g) ~ aov(y ~ g + Error(pair / g)) | shuffle(N)
+coef(x) ~ lm(y ~ x | school) | flip(N, cluster=school)
+coef(x) ~ lm(y ~ x + z) | resample(N, cluster=school)
+coef(lm(z ~ x))["x"] * coef(lm(y ~ x + z))["z"] | resample(N)
+F(four) ~ lm(dist(x, y, z) ~ four) | shuffle(N)
 """
 
 
@@ -108,7 +126,7 @@ def ranked(word, unit, timed):
     """The widest gaps to the first formula come first. `timed` takes a formula and the rows."""
     formulas = FORMULAS.strip().splitlines()
     times = {
-        formula: [timed(formula.replace("(N", f"({count}"), rows) for rows, count in SIZES.items()]
+        formula: [timed(re.sub(r"\bN\b", str(count), formula), rows) for rows, count in SIZES.items()]
         for formula in formulas
         if word in formula or formula == formulas[0]
     }
@@ -124,6 +142,18 @@ def main(word):
 
     def timed(formula, rows):
         return best(partial(pf.run, formula, tables[rows], rng=1, env=env), 0.1)[0]
+
+    ranked(word, "ms", timed)
+
+
+def in_sessions(word):
+    """Each formula as a line of a script."""
+    sessions = {rows: pf.Session({"spread": np.ptp}, rng=1, data=table(rows)) for rows in SIZES}
+    for rows, session in sessions.items():
+        session["D"] = table(rows)
+
+    def timed(formula, rows):
+        return best(partial(sessions[rows].run, f"found <- {formula}"), 0.1)[0]
 
     ranked(word, "ms", timed)
 

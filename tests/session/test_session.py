@@ -197,6 +197,12 @@ def test_intervals_cover_as_often_as_they_say():
     assert (table.cover == "Yes").mean() == pytest.approx(0.8, abs=0.06)
 
 
+def test_a_product_of_coefficients_is_refitted_in_a_script():
+    formula = 'coef(lm(wt ~ hp))["hp"] * coef(lm(mpg ~ hp + wt))["wt"] | jackknife()'
+    ours = pf.Session(data=pf.dataset("mtcars")).run(f"found <- {formula}")
+    assert ours.tidy().equals(pf.run(formula, "mtcars").tidy())
+
+
 def test_the_short_form_in_a_script():
     exact = pf.run("mean(y) ~ g | shuffle(all)", D).pvalue
     assert run("mean(y) ~ g\n  | shuffle(all)").pvalue == exact
