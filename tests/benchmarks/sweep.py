@@ -126,7 +126,9 @@ def ranked(word, unit, timed):
     """The widest gaps to the first formula come first. `timed` takes a formula and the rows."""
     formulas = FORMULAS.strip().splitlines()
     times = {
-        formula: [timed(re.sub(r"\bN\b", str(count), formula), rows) for rows, count in SIZES.items()]
+        formula: [
+            timed(re.sub(r"\bN\b", str(count), formula), rows) for rows, count in SIZES.items()
+        ]
         for formula in formulas
         if word in formula or formula == formulas[0]
     }
