@@ -65,7 +65,7 @@ class Signal:
 
     def count(self, values: Array) -> Array:
         """For each column, the resamples whose largest score reaches that column's own."""
-        largest = np.sort(self.largest(self.heights(values)))
+        largest = np.sort(self.largest(self.heights(values))[(values == values).any(axis=1)])
         return len(largest) - largest.searchsorted(self._cuts)
 
 

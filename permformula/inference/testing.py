@@ -74,15 +74,20 @@ def test_signals(
             counts = engine.total(trial.null_node, count, listing, counter)
             one = _from_counts([trial], [cuts], counts, count, listing, options)
             extra = int(options.plus_one and not listing)
-            shares = np.maximum(counts[3] + extra, bool(listing)) / (count + extra)
+            shares = np.maximum(counts[3] + extra, bool(listing)) / (counts[4] + extra)
             each.append(replace(one, adjusted=np.where(np.isnan(one.pvalue), np.nan, shares)))
     within = np.concatenate([one.adjusted for one in each])
     return replace(_joined(each), adjusted=np.minimum(within * total, 1), in_signal=within)
 
 
 def _with_signals(cuts: Tails, signals: Sequence[Signal], values: Array) -> Array:
-    reached = [signal.count(values[:, i :: len(signals)]) for i, signal in enumerate(signals)]
-    return np.vstack([cuts.count(values), np.transpose(reached).ravel()])
+    """Two more counts: those that reach each row's score, of those where its signal is defined."""
+    each = [values[:, i :: len(signals)] for i in range(len(signals))]
+    reached = [signal.count(own) for signal, own in zip(signals, each, strict=True)]
+    defined = [np.count_nonzero((own == own).any(axis=1)) for own in each]
+    return np.vstack(
+        [cuts.count(values), np.transpose(reached).ravel(), np.resize(defined, values.shape[1])]
+    )
 
 
 def _together(

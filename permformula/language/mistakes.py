@@ -65,7 +65,8 @@ def instead_of(function: str) -> str:
 
 def refuse_foreign_call(expr: Expr) -> None:
     if isinstance(expr, Call) and (fix := instead_of(expr.function)):
-        raise expr.error(f"{expr.function}() is not supported.", fix)
+        where = " in this place" if expr.function in ("dist", "vegdist") else ""
+        raise expr.error(f"{expr.function}() is not supported{where}.", fix)
 
 
 def script_syntax_error(expr: Expr) -> FormulaError:

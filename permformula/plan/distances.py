@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -117,10 +118,9 @@ def _is_matrix(expr: Expr, scope: Scope) -> bool:
 
 def _from_env(written: Expr, name: Expr, metric: str | None, binary: bool, scope: Scope) -> Sites:
     value: Any = scope.env[name.label]
+    value = value.to_data_frame() if hasattr(value, "to_data_frame") else value
     try:
-        matrix = np.asarray(
-            value.to_data_frame() if hasattr(value, "to_data_frame") else value, float
-        )
+        matrix = np.asarray(value, float)
     except (TypeError, ValueError):
         raise name.error(f"{name.label} must be a dense matrix of numbers.") from None
     if not np.isfinite(matrix).all():
@@ -132,16 +132,35 @@ def _from_env(written: Expr, name: Expr, metric: str | None, binary: bool, scope
         )
     if not metric:
         _check_distances(matrix, name)
-        if isinstance(value, pd.DataFrame) and _is_reordered(value):
+        if isinstance(value, pd.DataFrame) and is_reordered(value.index, value.columns):
             raise name.error(f"The rows and the columns of {name.label} are in different orders.")
+    if scope.table and isinstance(value, pd.DataFrame):
+        _check_order(value.index, scope.table.frame, name)
     # As a vector with a value for each row, these follow the rows through every step.
     rows = name.call(":", Literal(name.span, 1.0), Literal(name.span, float(len(matrix))))
     source = Numbers((rows,), "dist()")
     return Sites(source.exprs, written, source, metric, binary, matrix)
 
 
-def _is_reordered(table: pd.DataFrame) -> bool:
-    return set(table.index) == set(table.columns) and list(table.index) != list(table.columns)
+def is_reordered(labels: Iterable[Any], others: Iterable[Any]) -> bool:
+    first, second = list(map(str, labels)), list(map(str, others))
+    return first != second and sorted(first) == sorted(second)
+
+
+def _check_order(labels: pd.Index, table: pd.DataFrame, name: Expr) -> None:
+    """Rows go by position, which must not contradict their names in the index or a column."""
+    if isinstance(labels, pd.RangeIndex):
+        return
+    known = [] if isinstance(table.index, pd.RangeIndex) else [table.index]
+    if not pd.api.types.is_numeric_dtype(labels):
+        known += [column for _, column in table.items()]
+    if any(list(map(str, own)) == list(map(str, labels)) for own in known):
+        return
+    if any(is_reordered(labels, own) for own in known):
+        raise name.error(
+            f"The rows of {name.label} have the same labels as the table's, but in another order.",
+            "Put the table in its order, as with table.loc[labels].",
+        )
 
 
 def _check_distances(matrix: Array, name: Expr) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from permformula.data.frame import Frame
@@ -21,6 +22,7 @@ from permformula.statistics.table import Inputs
 @record
 class Mantel(Summary):
     other: Sites | None = None
+    is_two_sided: bool = False  # only where that is asked for
 
     def quantity(self, frame: Frame, inputs: Inputs, stated: dict[str, Any]) -> Quantity:
         assert isinstance(self.y, Sites) and self.other
@@ -28,9 +30,16 @@ class Mantel(Summary):
             raise self.call.too_little("A correlation of distances needs three rows or more.")
         moving, fixed = (own.distances(frame, True).pairs() for own in (self.y, self.other))
         try:
-            return mantel(inputs.sample.sampler, moving, fixed, self.options["method"] != "pearson")
+            found = mantel(
+                inputs.sample.sampler, moving, fixed, self.options["method"] != "pearson"
+            )
         except UnfitError as error:
             raise self.call.too_little(*error.args) from None
+        if not self.is_two_sided:
+            return found
+        # Over all the shuffles its mean is 0, but not over those inside blocks.
+        is_free = inputs.sample.sampler.units.strata is None
+        return replace(found, is_size=False, neutral=0.0 if is_free else None)
 
 
 def mantel_leaf(call: Call, spec: Spec, scope: Scope) -> Mantel | None:
@@ -49,4 +58,6 @@ def mantel_leaf(call: Call, spec: Spec, scope: Scope) -> Mantel | None:
     method = (
         options.choice(written, scope, "method", ("pearson", "spearman")) if written else "pearson"
     )
-    return Mantel(call, (y,), {"method": method}, x)
+    tests = options.test_options(spec.steps, scope)
+    is_stated = "test" in spec.steps and "alternative" in spec.steps["test"].args
+    return Mantel(call, (y,), {"method": method}, x, is_stated and tests.alternative == "two-sided")

@@ -18,13 +18,14 @@ from permformula.plan.statistic import Statistic
 from permformula.records import record
 
 _NO_VARIATION = "The pilot has no variation about its fit to simulate from."
+_FROM_NULL = "distance from the null value"
 
 
 @record
 class Population:
-    """A row's mean is `base + effect * direction`; for a glm, that is its linear predictor."""
+    """A row's mean is `base + (null + effect) * direction`; for a glm, its linear predictor is."""
 
-    base: Array  # for each row of the pilot, where the null hypothesis holds
+    base: Array  # for each row of the pilot, with the pilot's own effect taken out
     direction: Array
     effect: str  # what the effect is, in words
     keys: list[Array]  # a study's rows spread evenly over these; the last one matters most
@@ -34,6 +35,7 @@ class Population:
     groups: Array | None = None  # where no other column varies from row to row
     is_ranked: bool = False
     is_correlation: bool = False  # the effect is one; the direction has the errors' spread
+    null: float = 0.0  # effects are counted from here
 
     @property
     def has_one_design(self) -> bool:
@@ -48,6 +50,7 @@ class Population:
 
     def responses(self, rows: Array, effects: Array, runs: int, rng: np.random.Generator) -> Array:
         """Effects and then runs, by rows."""
+        effects = self.null + effects
         if self.is_correlation:
             effects = effects / np.sqrt(1 - effects**2)
         means = (self.base[rows] + effects[:, None] * self.direction[rows])[:, None]
@@ -68,6 +71,7 @@ class Population:
         return values.reshape(-1, len(rows))
 
     def check(self, effects: Array, size: int, step: Step) -> None:
+        effects = self.null + effects
         means = self.base + np.array([[effects.min()], [effects.max()]]) * self.direction
         if self.law == "shares" and not 0 <= means.min() <= means.max() <= 1:
             raise step.args["effect"].error(
@@ -75,7 +79,7 @@ class Population:
                 "another's outside 0 to 1."
             )
         if self.is_correlation and np.abs(effects).max() >= 1:
-            raise step.args["effect"].error("This effect is a correlation, between -1 and 1.")
+            raise step.args["effect"].error("This effect takes the correlation outside -1 to 1.")
         if self.law == "poisson" and means.max() > 30:
             raise step.args["effect"].error("This effect would make counts of over 10 trillion.")
         if self.groups is not None:
@@ -100,7 +104,14 @@ def population_of(analysis: Analysis, place: Expr) -> Population:
         )
     if found.errors is not None and np.ptp(found.errors) <= 1e-12 * np.abs(found.errors).max():
         raise place.error(_NO_VARIATION)
-    return replace(found, base=found.base + (analysis.question.null or 0.0) * found.direction)
+    stated = (own.options.get("mu") for own in statistic.summaries)
+    if not (null := analysis.question.null or next(stated, None)):
+        return found
+    if found.is_correlation and statistic.summaries[0].options["method"] != "pearson":
+        raise place.error("In power(), a null value other than 0 is for Pearson's correlation.")
+    if found.effect == _FROM_NULL:
+        return replace(found, null=null)
+    return replace(found, null=null, effect=f"{found.effect}, less the null value of {null:g}")
 
 
 def _is_plain(response: Variable, frame: Frame) -> bool:
@@ -154,7 +165,7 @@ def _of_columns(analysis: Analysis, frame: Frame, place: Expr) -> Population | N
 def _pattern(means: Array, names: tuple[str, ...]) -> tuple[Array, str]:
     """What an effect of 1 adds to each group, and that in words."""
     if len(means) == 1:
-        return np.ones(1), "distance from the null value"
+        return np.ones(1), _FROM_NULL
     if len(means) == 2:
         return np.arange(2.0), f"difference, {names[1]} minus {names[0]}"
     if not np.ptp(means):
@@ -195,11 +206,14 @@ def _of_model(analysis: Analysis, place: Expr) -> Population:
         else direction - direction.mean() * fitting.terms.intercept
     )
     keys = [direction, *(own.values for own in fit.columns.values() if own.has_levels)]
-    estimate = (
-        refitting.measures()
-        .observed(fit.targets.coefficient(column, place).hypothesis, False)[0]
-        .item()
-    )
+    own = fit.targets.coefficient(column, place).hypothesis
+    if abs(own.tested[0] @ target.hypothesis.tested[0]) < 1 - 1e-9:
+        raise place.error(
+            f"The effect is one coefficient, but this test of {target.name} also responds to "
+            "those of other terms.",
+            f"Write t({target.name}), or leave out the terms that contain it or follow it.",
+        )
+    estimate = refitting.measures().observed(own, False)[0].item()
     words = f"coefficient of {fit.design.names[column]}"
     if family != "gaussian":
         if not np.isfinite(estimate):

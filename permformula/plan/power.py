@@ -8,6 +8,7 @@ import numpy as np
 
 from permformula import limits
 from permformula.data.column import Column
+from permformula.data.frame import Frame
 from permformula.data.scope import Scope
 from permformula.data.variables import Variable
 from permformula.errors import TooLittleError
@@ -114,7 +115,7 @@ def simulation(analyses: list[Analysis], step: Step, scope: Scope) -> Simulation
         if len(analysis.items) > 1:
             raise step.call.error("power() is for one test at a time.", "Name one term.")
         for at, name in enumerate(analysis.terms):
-            own = replace(analysis, frame=analysis.frame.narrowed(np.array([at])), shift=None)
+            own = replace(analysis, frame=_of_response(analysis, at), shift=None)
             pilots.append(Pilot(own, population_of(own, step.call), name))
     effects = options.numbers(args["effect"], scope, "effect")
     sizes = options.numbers(args["n"], scope, "n") if "n" in args else (analyses[0].frame.cases,)
@@ -130,6 +131,15 @@ def simulation(analyses: list[Analysis], step: Step, scope: Scope) -> Simulation
         pilot.population.check(np.array(effects), min(found.sizes), step)
         found.batch(pilot, min(found.sizes), 1, np.random.default_rng(0), 0)
     return found
+
+
+def _of_response(analysis: Analysis, at: int) -> Frame:
+    """On the rows that it has: responses that lack different ones may share an analysis."""
+    frame = analysis.frame.narrowed(np.array([at]))
+    if not analysis.gaps[at]:
+        return frame
+    gaps = np.isnan(frame.matrix(analysis.question.statistic.variables[0])[0])
+    return frame.take(np.flatnonzero(~gaps), int(gaps.sum())).settled()
 
 
 def _check(analysis: Analysis, step: Step) -> None:

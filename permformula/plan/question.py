@@ -70,6 +70,8 @@ def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
     scheme = scheme if draws is None else scheme.with_given(draws)
     if test:
         scheme, test = with_stopping(spec, scheme, test, len(statistic.names), scope)
+    if scheme.makes_null and test and scheme.null_value(None) is None:
+        _refuse_mu(statistic, scheme)
     if statistic.has_distances:
         _check_distances(spec, statistic, scheme, bool(interval or (test and test.null)))
     by = factor_of(steps["by"].args["column"]) if "by" in steps else None
@@ -90,6 +92,16 @@ def _test(spec: Spec, scheme: Scheme, scope: Scope, pairwise: Call | None) -> Te
             'Write adjust("holm"), or test max(abs(pairwise(t(y)))) ~ g.',
         )
     return replace(test, adjustment="holm") if pairwise and not method else test
+
+
+def _refuse_mu(statistic: Statistic, scheme: Scheme) -> None:
+    """A t would count from it, while the resamples still had no effect at all."""
+    for own in statistic.summaries:
+        if mu := own.options.get("mu"):
+            raise own.call.error(
+                f"Under {scheme.verb}(), a null value belongs to the test.",
+                f"Remove mu=, and add | test(null={mu:g}).",
+            )
 
 
 def _check_distances(spec: Spec, statistic: Statistic, scheme: Scheme, has_effect: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 
 from permformula.errors import big, listing
 from permformula.inference.clusters import ClusterMass, Enhanced, Signal, chain
@@ -10,6 +11,7 @@ from permformula.inference.exact import listed, outcomes
 from permformula.inference.options import ALONG_SIGNALS
 from permformula.inference.tails import side_of
 from permformula.plan.analysis import Analysis
+from permformula.plan.distances import is_reordered
 from permformula.plan.question import Question
 
 
@@ -53,6 +55,13 @@ def check_signal(analysis: Analysis) -> None:
             "It needs a row and a column for each, in the table's order. A dot stands for every "
             "numeric column that the formula does not name.",
         )
+    given = frame.scope.env.get(step.args["adjacency"].label) if adjacency is not None else None
+    if isinstance(given, pd.DataFrame) and any(is_reordered(own, names) for own in given.axes):
+        name = step.args["adjacency"].label
+        raise step.args["adjacency"].error(
+            f"The labels of {name} are the signal's columns, but in another order.",
+            f"Put it in the table's order: {name}.loc[columns, columns].",
+        )
     if analysis.wants_exact and not listed(analysis.sampler):
         raise question.scheme.call.error(
             f"There are {big(outcomes(analysis.sampler))} arrangements: too many to go through.",
@@ -75,6 +84,11 @@ def signals(analysis: Analysis) -> list[Signal]:
         raise step.call.error(
             "Clusters need a statistic that lies around a known value where there is no effect.",
             "Write t(.), F(.), or a difference such as mean(.) ~ g.",
+        )
+    if quantity.is_size and test.alternative == "less":
+        raise step.call.error(
+            "This statistic is never below 0, so it has no clusters on the lower side.",
+            'Remove "less", or write t() for an effect with a sign.',
         )
     thresholds = classical if test.threshold is None else [test.threshold] * items
     if test.adjustment == "cluster" and not thresholds:
@@ -107,7 +121,11 @@ def _classical_points(analysis: Analysis) -> list[float]:
                 fdtri(rank, model.freedom, 0.95) if model.is_linear else chdtri(rank, 0.05)
             )
         return [point**0.5 for point in points] if statistic.is_just("t") else points
+    if not statistic.is_just("t", "F", "cor"):
+        return []
     groups = statistic.grouping(analysis.frame)[1]
+    if blocks := analysis.inputs(statistic.summaries[0]).blocks:
+        cases = len(blocks.codes) - len(blocks.sizes) + 1  # each block's mean is taken out
     if statistic.is_just("t"):
         return [fdtri(1, cases - groups, 0.95) ** 0.5]
     if statistic.is_just("F"):

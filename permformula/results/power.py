@@ -78,6 +78,8 @@ def described(formula: str, simulation: Simulation) -> Report:
     analyses = [pilot.analysis for pilot in simulation.pilots]
     question, told = analyses[0].question, story(analyses[0])
     assert question.test
+    if len(analyses) > 1:
+        told = replace(told, groups=())  # their sizes are the first pilot's
     lines = dict(explanation.setting(analyses, told))
     population = simulation.pilots[0].population
     source = "its residuals, drawn with replacement" if population.law == "errors" else "its fit"

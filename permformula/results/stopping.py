@@ -26,6 +26,7 @@ def stopping_notes(outcome: Outcome) -> list[str]:
         )
     if not options.stopping.overall:
         return notes
+    notes += _adjusted_too_soon(outcome)
     unsure = np.flatnonzero(~outcome.by_row(tested.is_sure, True))
     if not len(unsure):
         risk = percent(options.stopping.risk)
@@ -37,9 +38,23 @@ def stopping_notes(outcome: Outcome) -> list[str]:
     which = (
         f" for {listing(outcome.terms[row] for row in unsure)}" if len(outcome.terms) > 1 else ""
     )
+    why = "the p-value is too near the level to tell"
+    if max(outcome.columns["extreme"][unsure].tolist()) < options.stopping.enough:
+        why = f"that takes more than {options.stopping.most:,} {name}"
+    return [*notes, f"The verdict is not sure{which}: {why}."]
+
+
+def _adjusted_too_soon(outcome: Outcome) -> list[str]:
+    """A row that is rejected early keeps a p-value that may be far above its true one."""
+    options, columns = outcome.question.test, outcome.columns
+    assert options
+    if options.adjusts_verdict or "pvalue_adjusted" not in columns:
+        return []
+    if not (columns["reject"] & (columns["pvalue_adjusted"] >= options.alpha)).any():
+        return []
     return [
-        *notes,
-        f"The verdict is not sure{which}: the p-value is too near the level to tell.",
+        "Rows stopped at their unadjusted verdicts, so the adjusted p-values may be much too "
+        "large. With adjust(), they get as many as the adjusted verdicts need."
     ]
 
 

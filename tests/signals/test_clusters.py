@@ -141,3 +141,36 @@ def test_any_workers_give_one_answer(method):
 def test_refusals(formula, data, words):
     with pytest.raises(pf.FormulaError, match=words):
         pf.compile(formula, data, env={"small": sparse.eye(7)})
+
+
+PAIRS = pd.DataFrame(SIGNAL[:8, :12] + 3 * (np.arange(8) % 2)[:, None]).add_prefix("v")
+PAIRS = PAIRS.assign(g=list("ab") * 4, id=list("ppqqrrss"))
+
+
+def test_undefined_resamples_are_left_out():
+    formula = 't(g) ~ lm(. ~ g | id) | shuffle(400) | adjust("cluster", threshold=1)'
+    result = pf.run(formula, PAIRS, rng=1)
+    null = result.replicates.dropna().to_numpy()
+    assert len(null) < 400
+    largest = np.array([masses(values, 1).max() for values in null])
+    reached = (largest[:, None] >= masses(result.statistic.to_numpy(), 1) - 1e-9).sum(axis=0)
+    np.testing.assert_allclose(result.tidy().pvalue_adjusted, (reached + 1) / (len(null) + 1))
+
+
+def test_pairs_get_the_threshold_of_the_paired_t():
+    result = pf.run('t(.) ~ g | shuffle(within=id) | adjust("cluster")', PAIRS)
+    assert f"past {stats.t.isf(0.025, 3):.2f}" in str(result)
+
+
+def test_an_f_has_no_lower_clusters():
+    with pytest.raises(pf.FormulaError, match="lower side"):
+        pf.run('F(.) ~ g | test("less") | adjust("cluster")', PAIRS)
+
+
+def test_a_labelled_adjacency_is_in_the_order_of_the_columns():
+    names, formula = PAIRS.columns[:12], 't(.) ~ g | adjust("tfce", adjacency=near)'
+    near = pd.DataFrame(np.eye(12, k=1), names, names)
+    found = pf.run(formula, PAIRS, env={"near": near}).tidy()
+    pd.testing.assert_frame_equal(found, pf.run('t(.) ~ g | adjust("tfce")', PAIRS).tidy())
+    with pytest.raises(pf.FormulaError, match="another order"):
+        pf.run(formula, PAIRS, env={"near": near.sort_index().sort_index(axis=1)})

@@ -145,3 +145,29 @@ def test_a_long_table_is_refused_unless_its_distances_are_euclidean():
     assert pf.run("F(g) ~ lm(dist(u, v) ~ g) | shuffle(99)", data).pvalue == 0.01
     with pytest.raises(pf.FormulaError, match="limit"):
         pf.compile('F(g) ~ lm(dist(u, v, "bray") ~ g)', data)
+
+
+SIX = pd.DataFrame({"x": [0, 1, 2, 9, 4, 7], "y": [5, 0, 9, 4, 1, 8], "site": list("fedcba")})
+
+
+def test_mantel_takes_both_tails_when_asked():
+    moved = [pdist(SIX[["y"]].iloc[list(order)]) for order in permutations(range(6))]
+    null = np.corrcoef(pdist(SIX[["x"]]), moved)[0, 1:]
+    result = pf.run('cor(dist(y)) ~ dist(x) | test("two-sided")', SIX)
+    assert result.pvalue == pytest.approx(np.mean(np.abs(null) >= abs(null[0]) - 1e-12))
+    blocked = "cor(dist(y)) ~ dist(x) | shuffle(within=x > 3) | test({!r})"
+    up, down, both = (
+        pf.run(blocked.format(s), SIX).pvalue for s in ("greater", "less", "two-sided")
+    )
+    assert both == pytest.approx(min(1, 2 * min(up, down)))
+
+
+@pytest.mark.parametrize("table", [SIX, SIX.set_index("site")])
+@pytest.mark.parametrize("response", ["M", 'dist(M, "euclidean")'])
+def test_labels_in_another_order_are_refused(table, response):
+    matrix = pd.DataFrame(squareform(pdist(SIX[["y"]])), SIX.site, SIX.site)
+    formula = f"F(x) ~ lm({response} ~ x)"
+    labelled, bare = (pf.run(formula, table, env={"M": own}) for own in (matrix, matrix.to_numpy()))
+    assert labelled.statistic == bare.statistic
+    with pytest.raises(pf.FormulaError, match="another order"):
+        pf.run(formula, table, env={"M": matrix.sort_index().sort_index(axis=1)})

@@ -105,3 +105,12 @@ def test_a_count_is_the_most_and_an_open_verdict_is_called_so():
 def test_refusals(formula):
     with pytest.raises(pf.FormulaError, match="until"):
         pf.compile(formula, SMALL)
+
+
+def test_a_stop_says_what_it_leaves_open():
+    capped = pf.run('t(v0) ~ g | shuffle(20, until="sure")', GENES, rng=1)
+    assert "not sure: that takes more than 20 shuffles" in str(capped)
+    many = pf.run(
+        't(.) ~ g | shuffle(500, until="sure")', GENES.iloc[:, -1:].join(GENES.iloc[:, :30]), rng=1
+    )
+    assert "may be much too large" in " ".join(str(many).split())

@@ -80,6 +80,29 @@ def test_levels_and_responses_are_pilots_of_their_own():
     assert len(result.plot().get_legend().texts) == 6
 
 
+def test_a_correlation_is_counted_from_its_null_value():
+    result = power("cor(z) ~ x | resample(199) | test(null=0.7)", "c(0, 0.15)", 60, runs=200)
+    shift = (np.arctanh(0.85) - np.arctanh(0.7)) * 57**0.5
+    assert result.power[0.0].item() < 0.12
+    assert result.power[0.15].item() == pytest.approx(stats.norm.sf(1.96 - shift), abs=0.15)
+    assert "less the null value of 0.7" in str(result)
+
+
+@pytest.mark.parametrize("scheme", ["flip(99)", "resample(99) | test()"])
+def test_an_effect_is_counted_from_mu(scheme):
+    found = power(f"t(z, mu=3) | {scheme}", "c(0, 0.5)", 40, runs=300).power
+    np.testing.assert_allclose(
+        found, by_t(np.array([0, 0.5]) * 40**0.5 / PILOT.z.std(), 39), atol=0.08
+    )
+
+
+def test_each_response_is_a_pilot_on_the_rows_that_it_has():
+    data = PILOT[["y", "z", "g"]].assign(y=PILOT.y.mask(PILOT.index % 7 == 0))
+    data = data.assign(z=data.z.mask(data.index % 9 == 1))
+    dot, named = (power(f"mean({y}) ~ g | shuffle(99)", 1, 30, data, 1000) for y in (".", "y, z"))
+    np.testing.assert_allclose(dot.power, named.power, atol=0.06)
+
+
 def test_one_seed_gives_one_answer():
     plan = pf.compile("median(y) ~ g | shuffle(199) | power(c(1, 2), c(9, 30), 100)", PILOT)
     one, three = plan.run(rng=1, workers=1), pickle.loads(pickle.dumps(plan)).run(rng=1, workers=3)
@@ -103,6 +126,11 @@ def test_one_seed_gives_one_answer():
         ("mean(y) ~ g | power(1, n=1e9)", "limit"),
         ("prop(won) ~ g | power(0.7)", "outside 0 to 1"),
         ("F(h) ~ lm(y ~ h) | power(1)", "one coefficient"),
+        ("F(g) ~ lm(y ~ g * x) | power(1)", "also responds"),
+        ("F(g, type=1) ~ lm(y ~ g + z) | power(1)", "also responds"),
+        ("cor(z) ~ x | resample() | test(null=0.7) | power(0.4)", "outside -1 to 1"),
+        ('cor(z, method="kendall") ~ x | resample() | test(null=0.5) | power(0)', "Pearson"),
+        ("t(y, mu=1) ~ g", r"test\(null=1\)"),
         ("t(.) ~ lm(y ~ x + z) | power(1)", "one test"),
         ("t(x) ~ lm(y ~ x + z) | power(1, n=3)", "too small"),
         ("mean(0 * y + 2) ~ g | power(1)", "no variation"),
