@@ -35,6 +35,16 @@ def test_it_says(formula, words):
     assert words in shown(formula)
 
 
+@pytest.mark.parametrize("gap", ["g", "block"])
+@pytest.mark.parametrize("scheme", ["resample(999)", "resample(999, within=block)", "jackknife()"])
+def test_one_missing_label_is_no_group_of_one(gap, scheme):
+    data = DATA.assign(**{gap: DATA[gap].where(DATA.row > 0)})
+    formula = f"mean(scale(y)) ~ g | {scheme}"
+    found, without = (pf.run(formula, own, rng=1) for own in (data, data[1:]))
+    assert found.confidence_interval == pytest.approx(without.confidence_interval, abs=0.1)
+    assert "group of one" not in str(found)
+
+
 @pytest.mark.parametrize(
     ("formula", "words"),
     [

@@ -135,7 +135,24 @@ class Bootstrap(Scheme):
     def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
         return collapsing.resampled(frame, self.statistic, stream, rides)
 
+    def _without_strays(self, frame: Frame) -> Frame:
+        """A row that lacks a label, and is alone in its set, is drawn with the largest set.
+
+        Such rows are drawn only for the sake of terms like `scale(y)`. A set of one would never
+        vary, and so would leave the interval without limits.
+        """
+        factors = [own for own in (self.statistic.groups, self.within) if own]
+        if self.cluster or not any(frame[own].levels[-1:] == ("<NA>",) for own in factors):
+            return frame
+        codes = np.array([frame[own].values for own in factors])
+        _, first, cell, sizes = np.unique(codes, True, True, True, axis=1)
+        lacks = np.any([frame.read(own).missing for own in factors], axis=0)
+        largest = first[np.argmax(sizes * ~lacks[first])]
+        rows = np.where(lacks & (sizes[cell.ravel()] == 1), largest, np.arange(frame.length))
+        return frame.with_values({own: frame[own].take(rows).without_unused() for own in factors})
+
     def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
+        frame = self._without_strays(frame)
         labels, groups = self.statistic.grouping(frame)
         if self.given is not None:
             sampler = self.as_given(samplers.Replace(Units(0 * labels)), frame)
