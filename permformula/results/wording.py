@@ -15,6 +15,7 @@ from permformula.plan.statistic import SecondColumn, Statistic
 from permformula.plan.summaries import Summary
 from permformula.records import record
 from permformula.statistics import STATISTICS
+from permformula.statistics.blocked import IN_BLOCKS
 from permformula.statistics.combine import REDUCERS
 
 WELCH = "Welch's "
@@ -80,7 +81,10 @@ def _of_columns(analysis: Analysis) -> Story:
     ]
     measured, quantity = _measured(analysis, spoken), analysis.measured
     in_blocks = analysis.arrangement.sample.blocks is not None and not statistic.has_distances
-    if question.scheme.within and in_blocks:
+    is_adjusted = all(
+        own.is_built_in and own.call.function in IN_BLOCKS for own in statistic.summaries
+    )
+    if question.scheme.within and in_blocks and is_adjusted:
         measured = f"{measured.removeprefix(WELCH)}, inside each {question.scheme.within.label}"
     null, tested = analysis.shift, measured
     if not question.scheme.makes_null:

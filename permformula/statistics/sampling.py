@@ -22,8 +22,10 @@ def has_design(inputs: Inputs) -> bool:
 
 
 def row_counts(inputs: Inputs) -> Array:
+    """The cases of each row. One with no weight, as outside a survey's domain, tells nothing."""
     counts = inputs.sample.sampler.units.counts
-    return np.ones(len(inputs.sample.labels)) if counts is None else counts.astype(float)
+    counts = np.ones(len(inputs.sample.labels)) if counts is None else counts.astype(float)
+    return counts if inputs.weights is None else counts * (inputs.weights > 0)
 
 
 def cases(inputs: Inputs) -> Array:
@@ -40,7 +42,8 @@ def _unit_sums(inputs: Inputs) -> Array:
     groups = sample.labels
     if sample.unit_of_row is not None:
         cells, cell = np.unique(sample.unit_of_row * sample.groups + groups, return_inverse=True)
-        sizes, groups, counts = np.bincount(cell, sizes), cells % sample.groups, np.ones(len(cells))
+        sizes, groups = np.bincount(cell, sizes), cells % sample.groups
+        counts = sizes > 0
     sums = [np.bincount(groups, counts * sizes**power, sample.groups) for power in range(3)]
     return np.array(sums)[:, :, None] / sample.sampler.run
 

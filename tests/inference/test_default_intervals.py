@@ -348,3 +348,13 @@ def test_matched_sets_are_drawn_whole():
     assert inside.confidence_interval == whole.confidence_interval
     assert "each set is drawn whole" in str(inside)
     assert inside.sample(0).equals(whole.sample(0))
+
+
+@pytest.mark.parametrize("design", ["", ", cluster=id"])
+def test_rows_with_no_weight_do_not_narrow_an_interval(design):
+    data = {"y": np.arange(60.0) % 7, "w": np.arange(60) < 5, "id": np.arange(60) // 2}
+    data["w"] = data["w"] * 1.0
+    median = pf.run(f"median(y, weights=w) | resample(999{design})", data, rng=1)
+    assert tuple(median.confidence_interval) == (-np.inf, np.inf)  # five values cannot bound it
+    share = pf.run(f"prop(y > 0, weights=w) | resample(999{design})", data, rng=1)
+    assert share.confidence_interval.low <= stats.binomtest(4, 5).proportion_ci().low + 1e-9

@@ -27,6 +27,8 @@ def shown(formula):
         ("coef(x) ~ lm(y ~ x) | shuffle(99, within=block)", "in lm(y ~ x), inside each block"),
         ("coef(x) ~ glm(k ~ x, family=poisson) | shuffle(99)", "glm(k ~ x, family = poisson)"),
         ("cohens_d(y) ~ g | resample(99) | test()", "in the population, Cohen's d"),
+        ("cohens_d(y) ~ row %% 2 | shuffle(99, within=row %/% 2)", "row %% 2 = 0 Observed"),
+        ('mean(y) ~ row %% 2 | resample(99, within=row %/% 2, method="bayesian")', "one random"),
         ("F(g, type=1) ~ lm(y ~ x + g + z)", "no bearing on y, given x Data"),
         ("mean(y) ~ g | shuffle(99, within=district, cluster=school)", "12 clusters, 2 blocks"),
     ],

@@ -61,4 +61,8 @@ class Bayesian(Bootstrap):
         return arrangement.data.changed({WEIGHT: numbers(weights[arrangement.rows.argsort()])})
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
+        if self.within and not self.cluster and arrangement.clusters is not None:
+            return (
+                f"each {self.within.label} gets one random weight, as some are too small to split"
+            )
         return f"rows get random weights that average 1{self.restrictions}"
