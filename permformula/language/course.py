@@ -78,7 +78,7 @@ def _without_do(expr: Expr) -> tuple[Expr | None, Expr]:
 
 def _combine(body: Expr, steps: Sequence[Expr], repeated: bool) -> Spec:
     """The first random call leads; any other is an analysis of its own, drawn independently."""
-    calls = {call: read_template(call) for call in _templates(body)}
+    calls = {call: read_template(_counted(call, body)) for call in _templates(body)}
     if not calls:
         raise body.error("There is no summary here.", "Write, for example, mean(~ y, data = D).")
     if (drawn := next((c for c in calls if c.function in DRAWS), None)) and (
@@ -117,6 +117,12 @@ def _combine(body: Expr, steps: Sequence[Expr], repeated: bool) -> Spec:
     assert isinstance(outer, Call) and spec.presentation
     kind = outer.function if outer.function == "[" or not outer.is_operator else "result"
     return replace(spec, presentation=replace(spec.presentation, kind=kind))
+
+
+def _counted(call: Call, body: Expr) -> Call:
+    """Inside arithmetic, `rflip(n)` is the number of heads."""
+    is_inner_toss = call.function == "rflip" and call is not unbracketed(body)
+    return replace(call, function="nflip") if is_inner_toss else call
 
 
 def _templates(expr: Expr) -> list[Call]:

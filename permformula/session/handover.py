@@ -16,7 +16,6 @@ from permformula.language.syntax import (
     Name,
     as_call,
     is_script_syntax,
-    unbracketed,
 )
 from permformula.session import planner
 from permformula.session.coercion import as_vector
@@ -117,8 +116,6 @@ def for_kernels(site: Site, body: Expr, steps: list[Expr]) -> tuple[Expr, dict[s
     body = line.inlined(body)
     if body.functions.isdisjoint(planner.RANDOM) or not body.functions.isdisjoint(("<-", "<<-")):
         raise NotForKernels
-    if "rflip" in body.functions and not as_call(unbracketed(body), "rflip"):
-        raise NotForKernels  # in arithmetic it is the number of heads, and not their share
     body = line.settled(body)
     if any(map(is_script_syntax, body.walk())):
         raise NotForKernels

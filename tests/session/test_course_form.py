@@ -63,3 +63,17 @@ def test_two_typed_samples():
     result = pf.run("prop(c(21, 14), n=c(24, 24)) | shuffle(all)")
     assert result.statistic == pytest.approx(-7 / 24)
     assert result.pvalue == pytest.approx(stats.fisher_exact([[21, 3], [14, 10]])[1])
+
+
+@pytest.mark.parametrize(
+    ("body", "value"),
+    [
+        ("rflip(10, prob = 1) / 10", 1),
+        ("rflip(10, prob = 1) + rflip(20, prob = 1)", 30),
+        ("abs(rflip(10, prob = 1) - 3)", 7),
+    ],
+)
+@pytest.mark.parametrize("run", [pf.run, pf.Session().run])
+def test_in_arithmetic_rflip_is_the_number_of_heads(run, body, value):
+    assert run(body) == value
+    assert run(f"do(5) * {body}").replicates.iloc[:, 0].tolist() == [value] * 5
