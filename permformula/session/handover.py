@@ -22,7 +22,7 @@ from permformula.session.coercion import as_vector
 from permformula.session.exchange import Foreign, to_pandas
 from permformula.session.names import Columns, Names
 from permformula.session.planner import Held
-from permformula.session.values import Formula, Frame, Vector, described
+from permformula.session.values import Formula, Frame, Known, Vector, described
 from permformula.session.vocabulary import Site
 
 _ABOUT_ROWS = ("groups", "subset", "weights", "offset", "family")  # read in the table
@@ -45,6 +45,8 @@ class Variables:
         self.held: dict[str, Held] = {}
 
     def hold(self, expr: Expr) -> Held:
+        while isinstance(expr, Known) and expr.key in self.held:  # two values may share a label
+            expr = replace(expr, written=f"{expr.written}'")
         if expr.key not in self.held:
             value = self.site.interpreter.value(expr, self.names)
             if not isinstance(value, Vector | Frame):

@@ -45,6 +45,8 @@ def part(site: Site, whole: Any) -> Any:
     if site.word != "[":
         return _element(whole, indices[0], site.word == "$")
     index = indices[0]
+    if _is_coordinates(index, whole):
+        return as_vector(whole).take(_at_coordinates(index, as_vector(whole)))
     if isinstance(whole, Frame):
         return (
             as_vector(whole).take(places(index, len(index)))
@@ -57,6 +59,17 @@ def part(site: Site, whole: Any) -> Any:
 
 def _is_mask(index: Vector | None) -> bool:
     return index is not None and len(index.axes) == 2 and index.column.kind == "logical"
+
+
+def _is_coordinates(index: Vector | None, whole: Any) -> bool:
+    """As in `m[cbind(rows, columns)]`."""
+    if index is None or len(index.axes) != 2 or index.column.kind != "number":
+        return False
+    return index.shape[1] == (2 if isinstance(whole, Frame) else len(getattr(whole, "axes", ())))
+
+
+def _at_coordinates(index: Vector, whole: Vector) -> Array:
+    return np.ravel_multi_index(tuple(index.grid.T.astype(int) - 1), whole.shape, order="F")
 
 
 def _indices(site: Site) -> list[Any]:
@@ -163,6 +176,8 @@ def with_part(site: Site, whole: Any, value: Any) -> Any:
     own, new = as_vector(whole), as_vector(value).column
     if len(indices) > 1:
         return own.holding(_overwritten(own.column, _crossed(own, indices)[0], new))
+    if _is_coordinates(indices[0], own):
+        return own.holding(_overwritten(own.column, _at_coordinates(indices[0], own), new))
     found = places(indices[0], len(own), own.names)
     column = _overwritten(own.column, found, new)
     if len(column) == len(own):

@@ -137,6 +137,8 @@ def in_order(call: Call) -> Dots:
     items += [(name.partition(AGAIN)[0], arg) for name, arg in call.keywords.items()]
     if call.args and call.keywords:
         items.sort(key=lambda item: item[1].span.start)
+        unnamed = iter(call.args)  # these keep their order, wherever a pipe brought them from
+        items = [(name, arg if name else next(unnamed)) for name, arg in items]
     return items
 
 

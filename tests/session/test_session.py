@@ -329,3 +329,44 @@ def test_a_script_reaches_nothing_outside(script, tmp_path, monkeypatch):
     with pytest.raises(pf.FormulaError):
         run(script)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("body", ["cor(rnorm(9) ~ rnorm(9))", "cor(rnorm(9), rnorm(9))"])
+def test_each_side_of_a_correlation_is_its_own_draw(body):
+    assert abs(run(f"mean(replicate(30, {body}))")) < 0.3
+
+
+GAPS = D.assign(g=D.g.mask(D.x > 1), ans=D.ans.mask(D.x < -1))
+
+
+@pytest.mark.parametrize("word", ["chisq", "relrisk", "oddsRatio"])
+def test_a_statistic_of_a_tally_leaves_missing_values_out_as_its_shuffles_do(word):
+    with pytest.warns(UserWarning, match="Left out"):
+        observed = run(f"{word}(tally(ans ~ g, data = D))", D=GAPS)
+    assert observed == pytest.approx(run(f"{word}(tally(ans ~ g, data = na.omit(D)))", D=GAPS))
+
+
+def test_a_tally_without_missing_values():
+    shares = run('tally(~ g, data = D, useNA = "no", format = "proportion")', D=GAPS)
+    assert list(shares) == pytest.approx(list(GAPS.g.value_counts(normalize=True).sort_index()))
+
+
+def test_ntiles_gives_a_factor():
+    assert list(run("names(coef(lm(y ~ t, mutate(D, t = ntiles(x)))))"))[1:] == ["t2nd", "t3rd"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("summarise(D, m = mean(y), .by = g)", "no argument called .by"),
+        ('factor(D$h, exclude = "p")', "no argument called exclude"),
+        ('table(D$h, exclude = "p")', "only exclude = NULL"),
+        ("df_stats(y + x ~ g, data = D)", "one response"),
+        ("tapply(D$y, D$g[1:4], mean)", "a group for each"),
+        ("diff(cbind(1:3, 4:6))", "takes a vector"),
+        ('cov(D$x, D$y, method = "spearman")', "no argument called method"),
+    ],
+)
+def test_what_would_change_a_number_is_never_passed_over(line, message):
+    with pytest.raises(pf.FormulaError, match=message):
+        run(line)

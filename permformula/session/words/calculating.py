@@ -11,9 +11,11 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.data.column import Column, logical, numbers
+from permformula.errors import FormulaError
 from permformula.language.syntax import Expr, as_call
-from permformula.session.coercion import as_numbers, as_vector, flattened
+from permformula.session.coercion import as_count, as_numbers, as_vector, flattened
 from permformula.session.indexing import with_part
+from permformula.session.repeats import check_rounds
 from permformula.session.values import (
     NA,
     Bundle,
@@ -88,10 +90,17 @@ def parallel_end(site: Site, values: Values, na_rm: bool = False) -> Vector:
 
 
 @word("diff")
-def difference(site: Site, dots: Dots, lag: Count = 1) -> Any:
-    x = as_vector(template(site, dots).value)
-    later, earlier = x.take(np.arange(lag, len(x))), x.take(np.arange(len(x) - lag))
-    return site.value(site.call.call("-", site.known(later), site.known(earlier)))
+def difference(site: Site, dots: Dots) -> Any:
+    own = template(site, dots)
+    x, given = as_vector(own.value), own.options(site, "lag", "differences")
+    lag, times = (as_count(given.get(name, vector(1))) for name in ("lag", "differences"))
+    if len(x.axes) > 1 and x.shape[1] > 1:
+        raise FormulaError("diff() takes a vector.", "For each column, write apply(x, 2, diff).")
+    check_rounds(times)
+    for _ in range(min(times, len(x))):
+        later, earlier = x.take(np.arange(lag, len(x))), x.take(np.arange(len(x) - lag))
+        x = site.value(site.call.call("-", site.known(later), site.known(earlier)))
+    return x
 
 
 @word("ediff")
@@ -149,20 +158,34 @@ def case_when(site: Site, dots: Dots) -> Column:
     return taken(joined([recycled(value, count) for _, value in columns]), picks)
 
 
-@word("recode fct_recode", ignored=".default")
+@word("recode fct_recode")
 def recode(site: Site, x: Vector, values: Values) -> Column:
+    if any(not name or name == ".missing" for name, _ in values):
+        raise FormulaError(f'{site.word}() takes pairs, such as a = "b".')
     pairs = [(name, as_vector(value).strings[0]) for name, value in values]
     new = dict(pairs if site.word == "recode" else (pair[::-1] for pair in pairs))
     column = x.column.as_labels()
+    if ".default" in new:
+        new = dict.fromkeys(column.levels, new[".default"]) | new
     if site.word == "recode" and not any(as_vector(v).column.has_levels for _, v in values):
-        return taken(
-            numbers([float(new.get(level, "nan")) for level in column.levels]), column.values
-        )
+        if not x.column.has_levels:  # numbers that are not named stay as they are
+            new = dict(zip(column.levels, column.levels, strict=True)) | new
+        found = [float(new.get(level, "NA").replace("NA", "nan")) for level in column.levels]
+        return taken(numbers(found), column.values)
     labels = [new.get(level, level) for level in column.levels]
     return site.apply("levels<-", column, labels).column
 
 
-@word("ntile ntiles")
+@word("ntiles")
+def ntiles(site: Site, x: Vector, n: Count = 3) -> Any:
+    """mosaic's gives a factor, so that a model does not take it for a slope."""
+    check_rounds(n)
+    endings = {1: "st", 2: "nd", 3: "rd"}
+    labels = [f"{i}{endings.get(i if i % 100 < 20 else i % 10, 'th')}" for i in range(1, n + 1)]
+    return site.apply("factor", ntile(x, n), np.arange(n) + 1, labels)
+
+
+@word("ntile")
 def ntile(x: Vector, n: Count = 3) -> Array:
     ranks, known = np.argsort(ordering([x.column])), np.count_nonzero(~x.column.missing)
     sizes = known // n + (np.arange(n) < known % n)

@@ -123,7 +123,11 @@ def sample_rows(
         size, prop = None, 1 if size is None else size
     drawn = []
     for rows in group_rows(tbl):
-        check_size(count := prop * len(rows) + 1e-9 if prop is not None else n or size or 1)
+        check_size(
+            count := prop * len(rows) + 1e-9
+            if prop is not None
+            else next(k for k in (n, size, 1) if k is not None)
+        )
         drawn.append(rows[_drawn(site, len(rows), int(count), replace_)])
     return tbl.take(np.concatenate(drawn))
 

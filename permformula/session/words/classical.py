@@ -241,7 +241,8 @@ def correlation_test(
 
 @word("p.adjust")
 def adjusted(p: Vector, method: str = "holm") -> Vector:
-    values, count = as_numbers(p), len(p)
+    found, known = as_numbers(p).copy(), ~p.column.missing
+    values, count = found[known], np.count_nonzero(known)
     method = one_of(method, ("holm", "bonferroni", "BH", "fdr", "none"))
     if method == "holm":
         order = np.argsort(values)
@@ -252,4 +253,5 @@ def adjusted(p: Vector, method: str = "holm") -> Vector:
             if method == "bonferroni"
             else scipy_stats().false_discovery_control(values)
         )
-    return p.holding(vector(np.minimum(values, 1)).column)
+    found[known] = np.minimum(values, 1)
+    return p.holding(vector(found).column)

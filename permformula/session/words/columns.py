@@ -44,10 +44,13 @@ def on_columns(site: Site, dots: Dots) -> Any:
     if isinstance(x, Frame) and site.word != "is.na":
         return x.holding({name: c if c.has_levels else of(c) for name, c in x.columns.items()})
     own = as_vector(x)
+    if site.word == "scale" and len(own.axes) == 2:
+        cells = np.arange(len(own)).reshape(own.shape[::-1])
+        return own.holding(joined([of(own.column.take(column)) for column in cells]))
     return own.holding(of(own.column)) if len(own) else own
 
 
-@word("factor as.factor ordered as_factor", ignored="ordered exclude")
+@word("factor as.factor ordered as_factor", ignored="ordered")
 def factor(x: Vector, levels: list[str] | None = None, labels: list[str] | None = None) -> Vector:
     """Unlike in a formula, a level that no value has is no mistake."""
     column = replace(x.column.as_labels(), kind="factor", vouched=True)

@@ -36,12 +36,12 @@ from permformula.session.values import (
     bundle,
     check_size,
     joined,
+    recycled,
     size_of,
     vector,
 )
 from permformula.session.vocabulary import Count, Dots, Site, Values, word
 from permformula.session.words.matrices import cross_table
-from permformula.session.words.verbs import group_rows
 
 
 def _called(site: Site, function: Any, args: Iterable[Any], extra: Values) -> Any:
@@ -54,8 +54,8 @@ def _called(site: Site, function: Any, args: Iterable[Any], extra: Values) -> An
 
 
 @word(".apply")
-def apply_once(site: Site, function: Any, x: Any) -> Any:
-    return _called(site, function, [x], [])
+def apply_once(site: Site, _f: Any, _x: Any, values: Values) -> Any:
+    return _called(site, _f, [_x], values)
 
 
 def _each(site: Site, function: Any, lists: list[Any], extra: Values) -> Bundle:
@@ -140,21 +140,27 @@ def apply_along(site: Site, X: Any, MARGIN: int, FUN: Any, values: Values) -> An
 
 
 @word("split")
-def split(x: Any, f: Vector) -> Bundle:
-    labels = f.column.as_labels().without_unused()
-    groups = group_rows(Frame({"f": labels}, len(labels), groups=("f",)))[: len(labels.levels)]
+def split(site: Site, x: Any, f: Any) -> Bundle:
+    if isinstance(f, Bundle | Frame):
+        f = site.apply("interaction", *as_bundle(f).items)
+    labels = recycled(as_vector(f).column, x.length if isinstance(x, Frame) else len(x))
+    labels = labels.as_labels() if labels.kind == "factor" else labels.as_labels().without_unused()
+    ends = np.cumsum(np.bincount(labels.values + 1, minlength=len(labels.levels) + 1))
+    groups = np.split(np.argsort(labels.values, kind="stable"), ends[:-1])[1:]
     return Bundle(tuple(map(x.take, groups)), labels.levels)
 
 
 @word("tapply")
 def apply_by_group(site: Site, X: Vector, INDEX: Any, FUN: Any, values: Values) -> Any:
-    keys = INDEX if isinstance(INDEX, Bundle) else Bundle((INDEX,))
+    keys = as_bundle(INDEX) if isinstance(INDEX, Bundle | Frame) else Bundle((INDEX,))
+    if any(len(as_vector(key)) != len(X) for key in keys.items):
+        raise FormulaError(f"tapply() needs a group for each of the {len(X):,} values.")
     counts = cross_table([("", key) for key in keys.items])
     labels = [as_vector(key).column.as_labels() for key in keys.items]
     codes = [own.without_unused().values if own.kind == "text" else own.values for own in labels]
     known = np.flatnonzero((np.array(codes) >= 0).all(axis=0))
     cells = np.ravel_multi_index([own[known] for own in codes], counts.shape, order="F")
-    results = _each(site, FUN, [split(X.take(known), vector(cells))], values)
+    results = _each(site, FUN, [split(site, X.take(known), vector(cells))], values)
     found = [NA] * len(counts)
     for cell, result in zip(np.unique(cells), results.items, strict=True):
         if len(result := as_vector(result)) != 1:
@@ -193,8 +199,9 @@ def fold(site: Site, f: Any, x: Any) -> Any:
 @word("switch")
 def switch(site: Site, EXPR: Vector, dots: Dots) -> Any:
     if not EXPR.column.has_levels:
-        return site.value(dots[int(as_number(EXPR)) - 1][1])
-    chosen = next((expr for name, expr in dots if name in (EXPR.strings[0], "")), None)
+        place = int(as_number(EXPR))
+        return site.value(dots[place - 1][1]) if 1 <= place <= len(dots) else None
+    chosen = dict(dots[::-1]).get(EXPR.strings[0]) or dict(dots).get("")
     return chosen and site.value(chosen)
 
 
@@ -320,7 +327,8 @@ def minimum(site: Site, par: Any, fn: Any = None, *, values: Values, p: Any = No
 
     start, function = (par, fn) if site.word == "optim" else (p or fn, par)
     given = dict(values)
-    is_greatest = site.word == "nlmax" or ("control" in given and given["control"].get("fnscale"))
+    scale = as_bundle(given.get("control")).get("fnscale")
+    is_greatest = site.word == "nlmax" or (scale is not None and as_number(scale) < 0)
     extra = [item for item in values if item[0] not in ("method", "control", "hessian")]
     if {"lower", "upper"} & {*given}:
         raise FormulaError(

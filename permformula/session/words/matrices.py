@@ -12,8 +12,9 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.data.column import numbers
 from permformula.errors import FormulaError
-from permformula.language.syntax import Name, operands
+from permformula.language.syntax import Expr, Name, operands
 from permformula.session.coercion import as_bundle, as_frame, as_matrix, as_numbers, as_vector
+from permformula.session.indexing import places
 from permformula.session.stacking import stacked
 from permformula.session.values import (
     Axis,
@@ -182,9 +183,11 @@ def cross_table(
     return matrix(counts.reshape(shape), axes, is_table=True)
 
 
-@word("table", ignored="dnn exclude")
-def table(site: Site, dots: Dots, useNA: str = "no") -> Vector:
-    values = _named_values(site, dots)
+@word("table", ignored="dnn")
+def table(site: Site, dots: Dots, useNA: str = "no", exclude: Expr | None = None) -> Vector:
+    if exclude and site.value(exclude) is not None:
+        raise exclude.error("table() takes only exclude = NULL.", "Filter the rows first.")
+    values, useNA = _named_values(site, dots), "ifany" if exclude else useNA
     if len(values) == 1 and isinstance(own := values[0][1], Frame):
         values = [(name, Vector(column)) for name, column in own.columns.items()]
     return cross_table(values, keeps_missing=useNA != "no")
@@ -195,11 +198,16 @@ def xtabs(site: Site, dots: Dots) -> Vector:
     own = template(site, dots)
     if not own.formula:
         raise site.call.error("xtabs() needs a formula.", "Write xtabs(~ a + b, data = D).")
-    *left, right = own.formula.args
+    (*left, right), given = own.formula.args, own.options(site, "subset")
     values = [(e.label, site.interpreter.value(e, own.names)) for e in operands(right, "+")]
-    return cross_table(
-        values, as_numbers(site.interpreter.value(left[0], own.names)) if left else None
-    )
+    weights = np.ones(len(as_vector(values[0][1])))
+    if left:
+        weights = np.nan_to_num(as_numbers(site.interpreter.value(left[0], own.names)))
+    if "subset" in given:
+        rows = places(as_vector(given["subset"]), len(weights))
+        rows = rows[rows >= 0]
+        values, weights = [(name, as_vector(v).take(rows)) for name, v in values], weights[rows]
+    return cross_table(values, weights)
 
 
 def _others(x: Vector, margin: Array | None) -> tuple[int, ...]:

@@ -67,8 +67,11 @@ def unique(x: Any) -> Any:
     return (x if isinstance(x, Frame) else as_vector(x).column).take(np.flatnonzero(~duplicated(x)))
 
 
-@word("n_distinct", ignored="na.rm")
-def n_distinct(x: Any) -> int:
+@word("n_distinct")
+def n_distinct(site: Site, x: Any, *, values: Values, na_rm: bool = False) -> int:
+    if values:
+        x = site.apply("data.frame", x, *(value for _, value in values))
+    x = site.apply("na.omit", x) if na_rm else x
     return int(np.count_nonzero(~duplicated(x)))
 
 

@@ -15,13 +15,22 @@ from permformula.errors import counted
 from permformula.language.syntax import Call, Expr, Literal, Name, as_call, operands
 from permformula.records import record
 from permformula.session import planner
-from permformula.session.coercion import as_flag, as_frame, as_numbers, as_vector, flattened, one_of
-from permformula.session.exchange import from_python, to_pandas
+from permformula.session.coercion import (
+    as_flag,
+    as_frame,
+    as_matrix,
+    as_numbers,
+    as_string,
+    as_vector,
+    flattened,
+    one_of,
+)
+from permformula.session.exchange import from_python
 from permformula.session.handover import Variables, as_argument
 from permformula.session.names import Names
 from permformula.session.stacking import stacked
 from permformula.session.values import Axis, Formula, Frame, Known, Vector, frame, matrix, vector
-from permformula.session.vocabulary import Dots, Site, word
+from permformula.session.vocabulary import Dots, Site, matched, word
 
 _OF_ONE_VECTOR = ("mean", "median", "sd", "sum", "min", "max")
 _OF_SEVERAL = ("sum", "min", "max", "range", "MAD", "SAD")
@@ -44,6 +53,13 @@ class Template:
     @property
     def value(self) -> Any:
         return getattr(self.first, "value", None)
+
+    def options(self, site: Site, *parameters: str) -> dict[str, Any]:
+        """The other arguments, by name. One that is not listed is refused, never passed over."""
+        args = tuple(expr for name, expr in self.rest if not name)
+        call = Call(site.call.span, site.word, args, {n: expr for n, expr in self.rest if n})
+        bound = matched(call, parameters)[0]
+        return {name: site.interpreter.value(expr, self.names) for name, expr in bound.items()}
 
 
 def variables_of(formula: Call) -> list[Expr]:
@@ -95,18 +111,16 @@ def summarised(site: Site, own: Template) -> Any:
     if not own.formula:
         if site.word in ("chisq", "relrisk", "oddsRatio") and _is_counts(own.value):
             return _of_counts(site, own)
-        if (
-            site.word in ("cor", "var")
-            and isinstance(own.value, Frame)
-            and len(own.value.columns) > 1
-        ):
-            pairs = (
-                to_pandas(own.value).corr() if site.word == "cor" else to_pandas(own.value).cov()
-            )
-            return matrix(pairs.to_numpy(), [Axis(len(pairs), tuple(pairs.columns))] * 2)
+        if site.word in ("cor", "var") and _has_columns(own.value):
+            return _of_each_pair(site, own)
+        if site.word == "var" and any(name in ("", "y") for name, _ in own.rest):
+            return covariance(site, [("", own.first), *own.rest])
         own = _of_values(site, own)
         if site.word in _OF_ONE_VECTOR and all(name == "na.rm" for name, _ in own.rest):
             return _of_one_vector(site, own)
+    if site.word == "cor" and own.formula and _repeats_itself(own.formula):
+        sides = (site.known(site.interpreter.value(e, own.names)) for e in own.formula.args)
+        own = replace(own, first=site.call.call("~", *sides))
     variables = Variables(site, own.names)
     formula = variables.split(own.formula or site.call.call("~", own.first))
     if site.word == "cdata" and (several := _for_each_level(site, own)):
@@ -124,7 +138,45 @@ def summarised(site: Site, own: Template) -> Any:
     call = Call(site.call.span, site.word, tuple(args), keywords)
     if not own.formula and site.word in ("var", "IQR", "iqr") and len(own.value) < 2:
         return np.nan
-    return _as_mosaic_gives(call, planner.plain(call, variables.columns), variables.columns)
+    columns = variables.columns
+    if not _keeps_missing(site, own):
+        rows = np.flatnonzero(~np.any([column.missing for column in columns.values()], axis=0))
+        columns = {name: column.take(rows) for name, column in columns.items()}
+    return _as_mosaic_gives(call, planner.plain(call, columns), columns)
+
+
+def _keeps_missing(site: Site, own: Template) -> bool:
+    rules = (as_string(site.value(expr)) for name, expr in own.rest if name == "useNA")
+    return one_of(next(rules, "ifany"), ("no", "ifany", "always")) != "no"
+
+
+def _repeats_itself(formula: Call) -> bool:
+    """As in `rnorm(9) ~ rnorm(9)`, where each side is a draw of its own."""
+    return len(formula.args) == 2 and formula.args[0].key == formula.args[1].key
+
+
+def _has_columns(value: Any) -> bool:
+    if isinstance(value, Frame):
+        return len(value.columns) > 1
+    return isinstance(value, Vector) and len(value.axes) == 2 and value.shape[1] > 1
+
+
+def _of_each_pair(site: Site, own: Template) -> Vector:
+    """The matrix of correlations or covariances."""
+    is_cor = site.word == "cor"
+    given = own.options(site, "use", "method" if is_cor else "na.rm")
+    cells = as_matrix(own.value)
+    table = pd.DataFrame(as_numbers(cells).reshape(cells.shape, order="F"))
+    uses = ("everything", "all.obs", "complete.obs", "na.or.complete", "pairwise.complete.obs")
+    if "use" in given:
+        is_pairwise = one_of(as_string(given["use"]), uses) == uses[-1]
+    else:
+        is_pairwise = not ("na.rm" in given and as_flag(given["na.rm"]))
+    table = table if is_pairwise else table.dropna()
+    method = as_string(given["method"]) if "method" in given else "pearson"
+    methods = ("pearson", "spearman", "kendall")
+    pairs = table.corr(one_of(method, methods)) if is_cor else table.cov()
+    return matrix(pairs.to_numpy(), [cells.axes[1]] * 2)
 
 
 def _for_each_level(site: Site, own: Template) -> Frame | None:
@@ -142,9 +194,7 @@ def _of_values(site: Site, own: Template) -> Template:
     values = [own.value, *(site.interpreter.value(expr, own.names) for expr in others)]
     known = [Known(e.span, v, e.label) for e, v in zip([own.first, *others], values, strict=True)]
     if site.word == "cor" and len(known) == 2:
-        return replace(
-            own, first=site.call.call("~", known[0], replace(known[1], written="y")), rest=rest
-        )
+        return replace(own, first=site.call.call("~", *known), rest=rest)
     if site.word == "mean" and others:
         return replace(own, first=known[0], rest=[("trim", known[1]), *rest])
     if site.word in _OF_SEVERAL and others:
@@ -177,7 +227,22 @@ def _is_counts(value: Any) -> bool:
     return not isinstance(value, Vector) or bool(value.axes) or value.column.kind == "number"
 
 
+def _without_missing(counts: Vector) -> Vector:
+    """A tally less its rows and columns for missing values."""
+    grid, axes = counts.grid, list(counts.axes)
+    for i, axis in enumerate(axes):
+        if axis.labels and axis.labels[-1] == "<NA>":
+            grid = np.delete(grid, -1, i)
+            axes[i] = Axis(axis.length - 1, axis.labels[:-1], axis.title)
+    return matrix(grid, axes, is_table=True)
+
+
 def _of_counts(site: Site, own: Template) -> Any:
+    if isinstance(own.value, Vector) and own.value.is_table:
+        known = _without_missing(own.value)
+        if gaps := round(own.value.grid.sum() - known.grid.sum()):
+            warnings.warn(f"Left out {counted(gaps, 'row')} with missing values.", stacklevel=1)
+        own = replace(own, first=site.known(known))
     if site.word == "chisq":
         test = own.value
         if not hasattr(test, "kind"):
@@ -231,12 +296,7 @@ def _success(call: Call, columns: dict[str, Column]) -> str:
 def tally(site: Site, dots: Dots) -> Any:
     own = template(site, dots)
     if isinstance(own.value, Frame):  # dplyr's
-        by = [expr for name, expr in own.rest if name != "sort"]
-        grouped = site.call.call("group_by", own.first, *by, _add=Literal(site.call.span, True))
-        counts = site.value(site.call.call("summarise", grouped, n=site.call.call("n")))
-        if any(name == "sort" and as_flag(site.value(expr)) for name, expr in own.rest):
-            counts = counts.take(np.argsort(-counts.column("n").floats, kind="stable"))
-        return replace(counts, groups=own.value.groups)
+        return _count_rows(site, own)
     if site.word == "count":
         return summarised(site, own)
     if (
@@ -258,6 +318,21 @@ def tally(site: Site, dots: Dots) -> Any:
     return summarised(
         replace(site, call=replace(site.call, function="tally")), replace(own, rest=rest)
     )
+
+
+def _count_rows(site: Site, own: Template) -> Frame:
+    call, given = site.call.call, {name: expr for name, expr in own.rest if name}
+    by = [expr for name, expr in own.rest if not name]
+    sort, weight, title = (given.pop(name, None) for name in ("sort", "wt", "name"))
+    if site.word == "tally" and by:
+        weight = by.pop(0)
+    name = as_string(site.value(title)) if title else "n"
+    total = call("sum", weight, **{"na.rm": site.known(True)}) if weight else call("n")
+    grouped = call("group_by", own.first, *by, **given, _add=site.known(True))
+    counts = site.value(call("summarise", grouped, **{name: total}))
+    if sort and as_flag(site.value(sort)):
+        counts = counts.take(np.argsort(-counts.column(name).floats, kind="stable"))
+    return replace(counts, groups=own.value.groups)
 
 
 _FORMATS = ("count", "proportion", "percent", "data.frame", "default")
@@ -291,12 +366,16 @@ def fivenum(site: Site, dots: Dots) -> Any:
 
 
 @word("cov")
-def covariance(site: Site, dots: Dots) -> float:
+def covariance(site: Site, dots: Dots) -> Any:
     own = template(site, dots)
-    parts = (
-        own.formula.args if own.formula else [own.first, *(e for n, e in own.rest if n != "use")]
-    )
-    pairs = np.array([as_numbers(site.interpreter.value(part, own.names)) for part in parts])
+    if _has_columns(own.value):
+        return _of_each_pair(site, own)
+    given = own.options(site, "y", "use", "na.rm")
+    if own.formula:
+        values = [site.interpreter.value(part, own.names) for part in own.formula.args]
+    else:
+        values = [own.value, given.get("y")]
+    pairs = np.array(list(map(as_numbers, values)))
     return np.cov(pairs[:, ~np.isnan(pairs).any(axis=0)])[0, 1]
 
 
@@ -308,6 +387,8 @@ def df_stats(site: Site, dots: Dots) -> Any:
         raise site.call.error(
             "df_stats() needs a formula.", "Write df_stats(y ~ g, data = D, mean)."
         )
+    if len(own.formula.args) == 2 and as_call(own.formula.args[0], "+"):
+        raise own.formula.error("df_stats() takes one response.", "Write a line for each.")
     left, *right = variables_of(own.formula)
     values = {e.label: site.interpreter.value(e, own.names) for e in (left, *right)}
     grouped = site.known(replace(frame(values), groups=tuple(e.label for e in right)))

@@ -12,13 +12,13 @@ from permformula.arrays import Array
 from permformula.data.checks import as_logical
 from permformula.data.column import Column
 from permformula.errors import FormulaError
-from permformula.language.syntax import Call, Expr, Name, as_call
-from permformula.session.coercion import as_frame, as_numbers, as_string, as_vector
+from permformula.language.syntax import Call, Expr, Name, as_call, operands
+from permformula.session.coercion import as_flag, as_frame, as_numbers, as_string, as_vector
 from permformula.session.indexing import places
 from permformula.session.names import Columns
 from permformula.session.stacking import stacked
 from permformula.session.values import Frame, Vector, frame, joined, recycled
-from permformula.session.vocabulary import Count, Dots, Site, word
+from permformula.session.vocabulary import Count, Dots, Site, in_order, word
 from permformula.session.words.sorting import duplicated, ordering, sort_key
 from permformula.session.words.summaries import template
 from permformula.session.words.tables import columns_from
@@ -64,19 +64,30 @@ def mutate(site: Site, _data: Frame, dots: Dots) -> Frame:
     return _only(table, made) if site.word == "transmute" else table
 
 
+_OPTIONS = (".by", ".keep", ".before", ".after", ".drop")  # of dplyr's, and so not new columns
+
+
 def _expanded(site: Site, table: Frame, dots: Dots) -> Dots:
     """`across(columns, f)` stands for one argument a column."""
     found: Dots = []
     for name, expr in dots:
+        if name in _OPTIONS:
+            fix = "Write group_by() first." if name == ".by" else "Remove it."
+            raise expr.error(f"{site.word}() has no argument called {name}.", fix)
         if not (across := as_call(expr, "across")) or len(across.children) < 2:
             found.append((name, expr))
             continue
-        chosen, function = across.children[:2]
+        (_, chosen), (_, function), *extra = in_order(across)
         for own in selected(site, table, [("", chosen)]):
             column = Name(expr.span, own)
             if own not in table.groups:
-                found.append((own, expr.call(".apply", function, column)))
+                found.append((own, _applied(function, column, extra)))
     return found
+
+
+def _applied(function: Expr, column: Expr, extra: Dots) -> Call:
+    args = (expr for name, expr in extra if not name)
+    return column.call(".apply", function, column, *args, **{n: e for n, e in extra if n})
 
 
 def _only(table: Frame, names: list[str]) -> Frame:
@@ -216,7 +227,10 @@ def pull(site: Site, _data: Frame, var: Expr | None = None) -> Column:
 
 @word("arrange")
 def arrange(site: Site, _data: Frame, dots: Dots) -> Frame:
-    keys = [recycled(as_vector(site.value(e, _data)).column, _data.length) for _, e in dots]
+    given = [expr for name, expr in dots if name != ".by_group"]
+    keys = [recycled(as_vector(site.value(e, _data)).column, _data.length) for e in given]
+    if any(name == ".by_group" and as_flag(site.value(expr)) for name, expr in dots):
+        keys = [*map(_data.column, _data.groups), *keys]
     return _data.take(ordering(keys)) if keys else _data
 
 
@@ -271,11 +285,15 @@ def aggregate(site: Site, dots: Dots) -> Frame:
         fix = "Write aggregate(y ~ g, data = D, FUN = mean)."
         raise site.call.error("aggregate() needs a formula and a function.", fix)
     left, right = own.formula.args
-    parts = [*(right.children if as_call(right, "+") else [right]), left]
-    table = frame({part.label: site.interpreter.value(part, own.names) for part in parts})
-    table = replace(drop_na(site, table, []), groups=tuple(table.columns)[-2::-1])
-    summary = left.call(".apply", own.rest[0][1], Name(left.span, left.label))
-    return _only(summarise(site, table, [(left.label, summary)], "drop"), list(table.columns))
+    groups = [part for part in operands(right, "+") if part.text != "1"]
+    responses = left.children if as_call(left, "cbind") else [left]
+    values = {e.label: site.interpreter.value(e, own.names) for e in (*groups, *responses)}
+    table = replace(drop_na(site, frame(values), []), groups=tuple(e.label for e in groups[::-1]))
+    (_, function), *extra = sorted(own.rest, key=lambda item: item[0] != "FUN")
+    summaries: Dots = [
+        (e.label, _applied(function, Name(e.span, e.label), extra)) for e in responses
+    ]
+    return _only(summarise(site, table, summaries, "drop"), list(table.columns))
 
 
 @word("top_n")
