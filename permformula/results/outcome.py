@@ -149,6 +149,12 @@ class Outcome:
         index = int(np.searchsorted(ends, self.live_row[row], "right"))
         return index, int(self.live_row[row] - ends[index] + len(self.trials[index].observed))
 
+    @property
+    def undefined(self) -> Count:
+        """The most resamples that any row left out. One with no statistic of its own used none."""
+        has_value = ~np.isnan(self.columns["statistic"])
+        return max(self.columns["undefined"][has_value | ~has_value.any()].tolist())
+
     def source(self, part: Analysis) -> tuple[Listing | LeaveOneOut | None, int]:
         """What stands in for the sampler in an analysis's replicates, and how many there are."""
         if source := self.question.scheme.listing(part.sampler):

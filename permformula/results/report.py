@@ -31,7 +31,7 @@ def report(formula: str, seed: int, outcome: Outcome) -> Report:
     scheme = question.scheme
     if scheme.given is None and scheme.is_random and not all(own.exact for own in outcome.live):
         lines[-1] = (lines[-1][0], f"{lines[-1][1]} (seed {seed})")
-    if (undefined := max(outcome.columns["undefined"].tolist())) > 0:
+    if (undefined := outcome.undefined) > 0:
         notes.append(
             f"{'Up to ' * several}{big(undefined)} {noun(question)} had an undefined statistic "
             "and were left out."

@@ -163,7 +163,7 @@ def _resamples(outcome: Outcome) -> str:
         found += " as supplied"
     if question.test and question.test.stopping and not all(exact):
         found += ", with sequential stopping"
-    if undefined := max(columns["undefined"].tolist()):
+    if undefined := outcome.undefined:
         most = "up to " if len(counts) > 1 else ""
         found += f", {most}{big(undefined)} of them undefined and left out"
     is_plain = not (scheme.is_restricted or scheme.is_simulation or "method" in scheme.step.args)

@@ -114,3 +114,9 @@ def test_a_stop_says_what_it_leaves_open():
         't(.) ~ g | shuffle(500, until="sure")', GENES.iloc[:, -1:].join(GENES.iloc[:, :30]), rng=1
     )
     assert "may be much too large" in " ".join(str(many).split())
+
+
+@pytest.mark.parametrize("method", ["fdr", "cluster"])
+def test_a_flat_column_costs_the_others_no_resamples(method):
+    result = pf.run(f't(.) ~ g | adjust("{method}")', SMALL.assign(flat=1.0), rng=1)
+    assert "left out" not in " ".join(str(result).split()) + result.report()
