@@ -11,7 +11,7 @@ from permformula.inference.options import IntervalOptions, TestOptions
 from permformula.language.spec import Spec, Step
 from permformula.language.syntax import Call, Expr, as_call, unbracketed
 from permformula.plan import options
-from permformula.plan.schemes import scheme_of
+from permformula.plan.schemes import scheme_of, with_test_for_weights
 from permformula.plan.schemes.base import Scheme, factor_of
 from permformula.plan.statistic import Statistic, statistic_of
 from permformula.plan.stopping import with_stopping
@@ -53,7 +53,9 @@ class Question:
 
 def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
     spec, pairwise = _without_pairwise(_as_pair(spec))
-    statistic, steps = statistic_of(spec, scope), spec.steps
+    statistic = statistic_of(spec, scope)
+    spec = with_test_for_weights(spec, statistic)
+    steps = spec.steps
     scheme, test, interval = scheme_of(spec, statistic, scope), None, None
     if spec.infers and (scheme.makes_null or "test" in steps):
         test = _test(spec, scheme, scope, pairwise)

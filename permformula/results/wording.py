@@ -195,7 +195,8 @@ def _of_model(analysis: Analysis) -> Story:
         options = "" if model.family == "gaussian" else f", family = {model.family}"
         if model.weights:
             options += f", weights = {model.weights.text}"
-        measured += f" in {model.call.function}({y} ~ {model.terms.text}{options})"
+        left = f"cbind({y}, {fitting.failures.names[0]})" if fitting.failures else y
+        measured += f" in {model.call.function}({left} ~ {model.terms.text}{options})"
     within = question.scheme.within
     if within and any(own.label == within.label for own in fitting.effects):
         measured += f", inside each {within.label}"

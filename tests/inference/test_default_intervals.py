@@ -358,3 +358,11 @@ def test_rows_with_no_weight_do_not_narrow_an_interval(design):
     assert tuple(median.confidence_interval) == (-np.inf, np.inf)  # five values cannot bound it
     share = pf.run(f"prop(y > 0, weights=w) | resample(999{design})", data, rng=1)
     assert share.confidence_interval.low <= stats.binomtest(4, 5).proportion_ci().low + 1e-9
+
+
+def test_weighted_groups_get_the_bootstrap_test_unless_a_scheme_is_named():
+    data = SKEWED.assign(w=np.exp(SKEWED.x * SKEWED.g))
+    found = pf.run("mean(y, weights=w) ~ g", data, rng=1)
+    named = pf.run("mean(y, weights=w) ~ g | resample() | test()", data, rng=1)
+    assert found.pvalue == named.pvalue
+    assert str(found).startswith("Bootstrap test")

@@ -29,6 +29,10 @@ def shown(formula):
         ("cohens_d(y) ~ g | resample(99) | test()", "in the population, Cohen's d"),
         ("cohens_d(y) ~ row %% 2 | shuffle(99, within=row %/% 2)", "row %% 2 = 0 Observed"),
         ('mean(y) ~ row %% 2 | resample(99, within=row %/% 2, method="bayesian")', "one random"),
+        (
+            "coef(x) ~ glm(cbind(k, row) ~ x, family=binomial) | shuffle(9)",
+            "of x in glm(cbind(k, row)",
+        ),
         ("F(g, type=1) ~ lm(y ~ x + g + z)", "no bearing on y, given x Data"),
         ("mean(y) ~ g | shuffle(99, within=district, cluster=school)", "12 clusters, 2 blocks"),
     ],

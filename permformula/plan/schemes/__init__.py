@@ -1,6 +1,7 @@
 """The ways of redrawing data. Only this folder knows them by name."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from permformula.data.scope import Scope
 from permformula.language.spec import Spec, Step
@@ -99,6 +100,14 @@ def scheme_of(spec: Spec, statistic: Statistic, scope: Scope) -> Scheme:
     scheme.check_options()
     scheme.check()
     return scheme
+
+
+def with_test_for_weights(spec: Spec, statistic: Statistic) -> Spec:
+    """A survey's groups are seldom weighted alike, and a shuffle then rejects too often."""
+    if spec.scheme or not statistic.weights or _usual(spec) != "shuffle":
+        return spec
+    steps = {"test": Step("test", spec.statistic)} | spec.steps
+    return replace(spec, scheme=Step("resample", spec.statistic), steps=steps)
 
 
 def _usual(spec: Spec) -> str:

@@ -273,7 +273,7 @@ class Shuffle(Scheme):
         if self.statistic.weights:
             return [
                 "A shuffle takes the groups to have like weights. If they do not, write "
-                "resample() | test()."
+                "resample() | test(), with pairwise() for more than two groups."
             ]
         return []
 
