@@ -231,3 +231,9 @@ def test_only_the_schemes_know_their_names():
             assert not re.search(
                 r"scheme\.(step\.name|name|verb) *(==|!=|in |not in )", path.read_text("utf-8")
             )
+
+
+@pytest.mark.parametrize("scheme", ["flip()", "resample()"])
+def test_two_null_values_are_refused(scheme):
+    with pytest.raises(pf.FormulaError, match="two null values"):
+        pf.run(f"t(extra, mu=1) | {scheme} | test(null=0)", "sleep")

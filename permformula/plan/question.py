@@ -72,8 +72,8 @@ def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
     scheme = scheme if draws is None else scheme.with_given(draws)
     if test:
         scheme, test = with_stopping(spec, scheme, test, len(statistic.names), scope)
-    if scheme.makes_null and test and scheme.null_value(None) is None:
-        _refuse_mu(statistic, scheme)
+    if test:
+        _check_mu(statistic, scheme, test)
     if statistic.has_distances:
         _check_distances(spec, statistic, scheme, bool(interval or (test and test.null)))
     by = factor_of(steps["by"].args["column"]) if "by" in steps else None
@@ -96,10 +96,16 @@ def _test(spec: Spec, scheme: Scheme, scope: Scope, pairwise: Call | None) -> Te
     return replace(test, adjustment="holm") if pairwise and not method else test
 
 
-def _refuse_mu(statistic: Statistic, scheme: Scheme) -> None:
-    """A t would count from it, while the resamples still had no effect at all."""
+def _check_mu(statistic: Statistic, scheme: Scheme, test: TestOptions) -> None:
     for own in statistic.summaries:
-        if mu := own.options.get("mu"):
+        if not (mu := own.options.get("mu")):
+            continue
+        if test.null not in (None, mu):
+            raise own.call.error(
+                f"There are two null values: mu={mu:g} and null={test.null:g}.", "Remove mu=."
+            )
+        # A t would count from it, while the resamples still had no effect at all.
+        if scheme.makes_null and scheme.null_value(None) is None:
             raise own.call.error(
                 f"Under {scheme.verb}(), a null value belongs to the test.",
                 f"Remove mu=, and add | test(null={mu:g}).",
