@@ -356,7 +356,9 @@ def check_replicates(case, result, env):
 def has_other_levels(analysis, again):
     def sizes(own):
         compared = [own.question.statistic.groups] if own.question.statistic.groups else []
-        return [len(own.frame[v].levels) for v in compared] + [own.items if own.question.statistic.measures else len(own.items)]
+        return [len(own.frame[v].levels) for v in compared] + [
+            own.items if own.question.statistic.measures else len(own.items)
+        ]
 
     return sizes(analysis) != sizes(again)
 
