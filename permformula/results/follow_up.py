@@ -47,7 +47,10 @@ def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
         columns | {"method": options.method, "estimate": again.columns["statistic"]}
     )
     presentation = question.spec.presentation
-    if options.method == "se" and presentation and presentation.kind in ("mean", "diffmean"):
+    scheme = question.spec.scheme
+    is_whole = scheme and "size" not in scheme.args  # else n is not that of the data drawn from
+    is_of_means = presentation and presentation.kind in ("mean", "diffmean")
+    if options.method == "se" and is_of_means and is_whole:
         table = _with_t(table, earlier.analyses[0].frame.cases - 1, options.level)
     if not (chosen := line.step.args.get("parm")):
         return table

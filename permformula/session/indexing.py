@@ -136,6 +136,8 @@ def _cells(table: Frame, rows: Vector | None, columns: Vector | None, drop: bool
     table = table.holding({name: table.columns[name] for name in chosen})
     if rows is not None:
         found = places(rows, table.length, table.row_names)
+        if rows.column.kind == "text":
+            _inside(rows, table.length, table.row_names, "row")
         table = table.take(np.where(found < table.length, found, -1))
     return Vector(table.columns[chosen[0]]) if drop and len(chosen) == 1 else table
 

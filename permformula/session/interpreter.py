@@ -45,7 +45,8 @@ class Interpreter:
         self.top, self.libraries, self.screen = top, libraries, screen
         self.stream = rng
         self.draws = 0  # how often the stream was asked for: tells whether an expression is random
-        self.holds_still = False  # resample() gives back the data, to find the observed value
+        # To find the observed value, draws give back the data, and leave their kinds here.
+        self.held_still: set[str] | None = None
         self.is_visible, self.depth, self.digits = True, 0, 7
         self.hides_next = False  # a word asks that its value not be printed
         self.reads_files, self.folder = True, Path()

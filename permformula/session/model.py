@@ -311,7 +311,7 @@ class Model:
         """As mosaic does it: fitted values, plus resampled residuals with random signs."""
         if self.family != "gaussian":
             raise FormulaError("Only the residuals of a linear model can be resampled.")
-        if site.interpreter.holds_still:
+        if site.interpreter.held_still is not None:
             return self
         count = len(self.rows)
         noise = site.rng.choice(self.response - self.fitted, count) * site.rng.choice(

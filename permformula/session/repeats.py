@@ -23,8 +23,8 @@ from permformula.session.names import Names
 from permformula.session.stacking import stacked
 from permformula.session.values import (
     Bundle,
-    Formula,
     Frame,
+    Repeated,
     Tosses,
     Vector,
     check_size,
@@ -72,7 +72,7 @@ def repeated(site: Site) -> Frame:
     count = as_whole(site.value(given["n"])) if given else 1
     if count < 1:
         raise do.error("do() takes a whole number, 1 or more.")
-    kept = Formula(body.call("(", body), site.names)
+    kept = Repeated(body, site.names, [(own, dict(own.own)) for own in site.names.outwards()])
     try:
         line, env = for_kernels(site, body, steps)
         plan = planner.planned(_whole(line, count, *steps), written(site.call), None, env)

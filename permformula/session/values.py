@@ -82,7 +82,7 @@ class Frame:
     groups: Labels = ()
     source: Any = None  # the Python table or the Result that holds just these columns
     aliases: Mapping[str, str] = field(default_factory=dict)
-    repeated: Formula | None = None  # the body of the do() that made it
+    repeated: Repeated | None = None  # by the do() that made it
 
     def __post_init__(self) -> None:
         if self.source is None:
@@ -145,6 +145,15 @@ class Formula:
 
     expr: Call
     names: Names
+
+
+@record
+class Repeated:
+    """The body of a `do`, and what its names held when it ran."""
+
+    body: Expr
+    names: Names
+    then: list[tuple[Names, dict[str, Any]]]
 
 
 @record

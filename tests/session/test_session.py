@@ -363,6 +363,10 @@ def test_ntiles_gives_a_factor():
         ('table(D$h, exclude = "p")', "only exclude = NULL"),
         ("df_stats(y + x ~ g, data = D)", "one response"),
         ("tapply(D$y, D$g[1:4], mean)", "a group for each"),
+        ("confint(do(20) * mean(resample(D$y)), 0.9)", "Write level"),
+        ("f <- function() cor(shuffle(D$x), D$y); confint(do(9) * f())", "null hypothesis"),
+        ("D['none', ]", "no row called none"),
+        ("cor(matrix(1:2e5, 2))", "the limit is"),
         ("diff(cbind(1:3, 4:6))", "takes a vector"),
         ('cov(D$x, D$y, method = "spearman")', "no argument called method"),
     ],
@@ -370,3 +374,38 @@ def test_ntiles_gives_a_factor():
 def test_what_would_change_a_number_is_never_passed_over(line, message):
     with pytest.raises(pf.FormulaError, match=message):
         run(line)
+
+
+def test_an_interval_is_of_the_data_that_was_resampled():
+    session = pf.Session({"D": D}, rng=1)
+    ends = session.run("""
+        rounds <- 0
+        average <- function() { rounds <<- rounds + 1; mean(resample(D$y)) }
+        boot <- do(50) * average()
+        D$y <- D$y + 100
+        confint(boot, method = "se")
+    """)
+    assert ends.estimate[0] == pytest.approx(D.y.mean())
+    assert session["rounds"] == 50
+    assert session["D"].y.mean() == pytest.approx(D.y.mean() + 100)
+
+
+@pytest.mark.parametrize("body", ["{ mean(DRAW) }", "mean(DRAW)", "{ sum(DRAW) / 40 }"])
+def test_an_interval_of_simulated_samples_ignores_the_size_of_the_urn(body):
+    body = body.replace("DRAW", "resample(c(0, 1), 40, prob = c(0.2, 0.8))")
+    ends = run(f"confint(do(400) * {body}, method = 'se')")
+    expected = stats.norm.interval(0.95, 0.8, np.sqrt(0.16 / 40))
+    assert [ends.lower[0], ends.upper[0]] == pytest.approx(expected, abs=0.02)
+
+
+def test_true_comes_first_in_a_formula_of_counts():
+    shares = [(D.ans[D.won == won] == "no").mean() for won in (True, False)]
+    assert list(run("prop.test(ans ~ won, data = D)$estimate")) == pytest.approx(shares)
+    expected = stats.chisquare([D.won.sum(), (~D.won).sum()], [7.2, 16.8]).pvalue
+    assert run("chisq.test(~ won, data = D, p = c(0.3, 0.7))$p.value") == pytest.approx(expected)
+
+
+def test_the_shares_below_several_values():
+    shares = [(D.y <= q).mean() for q in (9, 11)]
+    assert list(run("pdata(~ y, c(9, 11), data = D)")) == pytest.approx(shares)
+    assert list(run("pdata(c(9, 11), D$y)")) == pytest.approx(shares)

@@ -35,7 +35,8 @@ def set_seed(site: Site, seed: int) -> None:
 
 
 def _drawn(site: Site, count: int, size: int, again: bool, chances: Array | None = None) -> Array:
-    if site.interpreter.holds_still:
+    if (held := site.interpreter.held_still) is not None and size == count and chances is None:
+        held.add("resample" if again else "shuffle")
         return np.arange(count)
     if size > count and (not again or not count):
         raise FormulaError(

@@ -35,6 +35,7 @@ from permformula.session.values import (
     Vector,
     bundle,
     check_size,
+    frame,
     joined,
     recycled,
     size_of,
@@ -148,6 +149,14 @@ def split(site: Site, x: Any, f: Any) -> Bundle:
     ends = np.cumsum(np.bincount(labels.values + 1, minlength=len(labels.levels) + 1))
     groups = np.split(np.argsort(labels.values, kind="stable"), ends[:-1])[1:]
     return Bundle(tuple(map(x.take, groups)), labels.levels)
+
+
+@word("ave")
+def group_average(site: Site, x: Vector, values: Values, FUN: Any = None) -> Vector:
+    table = frame({"x": x, **{f"g{i}": group for i, (_, group) in enumerate(values)}})
+    grouped = site.known(replace(table, groups=tuple(table.columns)[1:]))
+    each = site.call.call(".apply", site.known(FUN or "mean"), Name(site.call.span, "x"))
+    return x.holding(site.value(site.call.call("mutate", grouped, x=each)).column("x"))
 
 
 @word("tapply")

@@ -36,6 +36,8 @@ def confint(
     df: float | None = None,
 ) -> Any:
     levels = [0.95] if level is None else level.tolist()
+    if parm and parm.column.kind == "number" and (parm.column.floats % 1).any():
+        raise FormulaError("The second argument picks quantities.", "Write level = 0.9.")
     if isinstance(object, Model):
         ends = model_interval(object, levels[0], site.word == "confint.default")
         rows = site.known(True if parm is None else parm)
@@ -112,20 +114,25 @@ def _observed(site: Site, table: Frame) -> Frame | None:
     """The body of the `do`, with the data held still. A simulation has no observed value."""
     if not table.repeated:
         return None
-    body, interpreter = table.repeated.expr.args[0], site.interpreter
-    if "shuffle" in body.functions and "resample" not in body.functions:
+    repeated, interpreter = table.repeated, site.interpreter
+    now, held = [(names, names.own) for names, _ in repeated.then], set[str]()
+    draws, interpreter.held_still = interpreter.draws, held
+    try:
+        for names, own in repeated.then:  # the data may have changed since
+            names.own = dict(own)
+        value = interpreter.value(repeated.body, Names(repeated.names))
+    finally:
+        interpreter.held_still = None
+        for names, own in now:
+            names.own = own
+    if held == {"shuffle"}:
         raise FormulaError(
             "These resamples follow the null hypothesis, so they give no interval for the "
             "estimate.",
             "For an interval, use resample(). For the middle of this distribution, write cdata(~ "
             "column).",
         )
-    draws, interpreter.holds_still = interpreter.draws, True
-    try:
-        value = interpreter.value(body, Names(table.repeated.names))
-    finally:
-        interpreter.holds_still = False
-    return collected([value], body) if interpreter.draws == draws else None
+    return collected([value], repeated.body) if interpreter.draws == draws else None
 
 
 def _ends(values: Array, estimate: float, level: float, method: str, df: float) -> Array:

@@ -29,6 +29,7 @@ from permformula.session.words.testing import (
     side_of,
     sides_of,
     test_result,
+    true_first,
 )
 
 
@@ -57,7 +58,7 @@ def _successes(
     parts = (
         [labels]
         if sides.groups is None
-        else replace(sides, response=Vector(labels)).split().values()
+        else Sides(Vector(labels), true_first(sides.groups)).split().values()
     )
     hits, trials = np.array(
         [[np.sum(own.shown() == level), np.sum(~own.missing)] for own in parts], float
@@ -195,7 +196,7 @@ def proportion_test(
 
 def _counts(site: Site, x: Any, y: Any, data: Frame | None) -> Vector:
     if sides := sides_of(site, x, y, data):
-        x, y = sides.response, sides.groups
+        x, y = true_first(sides.response), sides.groups and true_first(sides.groups)
     elif y is None and not as_vector(x).column.has_levels:
         counts = as_vector(x)
         if not (counts.grid >= 0).all() or not counts.grid.any() or len(counts.axes) > 2:

@@ -55,17 +55,24 @@ def sprintf(fmt: str, values: Values) -> Column:
     return text(map(filled, _side_by_side([[fmt], *(as_vector(v).strings for _, v in values)], 20)))
 
 
-@word("format formatC prettyNum", ignored="width justify trim format")
+@word("format formatC prettyNum", ignored="width justify trim")
 def formatted(
+    site: Site,
     x: Vector,
-    digits: Count = 7,
+    digits: Count | None = None,
     nsmall: Count = 0,
     big_mark: str = "",
     scientific: bool | None = None,
+    format: str = "g",
 ) -> Vector:
     if x.column.kind != "number":
         return x.holding(text(x.strings))
-    values, digits = x.column.floats, min(max(digits, 1), 17)
+    values = x.column.floats
+    if site.word == "formatC" and format in ("f", "e", "d"):  # here digits are decimals
+        places = 0 if format == "d" else min(4 if digits is None else digits, 50)
+        style = f",.{places}{format.replace('d', 'f')}"
+        return x.holding(text(f"{value:{style}}".replace(",", big_mark) for value in values))
+    digits = min(max(7 if digits is None else digits, 1), 17)
     own = figures(values, digits)
     if scientific is False:
         own = [np.format_float_positional(v, digits, fractional=False, trim="-") for v in values]

@@ -29,7 +29,17 @@ from permformula.session.exchange import from_python
 from permformula.session.handover import Variables, as_argument
 from permformula.session.names import Names
 from permformula.session.stacking import stacked
-from permformula.session.values import Axis, Formula, Frame, Known, Vector, frame, matrix, vector
+from permformula.session.values import (
+    Axis,
+    Formula,
+    Frame,
+    Known,
+    Vector,
+    check_size,
+    frame,
+    matrix,
+    vector,
+)
 from permformula.session.vocabulary import Dots, Site, matched, word
 
 _OF_ONE_VECTOR = ("mean", "median", "sd", "sum", "min", "max")
@@ -123,7 +133,7 @@ def summarised(site: Site, own: Template) -> Any:
         own = replace(own, first=site.call.call("~", *sides))
     variables = Variables(site, own.names)
     formula = variables.split(own.formula or site.call.call("~", own.first))
-    if site.word == "cdata" and (several := _for_each_level(site, own)):
+    if site.word in ("cdata", "pdata") and (several := _for_each_level(site, own)):
         return several
     args, keywords = [formula], {}
     for name, expr in own.rest:
@@ -166,6 +176,7 @@ def _of_each_pair(site: Site, own: Template) -> Vector:
     is_cor = site.word == "cor"
     given = own.options(site, "use", "method" if is_cor else "na.rm")
     cells = as_matrix(own.value)
+    check_size(cells.shape[1] ** 2)
     table = pd.DataFrame(as_numbers(cells).reshape(cells.shape, order="F"))
     uses = ("everything", "all.obs", "complete.obs", "na.or.complete", "pairwise.complete.obs")
     if "use" in given:
@@ -179,11 +190,12 @@ def _of_each_pair(site: Site, own: Template) -> Vector:
     return matrix(pairs.to_numpy(), [cells.axes[1]] * 2)
 
 
-def _for_each_level(site: Site, own: Template) -> Frame | None:
+def _for_each_level(site: Site, own: Template) -> Frame | Vector | None:
     for i, (name, expr) in enumerate(own.rest):
-        if name in ("", "p") and len(levels := as_numbers(site.value(expr))) > 1:
+        if name in ("", "p", "q") and len(levels := as_numbers(site.value(expr))) > 1:
             rests = ([*own.rest[:i], (name, site.known(p)), *own.rest[i + 1 :]] for p in levels)
-            return stacked([summarised(site, replace(own, rest=rest)) for rest in rests])
+            parts = [summarised(site, replace(own, rest=rest)) for rest in rests]
+            return stacked(parts) if site.word == "cdata" else flattened([("", p) for p in parts])
     return None
 
 

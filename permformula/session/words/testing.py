@@ -25,6 +25,7 @@ from permformula.session.values import (
     vector,
 )
 from permformula.session.vocabulary import Site, word
+from permformula.session.words.columns import with_levels
 from permformula.session.words.summaries import variables_of
 
 _RELATIONS = {"two-sided": "not equal to", "less": "less than", "greater": "greater than"}
@@ -125,6 +126,13 @@ def sides_of(site: Site, x: Any, y: Any, data: Frame | None) -> Sides | None:
     if len(values) > 2 or len(set(map(len, values))) != 1:
         raise x.expr.error(f"{site.word}() takes one variable, or two of one length.")
     return Sides(values[0], values[1] if len(values) > 1 else None)
+
+
+def true_first(values: Vector) -> Vector:
+    """In a formula of counts, mosaic puts TRUE before FALSE."""
+    if values.column.kind != "logical":
+        return values
+    return Vector(with_levels(values.column.as_labels(), ["TRUE", "FALSE"]))
 
 
 def samples_of(site: Site, x: Any, y: Any, data: Frame | None, paired: bool) -> dict[str, Array]:
