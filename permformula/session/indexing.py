@@ -33,7 +33,7 @@ def part(site: Site, whole: Any) -> Any:
     indices = _indices(site)
     if hasattr(whole, "parts"):  # a model
         whole = whole.parts
-    if whole is None:
+    if whole is None and site.word != "$":
         return None
     if not isinstance(whole, Vector | Frame | Bundle):
         raise needed("a vector, a list or a table", whole)

@@ -363,6 +363,7 @@ def test_ntiles_gives_a_factor():
         ('table(D$h, exclude = "p")', "only exclude = NULL"),
         ("df_stats(y + x ~ g, data = D)", "one response"),
         ("tapply(D$y, D$g[1:4], mean)", "a group for each"),
+        ("counts <- NULL; sum(counts$n)", "has NULL"),
         ("confint(do(20) * mean(resample(D$y)), 0.9)", "Write level"),
         ("f <- function() cor(shuffle(D$x), D$y); confint(do(9) * f())", "null hypothesis"),
         ("D['none', ]", "no row called none"),

@@ -32,12 +32,19 @@ def anova(values: Values, test: str = "") -> Frame:
     if len(models) != 1:
         return _compared(models)
     table = models[0].asked("anova")
-    headings = (
-        _HEADINGS
-        if models[0].family == "gaussian"
-        else {"df": "Df", "deviance": "Deviance", "pval": "Pr(>Chi)"}
-    )
-    return frame({new: table[old].to_numpy() for old, new in headings.items()}, table["source"])
+    if models[0].family == "gaussian":
+        return frame(
+            {new: table[old].to_numpy() for old, new in _HEADINGS.items()}, table["source"]
+        )
+    # The first row is that of the null model, and each term takes its share from the row above.
+    df, deviance, pvalues = (table[name].to_numpy(float) for name in ("df", "deviance", "pval"))
+    used, gained, pvalues = (np.append(np.nan, own[:-1]) for own in (df, deviance, pvalues))
+    left = {
+        "Resid. Df": df[::-1].cumsum()[::-1],
+        "Resid. Dev": models[0].null_deviance - np.nancumsum(gained),
+    }
+    columns = {"Df": used, "Deviance": gained, **left, "Pr(>Chi)": pvalues}
+    return frame(columns, ["NULL", *table["source"][:-1]])
 
 
 def _compared(models: list[Model]) -> Frame:

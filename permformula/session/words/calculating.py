@@ -13,12 +13,13 @@ from permformula.arrays import Array
 from permformula.data.column import Column, logical, numbers
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr, as_call
-from permformula.session.coercion import as_count, as_numbers, as_vector, flattened
+from permformula.session.coercion import as_bundle, as_count, as_numbers, as_vector, flattened
 from permformula.session.indexing import with_part
 from permformula.session.repeats import check_rounds
 from permformula.session.values import (
     NA,
     Bundle,
+    Frame,
     Vector,
     check_size,
     joined,
@@ -213,7 +214,17 @@ def tabulate(bin: Vector, nbins: Count | None = None) -> Array:
     )[1:]
 
 
-@word("coalesce replace_na")
+@word("replace_na")
+def replace_missing(data: Any, replace_: Any) -> Any:
+    if not isinstance(data, Frame):
+        return coalesce(as_vector(data), as_vector(replace_))
+    given = as_bundle(replace_)
+    pairs = zip(given.names or (), given.items, strict=True)
+    filled = {name: coalesce(Vector(data.column(name)), value) for name, value in pairs}
+    return data.holding({**data.columns, **filled})
+
+
+@word("coalesce")
 def coalesce(x: Vector, y: Vector) -> Column:
     rows = np.arange(len(x))
     return joined([x.column, recycled(y.column, len(x))]).take(rows + len(x) * x.column.missing)

@@ -221,8 +221,9 @@ def shares(x: Vector, margin: Array | None = None) -> Vector:
 
 @word("margin.table marginSums")
 def margin_table(x: Vector, margin: Array | None = None) -> Vector:
-    axes = [axis for i, axis in enumerate(x.axes) if i not in _others(x, margin)]
-    return matrix(x.grid.sum(_others(x, margin)), axes, is_table=bool(axes))
+    kept = [] if margin is None else [int(place) - 1 for place in margin]
+    totals = x.grid.sum(_others(x, margin)).transpose(np.argsort(np.argsort(kept)))
+    return matrix(totals, [x.axes[i] for i in kept], is_table=bool(kept))
 
 
 @word("addmargins")

@@ -204,7 +204,8 @@ def model_summary(model: Model) -> Bundle:
 
     parts: dict[str, Any] = {
         "coefficients": model.coefficient_table(),
-        "residuals": residuals(model),
+        "residuals": residuals(model, "pearson" if model.family == "gaussian" else "deviance"),
+        "df": [model.rank, model.freedom, len(model.coefficients)],
     }
     if model.family == "gaussian":
         fit = model.fit

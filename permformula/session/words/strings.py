@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from itertools import cycle, islice
 
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.column import Column
+from permformula.data.column import Column, logical
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr
 from permformula.session.coercion import as_vector
@@ -90,16 +91,34 @@ def respelled(site: Site, x: Vector) -> Vector:
 
 
 @word("nchar str_length")
-def nchar(x: list[str]) -> Array:
-    return np.array(list(map(len, x)))
+def nchar(x: Vector) -> Array:
+    return np.where(x.column.missing, np.nan, list(map(len, x.strings)))
+
+
+def _changed(x: Vector, change: Callable[[str], str]) -> Column:
+    """A missing value stays missing."""
+    pairs = zip(x.strings, x.column.missing, strict=True)
+    return text(None if is_missing else change(own) for own, is_missing in pairs)
 
 
 @word("substr substring str_sub")
-def substring(x: list[str], start: int, stop: int | None = None) -> Column:
-    return text(own[max(start - 1, 0) : stop] for own in x)
+def substring(site: Site, x: Vector, start: int, stop: int | None = None) -> Column:
+    first, last = max(start - 1, 0), stop and max(stop, 0)
+    if site.word == "str_sub":  # which counts back from the end
+        first = start if start < 0 else first
+        last = (stop + 1 or None) if stop and stop < 0 else stop
+    return _changed(x, lambda own: own[first:last])
+
+
+_CLASSES = {
+    "alpha": "A-Za-z", "digit": "0-9", "alnum": "A-Za-z0-9", "upper": "A-Z", "lower": "a-z",
+    "space": r"\s", "punct": r"!-/:-@\[-`{-~",
+}  # fmt: skip
 
 
 def _pattern(pattern: str, fixed: bool, ignore_case: bool) -> re.Pattern[str]:
+    if not fixed:
+        pattern = re.sub(rf"\[:({'|'.join(_CLASSES)}):\]", lambda own: _CLASSES[own[1]], pattern)
     try:
         return re.compile(re.escape(pattern) if fixed else pattern, re.I if ignore_case else 0)
     except re.error as error:
@@ -107,24 +126,24 @@ def _pattern(pattern: str, fixed: bool, ignore_case: bool) -> re.Pattern[str]:
 
 
 @word("grepl")
-def contains(pattern: str, x: list[str], ignore_case: bool = False, fixed: bool = False) -> Array:
+def contains(pattern: str, x: Vector, ignore_case: bool = False, fixed: bool = False) -> Array:
     search = _pattern(pattern, fixed, ignore_case).search
-    return np.array([bool(search(own)) for own in x], bool)
+    return np.array([bool(search(own)) for own in x.strings], bool) & ~x.column.missing
 
 
 @word("str_detect")
-def detect(string: list[str], pattern: str) -> Array:
-    return contains(pattern, string)
+def detect(string: Vector, pattern: str) -> Column:
+    return logical(contains(pattern, string), string.column.missing)
 
 
 @word("gsub sub")
 def substitute(
-    site: Site, pattern: str, replacement: str, x: list[str], fixed: bool = False
+    site: Site, pattern: str, replacement: str, x: Vector, fixed: bool = False
 ) -> Column:
-    check_size(sum(len(own) + 1 for own in x) * len(replacement))
+    check_size(sum(len(own) + 1 for own in x.strings) * len(replacement))
     found = _pattern(pattern, fixed, False)
     try:
-        return text(found.sub(replacement, own, int(site.word == "sub")) for own in x)
+        return _changed(x, lambda own: found.sub(replacement, own, int(site.word == "sub")))
     except re.error as error:
         raise FormulaError(f"This replacement cannot be used: {error}.") from None
 

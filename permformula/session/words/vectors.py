@@ -175,6 +175,8 @@ def set_names(x: Any, value: Any) -> Any:
 
 @word("rev")
 def reverse(x: Any) -> Any:
+    if isinstance(x, Frame):
+        return x.holding(dict(reversed([*x.columns.items()])))
     x = x if isinstance(x, Bundle) else as_vector(x)
     return x.take(np.arange(len(x))[::-1])
 
