@@ -237,3 +237,28 @@ def test_only_the_schemes_know_their_names():
 def test_two_null_values_are_refused(scheme):
     with pytest.raises(pf.FormulaError, match="two null values"):
         pf.run(f"t(extra, mu=1) | {scheme} | test(null=0)", "sleep")
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "do(20) * rsquared(lm(y ~ resample(x) + resample(twice)))",
+        "coef(z) ~ lm(y ~ x + rank(x) + z) | resample(50)",
+    ],
+)
+def test_a_column_that_only_the_data_makes_redundant_is_refused(formula):
+    y, z = np.random.default_rng(0).normal(size=(2, 20))
+    table = {"y": y, "z": z, "x": np.arange(20), "twice": 2 * np.arange(20)}
+    with pytest.raises(pf.FormulaError, match="not in every resample"):
+        pf.run(formula, table, rng=1).tidy()
+    harmless = "coef(z) ~ lm(y ~ {} + z) | resample(50)"
+    with_it, without = (pf.run(harmless.format(t), table, rng=1) for t in ("x + scale(x)", "x"))
+    assert with_it.standard_error == pytest.approx(without.standard_error, rel=0.3)
+
+
+def test_a_swapped_table_keeps_the_rows_that_its_expressions_read():
+    table = {"y": [1, 2, np.nan, 4, 7, 3], "z": [2, 5, 1, 1, 3, 8]}
+    statistic = "mean(y / length(y)) - mean(z)"
+    result = pf.run(f"{statistic} | swap(y, z, n=5)", table, rng=1)
+    again = pf.run(f"{statistic} | swap(y, z, n=5)", result.sample(0))
+    assert again.statistic == pytest.approx(result.null_distribution[0])

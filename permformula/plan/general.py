@@ -216,10 +216,10 @@ def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
         (y, weights), offset = fitting.observations(frame), fitting.offset(frame)
         if fit.shift:
             offset = offset + fit.shift[1] * matrix[fit.shift[0]]
-        rows = (
-            basis.from_columns
-            @ ((matrix - basis.shift[:, None]) * basis.scale[:, None])[basis.kept]
-        )
+        matrix = (matrix - basis.shift[:, None]) * basis.scale[:, None]
+        rows = basis.from_columns @ matrix[basis.kept]
+        if basis.rank < len(matrix):
+            _check_still_redundant(fit, *(_padded(own, resamples, size) for own in (matrix, rows)))
         ones = np.ones(frame.length)
         extras = np.array([offset, ones if weights is None else weights])
         if model.is_linear:
@@ -243,6 +243,18 @@ def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
     )
     counts, labels = (Node(lambda own, at=at: own[:, at], marks, roundings=0) for at in range(2))
     return Refits(model, y, counts, extras, rows, labels)
+
+
+def _check_still_redundant(fit: Fit, columns: Array, kept: Array) -> None:
+    """A column that the fit to the data left out would be missing from these fits too."""
+    left = columns - columns @ np.linalg.pinv(kept) @ kept
+    is_needed = np.linalg.norm(left, axis=2) > 1e-6 * (1 + np.linalg.norm(columns, axis=2))
+    if is_needed.any():
+        raise fit.fitting.model.terms.error(
+            f"{fit.design.names[is_needed.any(axis=0).argmax()]} follows from the other terms "
+            "in the data, but not in every resample.",
+            "Remove one of the terms that repeat each other.",
+        )
 
 
 def _padded(values: Array, resamples: Array, size: int) -> Array:

@@ -1,6 +1,6 @@
 """Writes each example's output into the `text` block after it, and redraws the pictures."""
 
-import contextlib
+import os
 import re
 import tempfile
 
@@ -37,6 +37,8 @@ def refresh(page):
 if __name__ == "__main__":
     plt.switch_backend("agg")
     (ROOT / "docs" / "images").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
         for page in PAGES:
             refresh(page)
+        os.chdir(ROOT)

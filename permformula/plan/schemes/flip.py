@@ -283,7 +283,9 @@ class Swap(Flip):
         """A row's versions cannot be listed if they depend on which other rows are swapped."""
         held, scope = self.held(), frame.scope
         exprs = (expr for y in self.statistic.responses for expr in y.exprs)
-        calls = (call for expr in exprs for call in whole_column_calls(expr, scope, held))
+        calls = [call for expr in exprs for call in whole_column_calls(expr, scope, held)]
+        if calls and frame.rows is not None:  # they also read the rows that are left out
+            return self.statistic.responses
         args = [arg for call in calls if call.function != "length" for arg in call.children]
         is_steady = all(
             evaluate(arg, swapped).equals(evaluate(arg, scope))
@@ -298,11 +300,9 @@ class Swap(Flip):
             frame.with_values({y: frame.read(y, scope) for y in self.statistic.responses}).scored()
             for scope in self._scopes(frame.scope)
         ]
-        if any(
-            own[y].missing.any() > frame[y].missing.any()
-            for own in found
-            for y in self.statistic.responses
-        ):
+        responses = self.statistic.responses
+        gaps = np.any([frame[own].missing for own in (*responses, *self.swapped)], axis=0)
+        if any((own[y].missing & ~gaps).any() for own in found for y in responses):
             raise self.call.error(
                 "Some rows have no value once they are swapped.", "Leave them out with where()."
             )
