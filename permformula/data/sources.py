@@ -92,12 +92,16 @@ class StoredTable(Table):
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        if isinstance(self._columns, pd.DataFrame):
-            return self._columns
-        series = (self._series(name) for name in self.names)
-        return pd.DataFrame(
-            {n: getattr(s, "array", s) for n, s in zip(self.names, series, strict=True)}
-        )
+        frame = self._columns
+        if not isinstance(frame, pd.DataFrame):
+            series = {name: self._series(name) for name in self.names}
+            frame = pd.DataFrame({name: getattr(s, "array", s) for name, s in series.items()})
+        # pandas cannot take rows of big-endian columns
+        plain = ((name, own) for name, own in frame.dtypes.items() if isinstance(own, np.dtype))
+        swapped = {name: own for name, own in plain if not own.isnative}
+        if swapped:
+            return frame.astype({name: own.newbyteorder("=") for name, own in swapped.items()})
+        return frame
 
 
 class FileTable(StoredTable):

@@ -23,6 +23,7 @@ class Job:
     r: dict = field(default_factory=dict)
     env: dict = field(default_factory=dict)
     within: float = 0.25  # standard errors, by which a limit may differ from the peer's
+    goal: int = 0  # times the fastest peer, where it is not the usual one
 
 
 def groups(rows, count=2, digits=2):
@@ -252,7 +253,8 @@ def general_jobs():
     ):
         r = {"boot": f"quantile(boot(d$y, function(y, i) {{v <- y[i]; {in_r}}}, {B})$t, 0.025)"}
         python = {"SciPy": scipy_interval(d, function, "percentile")}
-        yield Job(f"{name}, 120 rows", statistic + PERCENTILE, d, python, r, {"cv": variation})
+        env = {"cv": variation}
+        yield Job(f"{name}, 120 rows", statistic + PERCENTILE, d, python, r, env, goal=1)
 
 
 def panel(units, years):

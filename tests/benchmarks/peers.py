@@ -86,7 +86,7 @@ def compared(job, absent):
         return row(job.name, min(ours), np.median(ours), "", "", "", peak_megabytes(call))
     fastest = min(times, key=lambda name: min(times[name]))
     theirs = min(times[fastest])
-    ratio, goal = theirs / min(ours), 10 if theirs > SLOW else 5
+    ratio, goal = theirs / min(ours), job.goal or (10 if theirs > SLOW else 5)
     verdict = "" if ratio >= goal else f"under {goal}"
     row(
         job.name,

@@ -1,5 +1,6 @@
 """One table gives one answer in every format. tests/r/saved_files.R wrote the files in saved/."""
 
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -110,6 +111,13 @@ def test_random_tables_give_one_answer_in_every_format(name, tmp_path):
             pd.testing.assert_frame_equal(found, wanted, rtol=1e-11)
 
 
+def needs_named_vectors(file):
+    if sys.version_info < (3, 11) and file in ("tibble.rds", "several.RData"):
+        with pytest.raises(pf.FormulaError, match=r"Python 3\.11"):
+            read_file(SAVED / file)
+        pytest.skip("this rdata drops the names of value labels")
+
+
 def shown(file, name, names=()):
     values = as_table(read_file(SAVED / file, names)).column(name)
     return [None if gap else v for v, gap in zip(values.shown(), values.missing, strict=True)]
@@ -128,6 +136,7 @@ def shown(file, name, names=()):
     ],
 )
 def test_files_that_r_wrote(file):
+    needs_named_vectors(file)
     wanted = {
         "y": [150, 250, None, 300, 500],
         "k": [1, None, 3, 4, 5],
@@ -139,6 +148,7 @@ def test_files_that_r_wrote(file):
 
 
 def test_the_classes_of_r():
+    needs_named_vectors("tibble.rds")
     assert shown("tibble.rds", "won") == [True, False, None, True, True]
     assert shown("tibble.rds", "at")[0] == "2024-01-01 23:30:00-05:00"
     assert shown("tibble.rds", "wait") == [0.5, 1.5, None, 2, 10]
@@ -148,6 +158,7 @@ def test_the_classes_of_r():
 
 @pytest.mark.parametrize("file", ["tibble.rds", "survey.sav", "survey.dta"])
 def test_value_labels_are_levels_in_order_and_missing_codes_are_missing(file):
+    needs_named_vectors(file)
     assert shown(file, "agree") == ["no", "yes", None, "maybe", "yes"]
     assert as_table(SAVED / file).column("agree").levels == ("no", "maybe", "yes")
     assert pf.run("mean(as.numeric(Agree))", SAVED / file).statistic == 6.25
@@ -160,6 +171,7 @@ def test_a_scale_labelled_at_its_ends_stays_numbers(file):
 
 
 def test_r_files_without_one_clear_table():
+    needs_named_vectors("several.RData")
     with pytest.raises(pf.FormulaError, match="data frames other and d could each be"):
         read_file(SAVED / "several.RData", ["k"])
     with pytest.raises(pf.FormulaError, match="holds no data frame"):

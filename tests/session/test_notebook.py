@@ -27,14 +27,14 @@ def test_the_lesson_runs_in_a_notebook():
     NotebookClient(notebook, timeout=600, allow_errors=True).execute()
 
     def kinds(cell):
-        return [
-            out.get("name") or out.get("ename") or min(out.data) for out in cell.get("outputs", [])
-        ]
+        outputs = cell.get("outputs", [])
+        found = (out.get("name") or out.get("ename") or min(out.data) for out in outputs)
+        return [kind for kind in found if kind != "stderr"]  # a slow run shows its progress there
 
     def merged(cell):
         return list(dict.fromkeys(kinds(cell)))
 
-    assert [merged(cell) for cell in notebook.cells[:own] if cell.get("outputs")] == [
+    assert [merged(cell) for cell in notebook.cells[:own] if kinds(cell)] == [
         ["stdout", "image/png"],
         ["stdout"],
         ["image/png", "stdout"],

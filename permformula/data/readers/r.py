@@ -102,5 +102,7 @@ def _labelled(codes: Any, attributes: Mapping[str, Any]) -> _Labelled:
     if "na_range" in attributes:
         declared |= values.between(*attributes["na_range"])
     named = attributes.get("labels")
+    if isinstance(named, np.ndarray) and named.size:  # it has lost its names
+        raise ValueError("its value labels need rdata 1.1, and so Python 3.11 or later")
     labels = {} if named is None else {c: str(n) for n, c in named.to_series().items()}
     return _Labelled(values.mask(declared), labels)
