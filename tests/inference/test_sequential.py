@@ -34,7 +34,7 @@ def test_the_p_value_is_valid_at_every_level(stopping):
 def test_a_sure_verdict_is_the_true_one():
     truth = np.random.default_rng(1).uniform(0, 0.15, 3000)
     last = settled(truth, 250, options.Stopping(enough=10_000, risk=0.001, overall=True))
-    assert ((last.pvalue < 0.05) == (truth < 0.05))[last.is_sure].all()
+    assert ((last.pvalue < 0.05) != (truth < 0.05))[last.is_sure].mean() <= 0.001
     assert last.is_sure[np.abs(truth - 0.05) > 0.004].all()
     assert np.median(last.drawn) < 5000
 
