@@ -1,5 +1,7 @@
 """Resamples that lack a level, or whose outcomes are separated."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,3 +135,22 @@ def test_a_fit_diverges_just_where_a_linear_program_finds_a_direction(family):
             -signed.sum(axis=0), -signed, np.zeros(14), held, np.zeros(len(held)), (-1, 1)
         )
         assert np.isinf(coefficients).any() == (best.fun < -1e-7)
+
+
+SEPARATED = {"g": [0] * 8 + [1] * 8, "won": [0] * 8 + [1, 0] * 4, "x": np.cos(np.arange(16))}
+
+
+@pytest.mark.parametrize("scheme", ["shuffle(99)", 'resample(99) | test(method="shift")'])
+def test_a_diverging_coefficient_has_no_t_and_no_verdict(scheme):
+    result = pf.run(f"t(.) ~ glm(won ~ g + x, family=binomial) | {scheme}", SEPARATED, rng=1)
+    rows = result.tidy().set_index("term")
+    assert rows.loc["g", ["statistic", "pvalue"]].isna().all()
+    assert rows.loc["x", ["statistic", "pvalue"]].notna().all()
+
+
+def test_a_t_test_is_exact_among_the_tables_that_are_not_separated():
+    """Separated data gets no t test, so such shuffles must not count as unremarkable."""
+    data = {"g": [0] * 5 + [1] * 7, "won": [1, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0]}
+    result = pf.run("t(g) ~ glm(won ~ g, family=binomial) | shuffle(5000)", data, rng=1)
+    two_wins, one_win = math.comb(5, 2) * 7, 5 * math.comb(7, 2)  # in the first group
+    assert result.pvalue == pytest.approx(two_wins / (two_wins + one_win), abs=0.025)

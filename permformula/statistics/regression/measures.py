@@ -106,13 +106,17 @@ class Measures:
         )
 
     def t(self, hypothesis: Hypothesis, robust: Robust, keeps_infinity: bool = False) -> Quantity:
+        """Undefined where a coefficient diverges, in the data and in a resample alike.
+
+        Its limit there is 0 (Hauck and Donner, 1977), which would pass for no effect at all.
+        """
         classical = self._t_test(hypothesis, robust)
         if not self.shuffled:
             effect = self.coefficient(hypothesis, robust)
             assert effect.error
             node, error = effect.node, effect.error()
             return Quantity(
-                Node(_t, node, error),
+                Node(np.divide, node, error),
                 neutral=0.0,
                 spread=1.0,
                 classical=classical,
@@ -123,7 +127,7 @@ class Measures:
             )
         shuffled = self.shuffled
         node = shuffled.statistic(
-            True, self.sandwich(robust), _t_or_infinity if keeps_infinity else _t
+            True, self.sandwich(robust), _t_or_infinity if keeps_infinity else np.divide
         )
         value, size = self.observed(hypothesis, robust)
         strata = shuffled.sampler.units.strata
@@ -134,7 +138,7 @@ class Measures:
             else None,
             spread=1.0,
             classical=classical,
-            value=value / size,  # undefined where it diverges, as a t of 0 would pass for no effect
+            value=value / size,
             effect=Quantity(node, value=value, is_location=True),
         )
 
@@ -258,11 +262,6 @@ class Measures:
         """Of the tested columns, or of the residuals."""
         node = self._gain(self.refits, hypothesis) if hypothesis else self.refits.fit().deviance
         return Quantity(Node(np.divide, node, self.model.units**2))
-
-
-def _t(value: Array, error: Array) -> Array:
-    """A diverging coefficient's error outruns it, so its t tends to 0 (Hauck and Donner, 1977)."""
-    return np.where(error == np.inf, 0.0, value / error)
 
 
 def _t_or_infinity(value: Array, error: Array) -> Array:
