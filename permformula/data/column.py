@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -37,6 +37,7 @@ class Column:
     decimal: str = ""  # the decimal mark of the file that this text is from
     codes: Mapping[str, float] | None = None  # behind the value labels of SPSS or Stata
     whole: Column | None = None  # the table's own text, of which this is some rows
+    repeats: tuple[Column, Array] | None = field(default=None, init=False)  # a shorter one's rows
 
     def __len__(self) -> int:
         return len(self.values)
@@ -66,7 +67,16 @@ class Column:
 
     @cached_property
     def places(self) -> int:
+        if self.repeats:
+            return self.repeats[0].places
         return int(decimal_places(self.floats.reshape(1, -1))[0])
+
+    @cached_property
+    def largest(self) -> float:
+        """No finite value is larger in size."""
+        if self.repeats:
+            return self.repeats[0].largest
+        return float(np.abs(self.floats).max(initial=0, where=np.isfinite(self.floats)))
 
     @cached_property
     def exact(self) -> Array:
@@ -74,7 +84,12 @@ class Column:
         return self.values if self.values.dtype.kind != "f" else rounded(self.values, self.places)
 
     def take(self, rows: Array | None) -> Column:
-        return self if rows is None else replace(self, values=self.values[rows])
+        if rows is None:
+            return self
+        taken = replace(self, values=self.values[rows])
+        if len(rows) > len(self.values):  # as in a stack: the few values tell about the many
+            object.__setattr__(taken, "repeats", (self, rows))
+        return taken
 
     def equals(self, other: Column) -> bool:
         """But for rounding."""

@@ -119,7 +119,7 @@ def _on_each_resample(call: Call, scope: Scope) -> Column:
     stack, table = scope.table.stack, scope.table.changed(stack=None)
     on_data, pieces = evaluate(call, scope.on(stack.data)), []
     gap = np.full((1, *on_data.values.shape[1:]), -1 if on_data.has_levels else np.nan)
-    for rows in np.split(np.arange(table.length), stack.ends[:-1]):
+    for rows in np.split(np.arange(table.length), stack.edges[1:-1]):
         try:
             column = evaluate(call, scope.on(table.take(rows)))
         except TooLittleError:

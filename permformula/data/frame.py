@@ -162,6 +162,9 @@ class Frame:
     def with_values(self, values: dict[Variable, Column]) -> Frame:
         return replace(self, values=self.values | values)
 
+    def without(self, stale: Collection[Variable]) -> Frame:
+        return replace(self, values={v: c for v, c in self.values.items() if v not in stale})
+
     def evaluated(self, variables: Iterable[Variable]) -> Frame:
         found = {v: self.read(v) for v in variables if v not in self.values}
         return self.with_values(found) if found else self
@@ -272,10 +275,8 @@ class Frame:
 
     def changed(self, values: dict[Expr | str, Column], stale: Collection[Variable] = ()) -> Frame:
         """With new values in its table, and without the variables that those put out of date."""
-        known = {v: column for v, column in self.values.items() if v not in stale}
-        return replace(
-            self.alone(), scope=self.scope.on(self.table.with_values(values)), values=known
-        )
+        scope = self.scope.on(self.table.with_values(values))
+        return replace(self.alone().without(stale), scope=scope)
 
     def as_pandas(self) -> pd.DataFrame:
         """The table, and a column for each variable that could not be worked out from it."""

@@ -58,11 +58,15 @@ class Arguments:
     def labels(self, name: str) -> list[str]:
         return [str(label) for label in self.columns[name].as_labels().shown()]
 
+    @property
+    def counts(self) -> Array | None:
+        """How many cases each value of x stands for; None for 1 each."""
+        counts = self.table.counts if self.table else None
+        return counts if counts is not None and len(counts) == len(self.x) else None
+
     @cached_property
     def cases(self) -> Array:
-        """How many each value of x stands for."""
-        counts = self.table.counts if self.table else None
-        return counts if counts is not None and len(counts) == len(self.x) else np.ones(len(self.x))
+        return np.ones(len(self.x)) if self.counts is None else self.counts
 
 
 @record

@@ -48,10 +48,6 @@ def operate(call: Call, columns: list[Column]) -> Column:
     return left
 
 
-def _largest(values: Array) -> float:
-    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
-
-
 def _arithmetic(operator: str, left: Column, right: Column) -> Column:
     a, b, function = left.floats, right.floats, ARITHMETIC[operator]
     places = max(left.places, right.places)
@@ -60,21 +56,27 @@ def _arithmetic(operator: str, left: Column, right: Column) -> Column:
         if (known % 1 == 0).all() and (operator in "+-" or b.all()):
             return _in_whole_numbers(operator, left, right)
     if operator in "+-" or (operator in ("/", "%%", "%/%") and places != OFF_GRID):
-        size, scale = _largest(a) + _largest(b), 10.0 ** min(places, 300)
+        size, scale = left.largest + right.largest, 10.0 ** min(places, 300)
         if places != OFF_GRID and size * scale < 2**53:  # work in whole numbers
-            result = function(np.rint(a * scale), np.rint(b * scale))
+            result = function(_scaled(left, scale), _scaled(right, scale))
             return numbers(result if "/" in operator else result / scale)
         if operator in "+-":
             return numbers(function(a, b), left.noise + right.noise + EPS * size)
-    result = function(a, b)
+    found = numbers(function(a, b))
     if operator == "*" and places != OFF_GRID:
         places = left.places + right.places
-        exact = _largest(result) * 10.0 ** min(places, 300) < 1e14
-        return numbers(rounded(result, places) if exact else result)
-    inherited = [
-        c.noise / _largest(c.floats) for c in (left, right) if c.noise and _largest(c.floats)
-    ]
-    return numbers(result, sum(inherited) * _largest(result) if operator in "*/" else 0.0)
+        is_exact = found.largest * 10.0 ** min(places, 300) < 1e14
+        return numbers(rounded(found.values, places)) if is_exact else found
+    inherited = sum(own.noise / own.largest for own in (left, right) if own.noise and own.largest)
+    if inherited and operator in "*/":
+        return numbers(found.values, inherited * found.largest)
+    return found
+
+
+def _scaled(column: Column, scale: float) -> Array:
+    if column.repeats:
+        return _scaled(column.repeats[0], scale)[column.repeats[1]]
+    return np.rint(column.floats * scale)
 
 
 def _in_whole_numbers(operator: str, left: Column, right: Column) -> Column:

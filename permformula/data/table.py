@@ -13,22 +13,17 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.data.column import Column
 from permformula.language.syntax import Expr
+from permformula.partition import Runs
 from permformula.records import cached_property, record
 
 Codes = Mapping[str, Mapping[str, float]]  # by column, those behind its value labels
 
 
 @record
-class Stack:
+class Stack(Runs):
     """Resamples laid end to end in one table, so that one pass works on them all."""
 
-    codes: Array  # the resample of each row, in order
-    size: int
     data: Table  # what they were drawn from
-
-    @cached_property
-    def ends(self) -> Array:
-        return self.codes.searchsorted(np.arange(self.size), "right")
 
     def take(self, rows: Array) -> Stack:
         return Stack(self.codes[rows], self.size, self.data)
@@ -97,13 +92,20 @@ class Selection(Table):
     def __contains__(self, name: str) -> bool:
         return name in self.source or name in self.values
 
+    @cached_property
+    def _taken(self) -> dict[str, Column]:
+        return {}
+
     def column(self, name: str) -> Column:
         if name in self.values:
             return self.values[name]
-        whole, rows = self.source.column(name), self.moved.get(name, self.rows)
-        if whole.kind == "text" and rows is not None:
-            return replace(whole, values=whole.values[rows], whole=whole)
-        return whole.take(rows)
+        if name not in self._taken:
+            whole, rows = self.source.column(name), self.moved.get(name, self.rows)
+            if whole.kind == "text" and rows is not None:
+                self._taken[name] = replace(whole, values=whole.values[rows], whole=whole)
+            else:
+                self._taken[name] = whole.take(rows)
+        return self._taken[name]
 
     @property
     def codes(self) -> Codes:

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from permformula.arrays import EPS, Array, run_starts
-from permformula.data.checks import as_groups
+from permformula.arrays import EPS, Array
+from permformula.data.checks import as_groups, as_numbers
 from permformula.data.column import Column, numbers
 from permformula.data.conversion import to_column
 from permformula.data.dates import dates_from, days_since_1970
 from permformula.data.functions import Arguments, function
 from permformula.errors import TooLittleError
+from permformula.partition import Partition, Runs
 from permformula.records import cached_property, record
 from permformula.rounding import midranks, tie_codes
 
@@ -23,29 +23,21 @@ from permformula.rounding import midranks, tie_codes
 class Sets:
     """Rows that are summarised together: those of one resample, and of one level of `within=`."""
 
-    codes: Array | None  # None where there is one set
-    size: int
-    cases: Array  # how many each row stands for; 0 where its value is missing
-    starts: Array | None = None  # where the sets follow each other, and each row is one case
-
-    def sums(self, values: Array) -> Array:
-        if self.starts is not None:
-            return np.add.reduceat(values, self.starts, dtype=float)
-        weighted = np.where(self.cases > 0, values * self.cases, 0.0)
-        if self.codes is None:
-            return weighted.sum(keepdims=True)
-        return np.bincount(self.codes, weighted, self.size)
+    rows: Partition
+    counts: Array | None  # the cases that each row stands for, 0 if it is missing; None for 1 each
+    is_divided: bool  # or else a summary is one number, which stands for every row
 
     @cached_property
     def sizes(self) -> Array:
-        if self.starts is not None:
-            return np.diff(self.starts, append=float(len(self.cases)))
-        return self.sums(np.ones(1))
+        return self.rows.sizes if self.counts is None else self.rows.sums(self.counts)
+
+    def sums(self, values: Array) -> Array:
+        if self.counts is not None:
+            values = np.where(self.counts > 0, values * self.counts, 0.0)
+        return self.rows.sums(values)
 
     def by_row(self, summaries: Array) -> Array:
-        if self.starts is not None:
-            return summaries.repeat(self.sizes.astype(int))
-        return summaries if self.codes is None else summaries[self.codes]
+        return self.rows.by_row(summaries) if self.is_divided else summaries
 
     def mean(self, values: Array) -> Array:
         return self.sums(values) / self.sizes
@@ -55,62 +47,46 @@ class Sets:
 
     def quantile(self, values: Array, share: float) -> Array:
         """R's type 7."""
-        rows = np.flatnonzero(self.cases)
-        if not len(rows):
-            return np.full(self.size, np.nan)
-        rows = rows[np.argsort(values[rows])]
-        if self.codes is not None:
-            rows = rows[np.argsort(self.codes[rows], kind="stable")]
-        place = (self.sizes - 1) * share
-        ends, starts = self.cases[rows].cumsum(), self.sizes.cumsum() - self.sizes
-        low, high = (
-            values[rows.take(ends.searchsorted(starts + at, "right"), mode="clip")]
-            for at in (np.floor(place), np.ceil(place))
-        )
+        if not self.sizes.any():
+            return np.full(self.rows.size, np.nan)
+        rows, place = self.rows.order(values), (self.sizes - 1) * share
+        at = self.sizes.cumsum() - self.sizes + np.array([np.floor(place), np.ceil(place)])
+        if self.counts is not None:
+            at = self.counts[rows].cumsum().searchsorted(at, "right")
+        low, high = values[rows.take(at.astype(np.int64), mode="clip")]
         between = np.where(low == high, low, low * (1 - place % 1) + high * (place % 1))
         return np.where(self.sizes > 0, between, np.nan)
 
     def extreme(self, values: Array, pick: np.ufunc) -> Array:
-        if self.starts is not None:
-            return pick.reduceat(values, self.starts, dtype=float)
-        found, rows = np.full(self.size, np.nan), np.flatnonzero(self.cases)
-        pick.at(found, 0 * rows if self.codes is None else self.codes[rows], values[rows])
-        return found
+        if self.counts is not None:
+            values = np.where(self.counts > 0, values, np.nan)
+        return self.rows.extremes(values, pick)
 
-    def ranks(self, values: Array, noise: float = 0.0) -> Array:
-        """Ties share their mean rank."""
-        ranks, rows = np.full(len(values), np.nan), np.flatnonzero(~np.isnan(values))
-        if self.codes is None or not len(rows):
-            codes, before = tie_codes(values[rows], noise), 0.0
-        else:
-            places, distinct = pd.factorize(values[rows])  # resamples repeat them: sort each once
-            codes = tie_codes(distinct, noise)[places]
-            codes = self.codes[rows] * (codes.max() + 1) + codes
-            if codes.max() > 8 * len(rows):
+    def ranks(self, order: Array) -> Array:
+        """From `tie_codes`. Ties share their mean rank."""
+        codes = order
+        if self.rows.size > 1:
+            codes = self.rows.codes * (order.max(initial=0) + 1) + order
+            if codes.max(initial=0) > 8 * len(codes):
                 codes = np.unique(codes, return_inverse=True)[1]
-            before = (self.sizes.cumsum() - self.sizes)[self.codes[rows]]
-        ranks[rows] = midranks(codes, self.cases[rows]) - before
-        return ranks
+        return midranks(codes, self.counts) - self.by_row(self.sizes.cumsum() - self.sizes)
 
 
 def sets_of(args: Arguments, skip_missing: bool = True) -> Sets:
     """Rows with no level of `within=` are a set of their own, with no cases."""
-    stack = args.table and args.table.stack
-    codes, size = (stack.codes, stack.size) if stack else (None, 1)
-    has_gaps = skip_missing and args.x.missing.any()
-    cases = args.cases * ~args.x.missing if has_gaps else args.cases
+    stack, counts = args.table.stack if args.table else None, args.counts
+    rows: Partition = stack or Runs(np.zeros(len(args.x), np.int64), 1)
+    if skip_missing and args.x.missing.any():
+        counts = args.cases * ~args.x.missing
     if "within" in args.columns:
         levels = as_groups(args.columns["within"], args.exprs["within"])
         if len(levels) != len(args.x):
             raise args.exprs["within"].error("within= needs a label for each value.")
-        width, cases = len(levels.levels) + 1, cases * ~levels.missing
-        codes, size = (
-            (0 if codes is None else codes * width) + levels.values.astype(int) + 1,
-            size * width,
-        )
-    elif stack and not has_gaps and args.table and args.table.counts is None:
-        return Sets(codes, size, cases, run_starts(stack.codes, size))
-    return Sets(codes, size, cases)
+        if levels.missing.any():
+            counts = (args.cases if counts is None else counts) * ~levels.missing
+        width = len(levels.levels) + 1
+        rows = Partition(rows.codes * width + levels.values + 1, rows.size * width)
+    return Sets(rows, counts, bool(stack) or "within" in args.columns)
 
 
 _SUMMARIES: dict[str, Callable[[Sets, Array], Array]] = {
@@ -129,17 +105,19 @@ def _summary(args: Arguments) -> Column:
     name, x = args.call.function, args.x
 
     def summarised(values: Array) -> Array:
-        return sets.by_row(_SUMMARIES[name](sets, values))
+        return _SUMMARIES[name](sets, values)
 
     if name in ("min", "max") and x.kind == "date":  # its levels are in the order of time
-        return replace(x, values=np.nan_to_num(summarised(x.floats), nan=-1).astype(int))
-    if name in ("min", "max") and x.is_long:
+        found = replace(x, values=np.nan_to_num(summarised(x.floats), nan=-1).astype(int))
+    elif name in ("min", "max") and x.is_long:
         labels = x.as_labels()
-        found = np.nan_to_num(summarised(labels.floats), nan=-1).astype(int)
-        return to_column([*map(int, labels.levels), None]).take(found)
-    if name in ("mean", "median") and x.kind == "date":
-        return dates_from(summarised(days_since_1970(x, args.exprs["x"], local=True).values))
-    return replace(numbers(summarised(args.numbers())), unit=x.unit)
+        codes = np.nan_to_num(summarised(labels.floats), nan=-1).astype(int)
+        found = to_column([*map(int, labels.levels), None]).take(codes)
+    elif name in ("mean", "median") and x.kind == "date":
+        found = dates_from(summarised(days_since_1970(x, args.exprs["x"], local=True).values))
+    else:
+        found = replace(numbers(summarised(args.numbers())), unit=x.unit)
+    return found.take(sets.rows.codes) if sets.is_divided else found
 
 
 @function("length", "x", "within", sees="sets")
@@ -150,34 +128,41 @@ def _length(args: Arguments) -> Column:
 
 @function("rank", "x", "within", sees="sets")
 def _rank(args: Arguments) -> Column:
-    if args.x.kind in ("factor", "date") or args.x.is_long:
-        values = np.where(args.x.missing, np.nan, args.x.as_labels().values)
+    # Where rows repeat, each value is sorted once.
+    x, rows = args.x.repeats or (args.x, slice(None))
+    if x.kind in ("factor", "date") or x.is_long:
+        values = np.where(x.missing, np.nan, x.as_labels().values)
     else:
-        values = args.numbers()
-    if "within" in args.columns:
-        values = np.where(args.columns["within"].missing, np.nan, values)
-    return numbers(sets_of(args).ranks(values, args.x.noise))
+        values = as_numbers(x, args.exprs["x"], "rank()")
+    order, known = np.zeros(len(x), np.int64), ~np.isnan(values)
+    order[known] = tie_codes(values[known], x.noise)
+    ranks = sets_of(args).ranks(order[rows])
+    for name in {"x", "within"} & set(args.columns):
+        ranks[args.columns[name].missing] = np.nan
+    return numbers(ranks)
 
 
 @function("scale", "x", "center", "scale", "within", sees="sets")
 def _scale(args: Arguments) -> Column:
-    def amount(name: str, estimate: Array, otherwise: float) -> Array | float:
+    def amount(name: str, estimate: Array, otherwise: float) -> Array:
         if name in args.columns and args.columns[name].kind == "number":
-            return args.number(name, otherwise)
-        return sets.by_row(estimate) if args.number(name, 1) else otherwise
+            return np.full(len(estimate), args.number(name, otherwise))
+        return estimate if args.number(name, 1) else np.full(len(estimate), otherwise)
 
     sets, x = sets_of(args), args.measured()
     centre = amount("center", sets.mean(x), 0.0)
-    spread = amount("scale", sets.root_mean_square(x - centre), 1.0)
-    size = np.abs(np.divide(centre, spread))
-    return numbers((x - centre) / spread, EPS * np.max(size, initial=0, where=size < np.inf))
+    centred = x - sets.by_row(centre)
+    spread = amount("scale", sets.root_mean_square(centred), 1.0)
+    size = np.abs(centre / spread)
+    return numbers(centred / sets.by_row(spread), EPS * size.max(initial=0, where=size < np.inf))
 
 
 @function("poly", "x", "degree", "raw", sees="table")
 def _poly(args: Arguments) -> Column:
     """Orthogonal polynomials, by Gram-Schmidt twice over."""
     degree, x, sets = args.number("degree", 1), args.measured(), sets_of(args)
-    if degree != int(degree) or not 1 <= degree < min(len(np.unique(x[sets.cases > 0])), 51):
+    distinct = len(np.unique(x if sets.counts is None else x[sets.counts > 0]))
+    if degree != int(degree) or not 1 <= degree < min(distinct, 51):
         raise TooLittleError(
             "The degree must be a whole number from 1 to 50, below the number of distinct values.",
             span=args.exprs.get("degree", args.call).span,

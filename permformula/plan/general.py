@@ -20,6 +20,7 @@ from permformula.data.variables import Variable
 from permformula.engine.graph import Node, as_observed, observe
 from permformula.engine.job import CACHED_VALUES
 from permformula.errors import FormulaError, TooLittleError
+from permformula.partition import Runs
 from permformula.plan.models import Fit
 from permformula.plan.schemes.base import Arrangement, Scheme
 from permformula.plan.statistic import Statistic
@@ -90,7 +91,8 @@ def stacks(
         stack,
         *arrangement.samplers,
         roundings=0,
-        width=rows * (2 + len(scheme.statistic.names if frame.columns is None else frame.columns)),
+        width=rows
+        * (0.5 + len(scheme.statistic.names if frame.columns is None else frame.columns)),
         cost=60 * rows + 30_000 * loops,
         serial=loops,
     )
@@ -124,9 +126,7 @@ def inputs(summary: Summary, statistic: Statistic, frame: Frame) -> Inputs:
     """Of a stack; a frame that is none is taken as one resample."""
     stack = frame.table.stack or _as_stack(frame).table.stack
     assert stack
-    return statistic.inputs(
-        summary, frame, StackSample.of(*statistic.grouping(frame), stack.codes, stack.size)
-    )
+    return statistic.inputs(summary, frame, StackSample.of(*statistic.grouping(frame), stack))
 
 
 def summarised(
@@ -159,7 +159,7 @@ def summarised(
     def each(part: Callable[[Any], Node]) -> Node:
         def read(stack: Frame, quantity: Quantity | None) -> Array:
             assert stack.table.stack
-            has_rows = np.diff(stack.table.stack.ends, prepend=0)[:, None, None] > 0
+            has_rows = stack.table.stack.sizes[:, None, None] > 0
             return np.where(
                 has_rows, as_observed(part(quantity)) if quantity else value * np.nan, np.nan
             )
@@ -204,11 +204,11 @@ def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
 
     def arrays(stack: Frame) -> tuple[Array, ...]:
         assert stack.table.stack
-        resamples, size = stack.table.stack.codes, stack.table.stack.size
+        resamples = stack.table.stack
         frame = stack if stack.length else fit.frame.take(np.zeros(0, int))
         labels = frame[cluster].values if cluster else np.zeros(frame.length)
         if cluster:  # each cluster's rows must stand together
-            order = np.lexsort((labels, resamples))
+            order = np.lexsort((labels, resamples.codes))
             frame, labels = frame.take(order), labels[order]
         matrix = fit.design.matrix[:, :0]
         if stack.length:
@@ -219,7 +219,7 @@ def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
         matrix = (matrix - basis.shift[:, None]) * basis.scale[:, None]
         rows = basis.from_columns @ matrix[basis.kept]
         if basis.rank < len(matrix):
-            _check_still_redundant(fit, *(_padded(own, resamples, size) for own in (matrix, rows)))
+            _check_still_redundant(fit, *(_padded(own, resamples) for own in (matrix, rows)))
         ones = np.ones(frame.length)
         extras = np.array([offset, ones if weights is None else weights])
         if model.is_linear:
@@ -227,9 +227,7 @@ def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
             if weights is not None:
                 y, rows = y * np.sqrt(weights), rows * np.sqrt(weights)
             extras = np.array([0 * ones, ones])
-        return tuple(
-            _padded(own, resamples, size) for own in (y, np.array([ones, labels]), extras, rows)
-        )
+        return tuple(_padded(own, resamples) for own in (y, np.array([ones, labels]), extras, rows))
 
     both = Node(
         arrays,
@@ -257,13 +255,11 @@ def _check_still_redundant(fit: Fit, columns: Array, kept: Array) -> None:
         )
 
 
-def _padded(values: Array, resamples: Array, size: int) -> Array:
+def _padded(values: Array, resamples: Runs) -> Array:
     """From columns by stacked rows, to resamples by columns by rows, with 0 after a short one."""
-    lengths = np.bincount(resamples, minlength=size)
+    lengths, codes = resamples.sizes, resamples.codes
     if lengths.min() == lengths.max() > 0:
-        return values.reshape(len(values), size, -1).transpose(1, 0, 2)
-    out = np.zeros((size, len(values), max(1, lengths.max())))
-    out[resamples, :, np.arange(len(resamples)) - (lengths.cumsum() - lengths)[resamples]] = (
-        values.T
-    )
+        return values.reshape(len(values), resamples.size, -1).transpose(1, 0, 2)
+    out = np.zeros((resamples.size, len(values), max(1, lengths.max())))
+    out[codes, :, np.arange(len(codes)) - resamples.edges[codes]] = values.T
     return out

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from permformula.arrays import Array, run_starts
+from permformula.arrays import Array
 from permformula.engine.graph import Node
+from permformula.partition import Partition, Runs
 from permformula.records import cached_property, record
 from permformula.schemes.draws import Draw, Observed
 from permformula.schemes.sample import Sample
@@ -19,39 +20,31 @@ from permformula.schemes.samplers import Sampler, Units
 class Stacked(Observed):
     """Each resample is its own rows, once each."""
 
-    resamples: Array = None  # type: ignore[assignment]
-    size: int = 1
+    resamples: Runs = field(kw_only=True)
 
     @cached_property
-    def _cells(self) -> Array:
-        return self.resamples * self.groups + self.labels
-
-    @cached_property
-    def _starts(self) -> Array | None:
-        return run_starts(self.resamples, self.size) if self.groups == 1 else None
-
-    def _added(self, values: Array | None) -> Array:
-        if self._starts is not None:
-            if values is None:
-                return np.diff(self._starts, append=len(self.labels))[:, None]
-            return np.add.reduceat(values, self._starts, dtype=float)[:, None]
-        return np.bincount(self._cells, values, self.size * self.groups).reshape(self.size, -1)
+    def _cells(self) -> Partition:
+        rows = self.resamples
+        if self.groups == 1:
+            return rows
+        return Partition(rows.codes * self.groups + self.labels, rows.size * self.groups)
 
     def weights(self, group: int) -> Array:
-        weights = np.zeros((self.size, len(self.labels)), np.uint8)
-        weights[self.resamples, np.arange(len(self.labels))] = self.labels == group
+        weights = np.zeros((self.resamples.size, len(self.labels)), np.uint8)
+        weights[self.resamples.codes, np.arange(len(self.labels))] = self.labels == group
         return weights
 
     def sums(self, features: Array) -> Array:
-        return np.stack([self._added(feature) for feature in features], axis=2)
+        sums = np.array([self._cells.sums(feature) for feature in features])
+        return sums.T.reshape(-1, self.groups, len(features))
 
     def sizes(self, usual: Array) -> Array:
-        return self._added(None)
+        return self._cells.sizes.reshape(-1, self.groups)
 
     def members(self, group: int) -> Sequence[Array] | Array:
-        rows, sizes = np.flatnonzero(self.labels == group), self._added(None)[:, group]
+        rows, sizes = np.flatnonzero(self.labels == group), self._cells.sizes[group :: self.groups]
         if (sizes == sizes[0]).all():
-            return rows.reshape(self.size, sizes[0])
+            return rows.reshape(len(sizes), sizes[0])
         return np.split(rows, sizes.cumsum()[:-1])
 
 
@@ -69,9 +62,9 @@ class StackSample(Sample):
     """What it observes is the whole batch."""
 
     @classmethod
-    def of(cls, labels: Array, groups: int, resamples: Array, size: int) -> StackSample:
+    def of(cls, labels: Array, groups: int, resamples: Runs) -> StackSample:
         # As if the groups mixed, so that they share one centre: a resample may lack some.
-        return cls(_Whole(Stacked(labels, groups, None, resamples, size)), labels, groups, True)
+        return cls(_Whole(Stacked(labels, groups, resamples=resamples)), labels, groups, True)
 
     @cached_property
     def sizes(self) -> Array | Node:
@@ -79,6 +72,10 @@ class StackSample(Sample):
             return draw.sizes(np.empty(0))[:, :, None] * 1.0
 
         return Node(counted, self.sampler, roundings=0)
+
+    @cached_property
+    def cases(self) -> float:
+        return float(len(self.labels))
 
     @property
     def is_quadratic(self) -> bool:

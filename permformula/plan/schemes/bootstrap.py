@@ -225,11 +225,11 @@ class Bootstrap(Scheme):
                 lengths.sum()
             )
             in_resample = resamples.repeat(lengths)
-        rows = arrangement.rows[places]
+        rows = places if arrangement.order is None else arrangement.order[places]
         is_drawn = not isinstance(draw, Observed | LeftOut)
         rows = rows if is_drawn else rows[np.lexsort((rows, in_resample))]  # as in the table
-        stale = self.reading_other_rows(data.scope)
-        stack = data.redrawn(rows, resamples=in_resample, size=size).changed({}, stale)
+        kept = data.without(self.reading_other_rows(data.scope))
+        stack = kept.redrawn(rows, resamples=in_resample, size=size)
         whole = self.cluster or self.within
         if not whole or arrangement.clusters is None or not is_drawn:
             return stack
@@ -307,7 +307,9 @@ def _units_drawn(draw: Draw) -> tuple[Array, Array, int]:
     members = [draw.members(group) for group in range(draw.groups)]
     size = len(members[0])
     if all(isinstance(own, np.ndarray) for own in members):
-        units = np.hstack(members).astype(np.int64)
+        units = np.array(
+            members[0] if len(members) == 1 else np.hstack(members), np.int64, order="C"
+        )
         return units.ravel(), np.arange(size).repeat(units.shape[1]), size
     each = [np.concatenate(own) for own in zip(*members, strict=True)]
     return np.concatenate(each), np.arange(size).repeat(list(map(len, each))), size
