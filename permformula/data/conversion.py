@@ -27,8 +27,7 @@ def to_column(values: Any) -> Column:
         return _from_extension(getattr(values, "array", values))
     if isinstance(values, pd.Series | pd.Index):
         values = values.to_numpy()
-    if not dtype.isnative:
-        values = values.astype(dtype.newbyteorder("="))
+    values = in_native_order(values)
     if dtype.kind in "iub":
         # Integers stay whole, so that long identifiers stay distinct.
         return logical(values) if dtype.kind == "b" else Column("number", values)
@@ -36,6 +35,16 @@ def to_column(values: Any) -> Column:
         floats = np.asarray(values, float)
         return Column("number", widened(floats[None])[0] if dtype.itemsize == 4 else floats)
     return _from_objects(values)
+
+
+def is_big_endian(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and not dtype.isnative
+
+
+def in_native_order(values: Any) -> Any:
+    """pandas can neither factorise big-endian values nor take rows of them."""
+    dtype: Any = getattr(values, "dtype", None)
+    return values.astype(dtype.newbyteorder("=")) if is_big_endian(dtype) else values
 
 
 def _from_list(values: list[Any]) -> pd.Series:

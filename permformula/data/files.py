@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from permformula.data.readers.delimited import read_text
 from permformula.data.readers.labelled import read_spss, read_stata
@@ -30,6 +31,7 @@ _READERS = {
     ".dta": read_stata,
     ".rds": read_rds,
 }
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 def read_file(
@@ -42,7 +44,7 @@ def read_file(
         reader = _READERS.get(path.suffix.lower())
         if sheet is not None:
             reader = partial(read_workbook, sheet=sheet)
-        frame = reader(path, names) if reader else read_text(path.read_bytes(), path.name)
+        frame = reader(path, names) if reader else read_text(_content(path), path.name)
     except FormulaError:
         raise
     except Exception as error:  # each library has errors of its own
@@ -50,3 +52,7 @@ def read_file(
         raise FormulaError(f"The file {path} cannot be read: {reason}.") from error
     frame.attrs.setdefault("permformula", {})
     return frame
+
+
+def _content(path: Path) -> bytes:
+    return pa.input_stream(pa.py_buffer(path.read_bytes()), _CODECS.get(path.suffix.lower())).read()

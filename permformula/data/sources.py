@@ -14,7 +14,7 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.data.arrow import from_arrow, from_polars
 from permformula.data.column import Column
-from permformula.data.conversion import to_column, widened
+from permformula.data.conversion import in_native_order, is_big_endian, to_column, widened
 from permformula.data.table import Codes, Table
 from permformula.errors import FormulaError, suggestion
 from permformula.records import cached_property
@@ -93,15 +93,10 @@ class StoredTable(Table):
     @cached_property
     def frame(self) -> pd.DataFrame:
         frame = self._columns
-        if not isinstance(frame, pd.DataFrame):
-            series = {name: self._series(name) for name in self.names}
-            frame = pd.DataFrame({name: getattr(s, "array", s) for name, s in series.items()})
-        # pandas cannot take rows of big-endian columns
-        plain = ((name, own) for name, own in frame.dtypes.items() if isinstance(own, np.dtype))
-        swapped = {name: own for name, own in plain if not own.isnative}
-        if swapped:
-            return frame.astype({name: own.newbyteorder("=") for name, own in swapped.items()})
-        return frame
+        if isinstance(frame, pd.DataFrame) and not any(map(is_big_endian, frame.dtypes)):
+            return frame
+        series = {name: in_native_order(self._series(name)) for name in self.names}
+        return pd.DataFrame({name: getattr(s, "array", s) for name, s in series.items()})
 
 
 class FileTable(StoredTable):

@@ -13,6 +13,7 @@ from permformula.records import cached_property, record
 UNSPOKEN = frozenset(
     {"shuffle", "resample", "sample", ".success", ".first", ".tally", ".table", ".true_first"}
 )
+_SPOKEN_AS = {".gap": "diff"}
 KEYWORDS = frozenset({"if", "for", "while", "repeat", "function"})
 _TIGHT = frozenset({"^", ":", "/", "$"})
 _IN_COLUMNS = frozenset({
@@ -136,7 +137,7 @@ class Call(Expr):
             return f"{args[0]}${self.args[1].text[1:-1]}"
         if not self.is_operator:
             args += [f"{name} = {value.spelled(hidden)}" for name, value in self.keywords.items()]
-            return f"{self.function}({', '.join(args)})"
+            return f"{_SPOKEN_AS.get(self.function, self.function)}({', '.join(args)})"
         if len(args) == 1:
             return self.function + args[0]
         return (self.function if self.function in _TIGHT else f" {self.function} ").join(args)

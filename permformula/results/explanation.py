@@ -67,33 +67,41 @@ def setting(analyses: list[Analysis], told: Story) -> Lines:
 
 
 def _data(analyses: list[Analysis], told: Story) -> str:
-    question = analyses[0].question
-    cases = sorted({own.frame.cases - gaps for own in analyses for gaps in own.gaps.tolist()})
-    data = counted(cases[-1], "case" if question.counts else "row")
-    if len(cases) > 1:
-        data = f"{cases[0]:,} to {data}"
+    question, live = analyses[0].question, [own for own in analyses if not own.problem]
+    cases = {own.frame.cases - gaps for own in live for gaps in own.gaps.tolist()}
+    data = _from_to(cases - {0}, "case" if question.counts else "row")
     if told.groups:
         sizes = [f"{name}: {size:,}" for name, size in told.groups]
         data += f" ({', '.join(sizes)})" if len(sizes) <= 8 else f" in {len(sizes):,} groups"
     for factor, kind in ((question.scheme.cluster, "cluster"), (question.scheme.within, "block")):
         if factor:
-            counts = [len(own.frame[factor].levels) for own in analyses if not own.problem]
-            fewest = f"{min(counts):,} to " if min(counts) < max(counts) else ""
-            data += f", {fewest}{counted(max(counts), kind)}"
-    data += "".join(f", where {condition.label}" for condition in question.spec.conditions)
-    if any(own.place.pair_number for own in analyses):
-        data += " for each pair"
+            data += f", {_from_to({len(own.frame[factor].levels) for own in live}, kind)}"
+    each = ["pair"] if any(own.place.pair_number for own in analyses) else []
     if question.by:
-        data += f" for each {question.by.label}"
-    levels = groupby(analyses, lambda own: own.place.by)
-    by_level = [
-        {int(own.frame.left_out) + gaps for own in level for gaps in own.gaps.tolist()}
-        for _, level in levels
-    ]
-    if left_out := sum(map(max, by_level)):
-        most = "up to " if any(len(counts) > 1 for counts in by_level) else ""
-        data += f"; {most}{counted(left_out, 'row')} left out for missing values"
-    return data
+        each.append(question.by.label)
+    if each:
+        data += f" for each {listing(each)}"
+    data += "".join(f", where {condition.label}" for condition in question.spec.conditions)
+    return data + _left_out(analyses)
+
+
+def _from_to(counts: set[int], kind: str) -> str:
+    most = counted(max(counts), kind)
+    return f"{min(counts):,} to {most}" if len(counts) > 1 else most
+
+
+def _left_out(analyses: list[Analysis]) -> str:
+    """Levels of by() have rows of their own, but a level's responses and pairs share theirs."""
+    total, varies = 0, False
+    for _, group in groupby(analyses, lambda own: own.place.by):
+        level = list(group)
+        level = [own for own in level if not own.problem] or level
+        counts = {int(own.frame.left_out) + gaps for own in level for gaps in own.gaps.tolist()}
+        total += max(counts)
+        varies |= len(counts) > 1
+    if not total:
+        return ""
+    return f"; {'up to ' if varies else ''}{counted(total, 'row')} left out for missing values"
 
 
 def notes(analyses: list[Analysis], told: Story) -> list[str]:

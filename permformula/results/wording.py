@@ -158,7 +158,7 @@ def _summary(expr: Expr, analysis: Analysis) -> str:
     if not summary or not summary.is_built_in:
         if summary and statistic.several:
             return f"{summary.call.function} of each column"
-        return expr.text.replace(".gap", "diff")
+        return expr.text
     options, y = summary.options, "each column" if statistic.several else summary.y.names[0]
     if summary.reads == "successes" and success(analysis, summary) not in ("", "TRUE"):
         y = f"{y} = {success(analysis, summary)}"

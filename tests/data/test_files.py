@@ -220,3 +220,31 @@ def test_a_name_that_matches_two_columns_is_neither(tmp_path):
 def test_a_formula_picks_its_sheet(tmp_path):
     path = workbook(tmp_path / "book.xlsx", notes=[["About"], ["Made up"]], data=[["y"], [1], [3]])
     assert pf.run("mean(y)", path).statistic == 2
+
+
+@pytest.mark.parametrize("separator", ",;\t ")
+@pytest.mark.parametrize("last", ["2", "NA"])
+def test_identifiers_that_differ_in_leading_zeros_stay_apart(separator, last):
+    text = f"id,y\n001,1\n1,2\n001,3\n1,06\n{last},9\n".replace(",", separator)
+    table = read_text(text.encode(), "table")
+    assert pf.run("mean(y ~ id, na.rm=TRUE)", table)[["001", "1"]].tolist() == [2, 4]
+    with pytest.raises(pf.FormulaError, match='both "001" and "1"'):
+        pf.run("coef(lm(y ~ id))", table)
+
+
+def test_leading_zeros_alone_leave_numbers():
+    assert read_text(b"y,x\n01,1.0\n02,1\n10,1.00\n", "table").sum().tolist() == [13, 3]
+
+
+@pytest.mark.parametrize("ending", ["gz", "bz2"])
+def test_compressed_text_is_unpacked(ending, tmp_path):
+    table = pd.DataFrame({"y": [1.5, 2.0], "g": ["a", "b"]})
+    table.to_csv(path := tmp_path / f"table.csv.{ending}", index=False)
+    assert read_file(path).to_dict("list") == table.to_dict("list")
+
+
+@pytest.mark.parametrize("ending", ["zip", "xz", "tar.gz"])
+def test_an_archive_is_refused(ending, tmp_path):
+    pd.DataFrame({"y": [1.5, 2.0]}).to_csv(path := tmp_path / f"table.csv.{ending}")
+    with pytest.raises(pf.FormulaError, match="is not text"):
+        read_file(path)

@@ -35,6 +35,8 @@ def shown(formula):
         ),
         ("F(g, type=1) ~ lm(y ~ x + g + z)", "no bearing on y, given x Data"),
         ("mean(y) ~ g | shuffle(99, within=district, cluster=school)", "12 clusters, 2 blocks"),
+        ("mean(y) ~ g | where(row < 48) | by(row < 24)", "24 rows for each row < 24, where row <"),
+        ("mean(y, y + NA) ~ g | shuffle(99)", "Data 48 rows Resampling"),
     ],
 )
 def test_it_says(formula, words):
@@ -79,3 +81,7 @@ def test_a_swap_is_a_flip_of_the_differences():
         for formula in ("mean(w) - mean(z) | swap(z, w)", "mean(w - z) | flip()")
     )
     assert swapped == flipped
+
+
+def test_a_difference_is_named_as_users_write_it():
+    assert ".gap" not in shown("do(20) * abs(diffmean(y ~ shuffle(g)))")

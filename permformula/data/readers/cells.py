@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permformula.data.numerals import decimal_mark, in_one_unit, possible_marks, read_number
+from permformula.data.numerals import (
+    decimal_mark,
+    in_one_unit,
+    is_numeral,
+    possible_marks,
+    read_number,
+)
 from permformula.data.readers.totals import count_totals
 from permformula.data.readers.wording import refuse_wording
 
@@ -33,10 +39,15 @@ def as_frame(cells: pd.DataFrame, names: list[str], separator: str, name: str) -
 
 
 def _typed_table(cells: pd.DataFrame, separator: str) -> tuple[pd.DataFrame, str]:
-    untyped = {i: _distinct(cells[i]) for i in _untyped(cells)}
+    words = {
+        i: _trimmed(cells[i])
+        for i in _untyped(cells)
+        if separator and _starts_with_a_word(cells[i])
+    }
+    untyped = {i: _distinct(cells[i]) for i in _untyped(cells) if i not in words}
     texts = {i: _texts(distinct) for i, (_, distinct) in untyped.items()}
     usual = _usual_mark(list(texts.values()), separator)
-    typed = {
+    typed = words | {
         i: _typed(distinct, texts[i], usual, not separator).take(codes, allow_fill=True)
         for i, (codes, distinct) in untyped.items()
     }
@@ -63,6 +74,19 @@ def _distinct(column: pd.Series) -> tuple[Any, list[Any]]:
     return recode[codes], [cell for cell in cells if cell not in MISSING]
 
 
+def _starts_with_a_word(column: pd.Series) -> bool:
+    """Then it stays text, and its cells need not be read one by one."""
+    first = column.iloc[0] if len(column) else None
+    if not isinstance(first, str):
+        return False
+    return not (is_numeral(first := first.strip()) or first in MISSING or first in _TRUTH)
+
+
+def _trimmed(column: pd.Series) -> pd.Series:
+    words = column.str.strip()
+    return words.mask(words.isin(MISSING))
+
+
 def _texts(cells: list[Any]) -> list[str]:
     return [cell for cell in cells if isinstance(cell, str)]
 
@@ -84,8 +108,9 @@ def _typed(cells: list[Any], texts: list[str], usual: str, in_sheet: bool) -> An
         cells = [_TRUTH.get(cell, cell) for cell in cells]
     elif (mark := decimal_mark(texts, usual)) and in_one_unit(texts):
         read = {text: read_number(text, mark) for text in texts}
-        # In a sheet, 1.1 and 1.10 were typed as text to keep them apart.
-        if not in_sheet or len(set(read.values())) == len(read):
+        # 001 and 1 may be two identifiers. In a sheet, so may 1.1 and 1.10, typed as text.
+        labels = {text for text in texts if in_sheet or text.isdecimal()}
+        if len({read[label] for label in labels}) == len(labels):
             cells = [read.get(cell, cell) for cell in cells]
     kind = pd.api.types.infer_dtype(cells)
     if kind == "integer" and max(map(abs, cells)) >= 2**53:

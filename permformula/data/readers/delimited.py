@@ -17,6 +17,7 @@ from permformula.errors import FormulaError
 
 _WORD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
 _SPLIT = re.compile(r"(?<![\d.])\d+,\d")
+_SEPARATORS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # a separator that no text has
 
 
@@ -26,6 +27,9 @@ def read_text(content: bytes, name: str) -> pd.DataFrame:
     if not content:
         raise FormulaError(f"{name} is empty.")
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+    if text is None or "\0" in text:
+        fix = "If it is a .zip or the like, unpack it. Any other format needs its usual ending."
+        raise FormulaError(f"{name} is not text.", fix)
     try:
         return _table(io.StringIO(text, newline=None), name)
     except (csv.Error, pd.errors.ParserError) as error:
@@ -55,8 +59,6 @@ def _table(stream: io.StringIO, name: str) -> pd.DataFrame:
 
 
 def _separator(lines: list[str]) -> str:
-    import clevercsv
-
     if len(lines) < 2:
         return ","
     if _is_spaced(lines):
@@ -64,19 +66,29 @@ def _separator(lines: list[str]) -> str:
     below = {line.strip() for line in lines[1:]} - MISSING
     if "," not in lines[0] and "," in possible_marks(below):
         return _ONE_COLUMN  # in which any comma is part of a number
-    dialect = clevercsv.Detector().detect("".join(lines)[:200_000], delimiters=list(",;\t|"))
+    sample = "".join(lines)[:200_000]
+    marks = [mark for mark in _SEPARATORS if mark in sample]
+    if len(marks) == 1 and all(marks[0] in _unquoted(line) for line in lines):
+        return marks[0]
+    import clevercsv  # takes a third of a second, so only where there is a choice
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(_SEPARATORS))
     return dialect.delimiter if dialect and dialect.delimiter else _ONE_COLUMN
 
 
 def _is_spaced(lines: list[str]) -> bool:
     """Whether the header has no other separator, and every row has a word for each name."""
     header, *rows = [line for line in lines if not line.startswith("#")] or [""]
-    if not rows or re.search(r"[,;\t|]", re.sub(r'"[^"]*"', "", header)):
+    if not rows or any(mark in _unquoted(header) for mark in _SEPARATORS):
         return False
     width, words = len(_words(header)), [_words(row) for row in rows]
     if {len(row) for row in words} == {width + 1}:
         return width > 1 or header.startswith('"') or _counts_up(words)
     return width > 1 and all(len(row) == width for row in words)
+
+
+def _unquoted(line: str) -> str:
+    return re.sub(r'"[^"]*"', "", line)
 
 
 def _words(line: str) -> list[str]:
@@ -140,4 +152,13 @@ def _cells(stream: io.StringIO, start: int, separator: str, width: int) -> pd.Da
         doubtful = floats.columns[floats.notna().any()]
     else:
         doubtful = floats.columns[(floats.abs() >= 2**53).any()]
+    if _has_leading_zeros(stream.getvalue(), separator):  # then 001 and 1 may be two labels
+        numbers = cells.select_dtypes("number")
+        is_whole = (numbers.fillna(0) % 1 == 0).all() & numbers.notna().any()
+        doubtful = doubtful.union(numbers.columns[is_whole])
     return read(list(doubtful)) if len(doubtful) else cells
+
+
+def _has_leading_zeros(text: str, separator: str) -> bool:
+    inside = rf'[^\s"{separator}]'
+    return bool(re.search(rf"0(?<!{inside}0)\d+(?!{inside})", text))
