@@ -46,11 +46,9 @@ class Plan:
     @property
     def _blas(self) -> AbstractContextManager[None]:
         """Models and users' functions call BLAS anywhere; the rest need not pay for the switch."""
-        return (
-            one_blas_thread
-            if self._spec.model or self._spec.models or self._scope.env
-            else nullcontext()
-        )
+        if self._spec.model or self._spec.models or self._scope.env:
+            return one_blas_thread
+        return nullcontext()
 
     def run(
         self,

@@ -262,3 +262,51 @@ def test_a_swapped_table_keeps_the_rows_that_its_expressions_read():
     result = pf.run(f"{statistic} | swap(y, z, n=5)", table, rng=1)
     again = pf.run(f"{statistic} | swap(y, z, n=5)", result.sample(0))
     assert again.statistic == pytest.approx(result.null_distribution[0])
+
+
+def pairs(size=2, sets=30):
+    rng, at = np.random.default_rng(3), np.arange(size * sets)
+    y = 3 * rng.normal(size=sets).repeat(size) + rng.normal(size=len(at))
+    return pd.DataFrame({"id": at // size, "case": at % size == 0, "x": np.sin(at), "y": y})
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("statistic", ["coef(case) ~ lm(y ~ case + x)", "slope(y) ~ 1 * case"])
+def test_matched_sets_are_not_drawn_apart(statistic, size):
+    with pytest.raises(pf.FormulaError, match=r"matched set(?s:.*)cluster=id"):
+        pf.run(f"{statistic} | resample(within=id)", pairs(size))
+
+
+def test_small_strata_that_match_nothing_are_drawn_inside():
+    low, high = pf.run(
+        "coef(x) ~ lm(y ~ x) | resample(999, within=id)", pairs()
+    ).confidence_interval
+    assert low < high
+
+
+def test_too_few_residuals_in_a_block_are_refused():
+    formula = 'coef(x) ~ lm(y ~ x) | resample(999, within=id, method="residuals")'
+    with pytest.raises(pf.FormulaError, match="too few residuals"):
+        pf.run(formula, pairs(5, 12))
+    assert pf.run(formula, pairs(20, 3)).standard_error > 0
+
+
+def test_a_coefficient_that_one_level_of_by_lacks_spoils_only_that():
+    data = TABLES[0].query('site == "west" or h != "q"')
+    found = pf.run("coef(hq) ~ lm(y ~ h) | shuffle(99) | by(site)", data).tidy().statistic
+    west = data.query('site == "west"').groupby("h", observed=True).y.mean()
+    assert np.isnan(found.iloc[0]) and found.iloc[1] == pytest.approx(west["q"] - west["r"])
+
+
+def test_a_prediction_reads_an_outside_vector():
+    data, outside = TABLES[0], np.cos(np.arange(48))
+    found = pf.run("predict(v=0.5) ~ lm(y ~ v) | where(x > -1)", data, env={"v": outside})
+    kept = (data.x > -1).to_numpy()
+    assert found.statistic == pytest.approx(
+        np.polyval(np.polyfit(outside[kept], data.y[kept], 1), 0.5)
+    )
+
+
+def test_a_difference_of_one_group_names_it():
+    with pytest.raises(pf.FormulaError, match="only one group, a"):
+        pf.run('diffmean(y ~ g) | where(g == "a")', TABLES[0])

@@ -107,9 +107,9 @@ class Column:
             return replace(labelled(codes, times.duration_labels(distinct), "factor"), vouched=True)
         spell = number_label if distinct.dtype.kind == "f" else str
         labels = Column("factor", codes, tuple(map(spell, distinct.tolist())), vouched=True)
-        return (
-            labels if self.gap is None else labels.with_levels(np.flatnonzero(distinct != self.gap))
-        )
+        if self.gap is None:
+            return labels
+        return labels.with_levels(np.flatnonzero(distinct != self.gap))
 
     def without_unused(self, rows: Array | None = None) -> Column:
         marked = np.zeros(len(self.levels) + 1, bool)  # the last is for missing values

@@ -108,11 +108,9 @@ class Numbers(Variable):
 
     def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
         values = as_numbers(column, expr, self.use)
-        return (
-            column
-            if values is column.values and column.kind == "number"
-            else numbers(values, column.noise)
-        )
+        if values is column.values and column.kind == "number":
+            return column
+        return numbers(values, column.noise)
 
 
 @record

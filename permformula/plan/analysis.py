@@ -24,7 +24,7 @@ from permformula.plan import arithmetic, general
 from permformula.plan.measures import Refitting
 from permformula.plan.models import Fit, Fitting
 from permformula.plan.question import Question
-from permformula.plan.schemes.base import Arrangement
+from permformula.plan.schemes.arrangement import Arrangement
 from permformula.plan.statistic import Measure
 from permformula.plan.summaries import Summary
 from permformula.plan.terms import Target
@@ -73,7 +73,7 @@ class Analysis:
 
     @property
     def sampler(self) -> Sampler:
-        return self.arrangement.sample.sampler
+        return self.arrangement.sampler
 
     @cached_property
     def _stacked(self) -> Node | None:
@@ -130,12 +130,8 @@ class Analysis:
         for measure in statistic.measures:
             leaves[measure.call] = self.refitting(measure).quantity(measure, self.shift, self.item)
         quantity = arithmetic.compared(arithmetic.build(statistic.expr, leaves, self.frame.scope))
-        if (
-            statistic.groups
-            and len(quantity.items) > 1
-            and self.question.spec.infers
-            and as_call(unbracketed(statistic.expr), "t")
-        ):
+        is_t_test = self.question.spec.infers and as_call(unbracketed(statistic.expr), "t")
+        if is_t_test and statistic.groups and len(quantity.items) > 1:
             raise statistic.expr.error(
                 f"t() compares two groups, but there are {statistic.grouping(self.frame)[1]}.",
                 "For any difference among them write F(y) ~ g; for each pair, pairwise(t(y)) ~ g.",
@@ -169,9 +165,8 @@ class Analysis:
     def trial(self) -> Trial:
         if not self.on_cases:
             return self.trial_of(self.measured)
-        return self.trial_of(
-            replace(self.measured, value=as_observed(self.on_cases.quantity.node)[0])
-        )
+        value = as_observed(self.on_cases.quantity.node)[0]
+        return self.trial_of(replace(self.measured, value=value))
 
     @property
     def wants_exact(self) -> bool:
@@ -200,11 +195,9 @@ class Analysis:
 
     def resampled(self, draw_of: Callable[[Sampler], Draw]) -> Frame:
         """One resample, as a table. With several hypotheses about a model, that of the first."""
-        statistic, scheme, arrangement = (
-            self.question.statistic,
-            self.question.scheme,
-            self.arrangement,
-        )
+        statistic = self.question.statistic
+        scheme = self.question.scheme
+        arrangement = self.arrangement
         draws = map(draw_of, arrangement.samplers)
         if not statistic.measures:
             return scheme.apply(arrangement, *draws)
@@ -217,11 +210,9 @@ class Analysis:
     @cached_property
     def columns(self) -> Array:
         """Which of the statistic's responses it has."""
-        return (
-            np.arange(len(self.question.statistic.names))
-            if self.frame.columns is None
-            else self.frame.columns
-        )
+        if self.frame.columns is None:
+            return np.arange(len(self.question.statistic.names))
+        return self.frame.columns
 
     @cached_property
     def items(self) -> tuple[str, ...]:
@@ -230,11 +221,10 @@ class Analysis:
         items: tuple[str, ...] = ("",)
         if not self.problem:
             quantity = self.trial.quantity
-            is_named = (
-                statistic.lone and not statistic.several
-                if statistic.measures
-                else quantity.per == "item" and not pair
-            )
+            if statistic.measures:
+                is_named = bool(statistic.lone and not statistic.several)
+            else:
+                is_named = quantity.per == "item" and not pair
             items = quantity.items if is_named or len(quantity.items) > 1 else items
         return tuple(": ".join(filter(None, (pair, item))) for item in items) if pair else items
 

@@ -120,6 +120,10 @@ class _Builder:
         if name == "pairwise" and values.effect and values.effect.neutral is not None:
             return values  # t() is of each pair already
         count = len(values.items)
+        if count < 2 and values.per == "group" and values.items[0]:
+            raise call.too_little(
+                f"There is only one group, {values.items[0]}, so there is nothing to compare."
+            )
         if count < 2:
             raise call.error(
                 f"{name}() needs a value for each of several groups.", f"Write {name}(mean(y)) ~ g."

@@ -35,11 +35,9 @@ def classical_test(analysis: Analysis) -> tuple[str, Array] | None:
     if isinstance(found := analysis.arrangement, Simulation):
         counts = analysis.sampler.units.cases
         return "exact binomial test", binomial_tails(counts[1], counts.sum(), found.shares[1])
-    inputs, cases, is_share = (
-        analysis.inputs(statistic.summaries[0]),
-        analysis.frame.cases,
-        statistic.is_just("prop"),
-    )
+    inputs = analysis.inputs(statistic.summaries[0])
+    cases = analysis.frame.cases
+    is_share = statistic.is_just("prop")
     groups = inputs.sample.groups
     if len(quantity.items) > 1 or (is_share and (groups == 1 or null)):
         return None
@@ -52,11 +50,10 @@ def classical_test(analysis: Analysis) -> tuple[str, Array] | None:
         name = "Kruskal-Wallis test" if groups > 2 else "Wilcoxon z test"
         return name, comparisons.score_tails(inputs, cases, cases - 1)
     is_taken_out = scheme.makes_null and groups > 1
-    own = (
-        comparisons.f(inputs)
-        if groups > 2
-        else comparisons.t(inputs, mu=0 if is_taken_out else null)
-    )
+    if groups > 2:
+        own = comparisons.f(inputs)
+    else:
+        own = comparisons.t(inputs, mu=0 if is_taken_out else null)
     assert own.classical
     return own.classical()
 
@@ -67,10 +64,8 @@ def welch_test(analysis: Analysis) -> Trial | None:
     if analysis.gaps.any():
         sizes = np.asarray(analysis.arrangement.sample.sizes)[0]
     is_uneven = len(sizes) == 2 and np.any(sizes[0] != sizes[1]) and sizes.min() > 1
-    if (
-        not (is_uneven and analysis.question.scheme.makes_null and statistic.is_just("mean"))
-        or statistic.is_ranked
-    ):
+    is_of_means = statistic.is_just("mean") and not statistic.is_ranked
+    if not (is_uneven and is_of_means and analysis.question.scheme.makes_null):
         return None
     inputs = analysis.inputs(statistic.summaries[0])
     return analysis.trial_of(

@@ -22,9 +22,11 @@ from permformula.engine.job import CACHED_VALUES
 from permformula.errors import FormulaError, TooLittleError
 from permformula.partition import Runs
 from permformula.plan.models import Fit
-from permformula.plan.schemes.base import Arrangement, Scheme
+from permformula.plan.schemes.arrangement import Arrangement
+from permformula.plan.schemes.base import Scheme
 from permformula.plan.statistic import Statistic
-from permformula.plan.summaries import Argument, Summary
+from permformula.plan.summaries import Summary
+from permformula.plan.variables import Argument
 from permformula.schemes.draws import Draw, Observed
 from permformula.schemes.stack import StackSample
 from permformula.statistics import carried

@@ -13,7 +13,8 @@ from permformula.plan import general, soundness
 from permformula.plan.distances import Sites
 from permformula.plan.models import Fit
 from permformula.plan.prediction import points
-from permformula.plan.schemes.base import Arrangement, Scheme
+from permformula.plan.schemes.arrangement import Arrangement
+from permformula.plan.schemes.base import Scheme
 from permformula.plan.statistic import Measure
 from permformula.plan.terms import Target
 from permformula.records import cached_property, record
@@ -46,10 +47,8 @@ class Refitting:
         cluster = self.scheme.cluster
         if not cluster:
             return None
-        found, absorbed = (
-            Clusters.of(self.fit.frame[cluster].values),
-            self.fit.regression.basis.absorbed,
-        )
+        found = Clusters.of(self.fit.frame[cluster].values)
+        absorbed = self.fit.regression.basis.absorbed
         if absorbed and absorbed.other_size * found.count > limits.DESIGN_CELLS:
             raise cluster.expr.error(
                 f"There are {found.count:,} clusters, and {absorbed.other_size:,} absorbed levels "
@@ -152,7 +151,7 @@ class Refitting:
         name, measures = measure.call.function, self.measures(target)
         hypothesis = (measures.shuffled or target).hypothesis
         if isinstance(self.fit.fitting.response, Sites):
-            sampler, is_share = self.arrangement.sample.sampler, name == "rsquared"
+            sampler, is_share = self.arrangement.sampler, name == "rsquared"
             return permanova(self._gower, measures, hypothesis, sampler, is_share)
         if name == "t":
             return measures.t(hypothesis, self.robust(measure), keeps_infinity=bool(self.fit.shift))
@@ -162,11 +161,9 @@ class Refitting:
             return measures.rescaled_t(hypothesis, robust=False)
         if not measures.model.is_linear:
             return measures.deviance(hypothesis)
-        return (
-            measures.r_squared(hypothesis)
-            if name == "rsquared"
-            else measures.f(hypothesis, self.robust(measure))
-        )
+        if name == "rsquared":
+            return measures.r_squared(hypothesis)
+        return measures.f(hypothesis, self.robust(measure))
 
     @cached_property
     def _gower(self) -> Gower:

@@ -8,70 +8,25 @@ import numpy as np
 
 from permformula import limits
 from permformula.arrays import Array
-from permformula.data.casts import as_predictor
-from permformula.data.checks import as_groups, as_numbers, refuse_infinite, refuse_stray_words
-from permformula.data.column import Column, logical, numbers
+from permformula.data.checks import refuse_infinite
+from permformula.data.column import Column
 from permformula.data.design import Design, design, indicators
-from permformula.data.frame import Frame, is_met
+from permformula.data.frame import Frame
 from permformula.data.scope import Scope
 from permformula.data.variables import Dot, Factor, Numbers, Variable
 from permformula.errors import counted
 from permformula.language.models import Terms, expand
 from permformula.language.spec import Model, Spec
-from permformula.language.syntax import Expr, Name, as_call, is_dot, operands
+from permformula.language.syntax import Name, as_call, is_dot, operands
 from permformula.plan.distances import Sites, sites
 from permformula.plan.terms import Targets
+from permformula.plan.variables import SAME_ROWS, Binary, Predictor, PriorWeights, Subset
 from permformula.records import cached_property, record
 from permformula.statistics.regression.absorbed import Absorbed
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.model import Regression
 
-_FOR_ALL = "To keep the same rows for all, write where(). To compare two sets, write lm(y ~ x * g)."
 _RANGES = {"gaussian": (-1e300, 1e300), "binomial": (0, 1), "poisson": (0, 1e300)}
-
-
-@record
-class Predictor(Variable):
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        column = as_predictor(column, expr)
-        return column if column.kind == "number" else as_groups(column, expr)
-
-
-@record
-class Weights(Numbers):
-    may_be_zero: bool = True  # which leaves the row out
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        weights = as_numbers(column, expr, self.use)
-        if (weights < 0).any():
-            raise expr.error("Weights cannot be negative.")
-        if not self.may_be_zero and (weights == 0).any():
-            raise expr.error(
-                "A weight of 0 would leave the row out of the other parts too.", _FOR_ALL
-            )
-        return numbers(np.where(weights == 0, np.nan, weights))
-
-
-@record
-class Binary(Numbers):
-    """Of labels, every level but the first is a success, and `names` lists those."""
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        if not column.has_levels:
-            return super().converted(column, expr, scope)
-        refuse_stray_words(column, expr)
-        labels = as_groups(column, expr)
-        return replace(logical(labels.values > 0, labels.missing), names=labels.levels[1:])
-
-
-@record
-class Subset(Variable):
-    """Missing where the condition fails."""
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        if not (kept := is_met(expr, column)).any() and not (scope.table and scope.table.stack):
-            raise expr.too_little("No row meets this condition.")
-        return logical(kept, ~kept)
 
 
 @record
@@ -119,7 +74,7 @@ class Fitting:
             response,
             {key: Predictor((expr,)) for key, expr in terms.variables.items() if key in used},
             [Numbers((expr,), "an offset") for expr in terms.offsets],
-            Weights((model.weights,), "weights=") if model.weights else None,
+            PriorWeights((model.weights,), "weights=") if model.weights else None,
             failures,
             Subset((model.subset,)) if model.subset else None,
             [Factor(exprs) for exprs in terms.absorbed],
@@ -129,12 +84,10 @@ class Fitting:
     def among_others(self) -> Fitting:
         """The parts of one statistic share their rows."""
         if self.subset:
-            raise self.subset.expr.error("The parts of one statistic share their rows.", _FOR_ALL)
-        return (
-            replace(self, weights=Weights(self.weights.exprs, "weights=", False))
-            if self.weights
-            else self
-        )
+            raise self.subset.expr.error("The parts of one statistic share their rows.", SAME_ROWS)
+        if self.weights:
+            return replace(self, weights=PriorWeights(self.weights.exprs, "weights=", False))
+        return self
 
     def in_blocks(self, blocks: Factor) -> Fitting:
         keys = [expr.key for expr in blocks.exprs]
@@ -241,10 +194,8 @@ class Fit:
     @cached_property
     def regression(self) -> Regression:
         model, matrix, cases = self.fitting.model, self.design.matrix, self.frame.length
-        (y, weights), offset = (
-            self.fitting.observations(self.frame),
-            self.fitting.offset(self.frame),
-        )
+        y, weights = self.fitting.observations(self.frame)
+        offset = self.fitting.offset(self.frame)
         self._check_range(y)
         if self.shift:
             offset = offset + self.shift[1] * matrix[self.shift[0]]

@@ -32,11 +32,9 @@ def at_null(analysis: Analysis) -> Analysis:
 
 
 def _check_shiftable(analysis: Analysis) -> None:
-    statistic, scheme, quantity = (
-        analysis.question.statistic,
-        analysis.question.scheme,
-        analysis.measured,
-    )
+    statistic = analysis.question.statistic
+    scheme = analysis.question.scheme
+    quantity = analysis.measured
     if statistic.measures:
         if not statistic.is_just("t", "coef"):
             raise statistic.expr.error(

@@ -77,8 +77,9 @@ def choice(expr: Expr, scope: Scope, name: str, choices: Sequence[str]) -> str:
         if candidate.lower() == meant:
             return candidate
     nearest = suggestion(typed, (f'"{c}"' for c in choices), "choices")
-    every = f" The choices are {listing(choices)}." * nearest.startswith("Did")
-    raise expr.error(f'{name} cannot be "{typed}".', nearest + every)
+    if nearest.startswith("Did"):
+        nearest += f" The choices are {listing(choices)}."
+    raise expr.error(f'{name} cannot be "{typed}".', nearest)
 
 
 def _share(expr: Expr, scope: Scope, name: str, example: str) -> float:

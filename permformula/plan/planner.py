@@ -24,8 +24,8 @@ from permformula.plan.question import Question, question_of
 from permformula.plan.schemes.base import Scheme
 from permformula.plan.schemes.gaps import across_gaps
 from permformula.plan.signals import check_signal, is_along_signal, signals
-from permformula.plan.summaries import is_binary
 from permformula.plan.typed import with_typed_counts
+from permformula.plan.variables import is_binary
 
 SPELLED_OUT = 100_000  # up to this many cases, counts simply become rows
 
@@ -67,11 +67,9 @@ def _analyses(
 
 def _frames(question: Question, scope: Scope) -> Iterator[tuple[Place, Frame]]:
     """One for each level of by(), with the rows that have all that every response needs."""
-    spec, scheme, variables, left_out = question.spec, question.scheme, question.variables, 0
-    columns = [
-        *(e for own in [*variables, *filter(None, [question.by])] for e in own.exprs),
-        *spec.conditions,
-    ]
+    spec, scheme, variables = question.spec, question.scheme, question.variables
+    read = [*variables, question.by] if question.by else variables
+    columns, left_out = [*(expr for own in read for expr in own.exprs), *spec.conditions], 0
     scope = stages.with_outside_vectors(scope, [*columns, *filter(None, [question.counts])])
     if question.counts:
         scope, left_out = stages.with_counts(scope, question.counts, columns)
@@ -113,7 +111,8 @@ def _pairs(question: Question, level: Place, frame: Frame) -> Iterator[tuple[Pla
     if not question.pairwise or not groups or frame.problem or len(frame[groups].levels) < 2:
         yield level, frame
         return
-    column, pairs = frame[groups], combinations(range(len(frame[groups].levels)), 2)
+    column = frame[groups]
+    pairs: Iterator[tuple[int, int]] = combinations(range(len(column.levels)), 2)
     if ref := question.pairwise.keywords.get("ref"):
         name = str(evaluate(ref, frame.scope).as_labels().shown()[0])
         if name not in column.levels:
@@ -125,7 +124,7 @@ def _pairs(question: Question, level: Place, frame: Frame) -> Iterator[tuple[Pla
             yield level, replace(frame, problem=error.cause)
             return
         first = column.levels.index(name)
-        pairs = ((first, other) for other in range(len(column.levels)) if other != first)  # type: ignore[assignment]
+        pairs = ((first, other) for other in range(len(column.levels)) if other != first)
     if len(chosen := list(pairs)) * (level.by + 1) > limits.ANALYSES:
         raise question.pairwise.error(
             f"This makes over {limits.ANALYSES:,} analyses, which is the limit."
@@ -173,21 +172,16 @@ def _alike(
             own = frame.narrowed(window)
             if len(kept) < frame.length:
                 own = own.take(kept, frame.length - len(kept)).settled()
-            yield Analysis(
-                question,
-                replace(own, among=(frame, kept, stream)) if is_split else own,
-                place,
-                own_stream,
-            )
+            if is_split:
+                own = replace(own, among=(frame, kept, stream))
+            yield Analysis(question, own, place, own_stream)
 
 
 def _across_gaps(question: Question, frame: Frame, present: Array) -> tuple[Scheme, Array] | None:
     """The columns that can share one analysis, whatever rows they lack, and their scheme."""
-    if (
-        question.null
-        or question.interval
-        or len(_windows(question, frame, np.arange(len(present)))) > 1
-    ):
+    if question.null or question.interval:
+        return None
+    if len(_windows(question, frame, np.arange(len(present)))) > 1:
         return None
     return across_gaps(question.scheme, frame, present, FEW_ARRANGEMENTS)
 
@@ -195,13 +189,10 @@ def _across_gaps(question: Question, frame: Frame, present: Array) -> tuple[Sche
 def _windows(question: Question, frame: Frame, columns: Array) -> list[Array]:
     """Intervals and minP hold whole distributions, so they take many columns a few at a time."""
     size = len(columns)
+    is_min_p = question.test and question.test.adjustment == "minP"
     if question.inverts:
         size = 1
-    elif (
-        question.interval
-        or question.is_default
-        or (question.test and question.test.adjustment == "minP")
-    ):
+    elif question.interval or question.is_default or is_min_p:
         size = max(1, 4_000_000 // question.scheme.resamples)
     kinds = [columns]
     if question.is_default:  # the mean of a column of 0s and 1s is a proportion
@@ -249,14 +240,9 @@ def _checked(analysis: Analysis, groups: list[str], is_alone: bool) -> list[Anal
             check_signal(analysis)
         if len(analysis.columns) > 1 and analysis.wants_exact and not listed(analysis.sampler):
             # Past listing, each column needs a shortcut of its own.
-            frames = (
-                analysis.frame.narrowed(one) for one in np.arange(len(analysis.columns))[:, None]
-            )
-            return [
-                own
-                for frame in frames
-                for own in _checked(replace(analysis, frame=frame), groups, False)
-            ]
+            columns = np.arange(len(analysis.columns))[:, None]
+            each = (replace(analysis, frame=analysis.frame.narrowed(one)) for one in columns)
+            return [ready for own in each for ready in _checked(own, groups, False)]
         ready = at_null(analysis)
         _ = ready.trial, ready.exact, analysis.question.inverts and inversion(ready)
         if is_signal:
@@ -270,13 +256,10 @@ def _checked(analysis: Analysis, groups: list[str], is_alone: bool) -> list[Anal
 
 def _check_rows(analysis: Analysis, groups: list[str]) -> None:
     question, frame, statistic = analysis.question, analysis.frame, analysis.question.statistic
+    if not frame.length and frame.left_out:
+        raise statistic.expr.too_little("Every row lacks a value that the formula needs.")
     if not frame.length:
-        cause = (
-            "Every row lacks a value that the formula needs."
-            if frame.left_out
-            else "There are no rows."
-        )
-        raise statistic.expr.too_little(cause)
+        raise statistic.expr.too_little("There are no rows.")
     ranked = [own.y for own in statistic.summaries if own.reads == "ranks"]
     for variable in statistic.variables:
         if variable not in ranked:

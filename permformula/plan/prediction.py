@@ -11,7 +11,7 @@ from permformula.data.column import Column
 from permformula.data.conversion import to_column
 from permformula.data.dates import as_days
 from permformula.data.design import design
-from permformula.data.expressions import evaluate
+from permformula.data.expressions import evaluate, reads_rows
 from permformula.data.functions import concatenated
 from permformula.data.scope import Scope
 from permformula.data.table import Table
@@ -29,9 +29,10 @@ def points(call: Call, fit: Fit) -> tuple[Array, Array, list[str]]:
             f"Write factor({fitting.effects[0].expr.text}) before the bar.",
         )
     variables = [*fitting.predictors.values(), *fitting.offsets]
-    given = _given(
-        call, list(dict.fromkeys(n for own in variables for n in own.sources(scope))), scope
-    )
+    parts = (part for own in variables for part in own.expr.walk())
+    read = [part for part in parts if isinstance(part, Name) and reads_rows(part, scope)]
+    data = {part.name: evaluate(part, scope) for part in read}
+    given = _given(call, list(data), scope)
     assert scope.table
     count, known = max(map(len, given.values()), default=1), scope.table.length
     given = {name: column.take(np.arange(count) % len(column)) for name, column in given.items()}
@@ -39,7 +40,7 @@ def points(call: Call, fit: Fit) -> tuple[Array, Array, list[str]]:
     counts = np.ones(known, np.int64) if scope.table.counts is None else scope.table.counts
     longer = Table(known + count).changed(
         counts=np.pad(counts, (0, count)),
-        values={n: _appended(scope.lookup(Name(call.span, n)), c, call) for n, c in given.items()},
+        values={n: _appended(data[n], c, call) for n, c in given.items()},
     )
 
     def at_points(expr: Expr) -> Column:

@@ -12,7 +12,8 @@ from permformula.language.spec import Spec, Step
 from permformula.language.syntax import Call, Expr, as_call, unbracketed
 from permformula.plan import options
 from permformula.plan.schemes import scheme_of, with_test_for_weights
-from permformula.plan.schemes.base import Scheme, factor_of
+from permformula.plan.schemes.arguments import factor_of
+from permformula.plan.schemes.base import Scheme
 from permformula.plan.statistic import Statistic, statistic_of
 from permformula.plan.stopping import with_stopping
 from permformula.records import cached_property, record
@@ -72,7 +73,6 @@ def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
     scheme = scheme if draws is None else scheme.with_given(draws)
     if test:
         scheme, test = with_stopping(spec, scheme, test, len(statistic.names), scope)
-    if test:
         _check_mu(statistic, scheme, test)
     if statistic.has_distances:
         _check_distances(spec, statistic, scheme, bool(interval or (test and test.null)))
@@ -155,12 +155,8 @@ def _as_pair(spec: Spec) -> Spec:
 def _without_pairwise(spec: Spec) -> tuple[Spec, Call | None]:
     """Outermost, it asks for the two-group analysis of each pair."""
     call = as_call(unbracketed(spec.statistic), "pairwise")
-    if (
-        not call
-        or len(call.args) != 1
-        or set(call.keywords) - {"ref"}
-        or not spec.groups
-        or "each" in call.functions
-    ):
+    if not call or not spec.groups or "each" in call.functions:
+        return spec, None
+    if len(call.args) != 1 or set(call.keywords) - {"ref"}:
         return spec, None
     return replace(spec, statistic=call.args[0]), call

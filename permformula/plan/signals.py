@@ -71,11 +71,9 @@ def check_signal(analysis: Analysis) -> None:
 
 def signals(analysis: Analysis) -> list[Signal]:
     """One for each item of the statistic, such as the terms of a model."""
-    test, trial, step = (
-        analysis.question.test,
-        analysis.trial,
-        analysis.question.spec.steps["adjust"],
-    )
+    test = analysis.question.test
+    trial = analysis.trial
+    step = analysis.question.spec.steps["adjust"]
     assert test
     quantity, items = trial.quantity, len(trial.quantity.items)
     classical = _classical_points(analysis)
@@ -99,8 +97,9 @@ def signals(analysis: Analysis) -> list[Signal]:
     adjacency = chain(len(analysis.columns)) if test.adjacency is None else test.adjacency
     found: list[Signal] = []
     for item in range(items):
-        own = (values[item::items] for values in (trial.observed, trial.tolerance, centre))
-        parts = (next(own), next(own), next(own), side_of(trial, test), adjacency)
+        own = slice(item, None, items)
+        side = side_of(trial, test)
+        parts = trial.observed[own], trial.tolerance[own], centre[own], side, adjacency
         is_enhanced = test.adjustment == "tfce"
         found.append(Enhanced(*parts) if is_enhanced else ClusterMass(*parts, thresholds[item]))
     return found

@@ -7,10 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from permformula import limits
 from permformula.arrays import Array
-from permformula.data.checks import as_groups, refuse_stray_words
-from permformula.data.column import Column
 from permformula.data.expressions import evaluate
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
@@ -27,6 +24,7 @@ from permformula.plan.distances import Sites
 from permformula.plan.mantel import Mantel, mantel_leaf
 from permformula.plan.models import Fitting
 from permformula.plan.summaries import Summary, summary
+from permformula.plan.variables import Groups, SecondColumn
 from permformula.records import cached_property, record
 from permformula.schemes.sample import Sample
 from permformula.statistics import STATISTICS
@@ -91,54 +89,6 @@ def _robust(expr: Expr | None, scope: Scope) -> bool | str | None:
     if evaluate(expr, scope).has_levels:
         return options.choice(expr, scope, "robust", ("CR1", "CR3"))
     return options.flag(expr, scope, "robust")
-
-
-@record
-class Groups(Factor):
-    infers: bool
-
-    def read(self, scope: Scope) -> Column:
-        cells = super().read(scope)
-        if (
-            self.infers
-            and len(cells.levels) > limits.GROUPS
-            and not (scope.table and scope.table.stack)
-        ):
-            raise self.expr.error(
-                f"There are {len(cells.levels):,} groups; the limit is {limits.GROUPS:,}."
-            )
-        return cells
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        if as_call(expr, "*", ":"):
-            raise expr.error(
-                "Outside a model, groups are crossed with +.",
-                "Write ~ a + b, or use lm(y ~ a * b).",
-            )
-        groups = as_groups(column, expr)
-        if (count := len(groups.levels)) <= 2:
-            return groups
-        refuse_stray_words(column, expr)
-        if column.kind == "number" and self.infers and scope.table:
-            sizes = np.bincount(groups.values.astype(int) + 1, scope.table.counts)[1:]
-            if sizes.mean() < 2 or (count > 20 and sizes.min() < 2):
-                raise expr.error(
-                    f"{expr.label} has {count:,} different numbers, so it looks continuous, not "
-                    "like groups.",
-                    f"To relate the two, write cor(y) ~ {expr.text} or slope(y) ~ {expr.text}. If "
-                    f"these are groups, write factor({expr.text}).",
-                )
-        return groups
-
-
-@record
-class SecondColumn(Groups):
-    """The second column of a summary, as groups."""
-
-    variable: Variable
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        return as_groups(self.variable.converted(column, expr, scope), expr)
 
 
 @record

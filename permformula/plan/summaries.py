@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import field, replace
+from dataclasses import field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.checks import as_groups, as_logical, refuse_stray_words
-from permformula.data.column import Column, logical, numbers
 from permformula.data.expressions import evaluate
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
 from permformula.data.users import guarded, python_value
-from permformula.data.variables import Dot, Numbers, Scores, Variable
-from permformula.errors import listing, suggestion
+from permformula.data.variables import Dot, Scores, Variable
 from permformula.language.arguments import bind
 from permformula.language.spec import Spec
 from permformula.language.syntax import Call, Expr, is_dot
 from permformula.plan import options
+from permformula.plan.variables import (
+    Argument,
+    Categories,
+    Ordered,
+    Presence,
+    Ratings,
+    SamplingWeights,
+    Successes,
+    is_binary,
+)
 from permformula.records import record
 from permformula.rounding import tie_codes
 from permformula.schemes.sample import Sample
@@ -34,149 +41,13 @@ from permformula.statistics.table import Inputs, Second
 
 
 @record
-class Presence(Variable):
-    has_own_gaps = True
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        return numbers(np.where(column.missing, np.nan, 0.0))
-
-
-@record
-class Successes(Variable):
-    """A logical, whose `names` has the level that counts as a success."""
-
-    call: Call
-
-    has_own_gaps = True
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        if success := self.call.keywords.get("success"):
-            return _is_level(column, expr, success, scope)
-        if (truth := as_logical(column)).kind == "logical":
-            return truth
-        if column.kind == "number" and is_binary(column.floats):
-            return Column("logical", column.floats, names=("1",))
-        levels, function = as_groups(column, expr).levels or ("",), self.call.function
-        example = f'== "{levels[-1]}"'
-        if not column.has_levels:
-            example = f"> {levels[len(levels) // 2]}" if len(levels) > 2 else f"== {levels[-1]}"
-        if second := STATISTICS[function].second:
-            raise expr.error(
-                f"{function}() needs to know which of {listing(levels, 'or', 4)} is the event.",
-                f"The form is {second.usage}. Here, write a condition: {expr.text} {example}.",
-            )
-        raise expr.error(
-            f"{function}() needs to know which of {listing(levels, 'or', 4)} is the success.",
-            f"Write {function}({expr.text} {example}), or add success=.",
-        )
-
-
-def is_binary(values: Array) -> Array:
-    return ((values == 0) | (values == 1) | np.isnan(values)).all(axis=-1)
-
-
-def _is_level(column: Column, expr: Expr, success: Expr, scope: Scope) -> Column:
-    level = evaluate(success, scope)
-    if len(level) != 1 or level.missing[0]:
-        raise success.error("success= names one level.")
-    name, labels = level.as_labels().shown()[0], column.as_labels()
-    if (truth := as_logical(column)).kind == "logical" and name in ("TRUE", "FALSE", "1", "0"):
-        return replace(
-            logical(truth.values == (name in ("TRUE", "1")), column.missing), names=(name,)
-        )
-    assert scope.table
-    if name not in labels.levels and len(labels.levels) > 1 and not scope.table.stack:
-        raise success.error(
-            f'{expr.label} has no level "{name}".', suggestion(name, labels.levels, "levels")
-        )
-    scope = scope.on(scope.table.with_values({expr: column}))
-    return replace(evaluate(expr.call("==", expr, success), scope), names=(name,))
-
-
-@record
-class Categories(Variable):
-    """Those that any row names, even with a count of 0 or in another level of by()."""
-
-    stated: int  # so many shares were given
-    infers: bool
-
-    has_own_gaps = keeps_levels = True
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        refuse_stray_words(column, expr)
-        labels = as_groups(column, expr)
-        cases = (
-            len(column)
-            if not scope.table or scope.table.counts is None
-            else scope.table.counts.sum()
-        )
-        if column.kind == "number" and self.infers and len(labels.levels) > max(20, cases / 2):
-            raise expr.error(
-                f"{expr.label} has {len(labels.levels):,} different values, but a table needs "
-                "categories.",
-                f"Write ks({expr.text}) or mean({expr.text}), or group it with cut().",
-            )
-        return column if len(column.levels) == self.stated > 0 else labels
-
-
-@record
-class Argument(Scores):
-    """Of a user's function, which may take text too."""
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        if not column.has_levels or self.is_several:
-            return super().converted(column, expr, scope)
-        refuse_stray_words(column, expr)
-        return as_groups(column, expr)
-
-
-@record
-class Ordered(Scores):
-    """Read for its order alone."""
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        if column.kind == "factor":
-            raise expr.error(
-                f"{expr.label} holds categories, but {self.use} needs values with an order.",
-                f"If {listing(column.levels, most=5)} are in order, write rank({expr.text}).",
-            )
-        return super().converted(column, expr, scope)
-
-
-@record
-class Ratings(Argument):
-    """Labels that are matched by name with those of another column."""
-
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        if column.kind == "logical":  # TRUE agrees with 1
-            return numbers(column.floats).as_labels()
-        labels = as_groups(column, expr)
-        if column.kind == "number" and len(labels.levels) > max(20, len(column) / 2):
-            raise expr.error(
-                f"{expr.label} has {len(labels.levels):,} different numbers, but {self.use} "
-                "needs labels.",
-                f"For numbers, write cor(a) ~ b. If these are labels, write factor({expr.text}).",
-            )
-        return labels
-
-
-@record
-class Weights(Numbers):
-    def converted(self, column: Column, expr: Expr, scope: Scope) -> Column:
-        weights = super().converted(column, expr, scope)
-        if (weights.floats < 0).any() and not (scope.table and scope.table.stack):
-            raise expr.error(f"Weights must be 0 or more, and {expr.label} has some below 0.")
-        return weights
-
-
-@record
 class Summary:
     """A row of the table of statistics, on a column or on each of several."""
 
     call: Call
     variables: tuple[Variable, ...]
     options: dict[str, Any] = field(default_factory=dict)
-    weights: Weights | None = field(default=None, kw_only=True)
+    weights: SamplingWeights | None = field(default=None, kw_only=True)
 
     is_built_in = True
 
@@ -189,10 +60,12 @@ class Summary:
         return STATISTICS[self.call.function].reads if self.is_built_in else "anything"
 
     @property
+    def is_quantile(self) -> bool:
+        return self.is_built_in and STATISTICS[self.call.function].sorts
+
+    @property
     def sorts(self) -> bool:
-        return self.is_built_in and bool(
-            STATISTICS[self.call.function].sorts or self.options.get("trim")
-        )
+        return self.is_quantile or (self.is_built_in and bool(self.options.get("trim")))
 
     @property
     def second(self) -> Variable | None:
@@ -292,7 +165,7 @@ def summary(call: Call, spec: Spec, scope: Scope) -> Summary:
     }
     if statistic.second:
         return Summary(call, _together(call, statistic.second, spec, scope), chosen)
-    weights = Weights((keywords["weights"],), "weights=") if "weights" in keywords else None
+    weights = SamplingWeights((keywords["weights"],), "weights=") if "weights" in keywords else None
     return Summary(call, (_response(call, columns, spec, scope),), chosen, weights=weights)
 
 

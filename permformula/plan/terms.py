@@ -87,7 +87,14 @@ class Targets:
                         f"{own.label(term)} is absorbed, so its effects are not estimated.",
                         f"To test them, write factor({own.label(term)}) before the bar.",
                     )
-                raise expr.error(f"{own.label(term)} is not in the model.", fix)
+                # Another level of by() may have a factor's level that these rows lack.
+                is_level = any(
+                    self.design.names[span[0]] != label and own.label(term).startswith(label)
+                    for label, known in labels.items()
+                    if (span := self.design.spans[known])
+                )
+                refuse = expr.too_little if is_level else expr.error
+                raise refuse(f"{own.label(term)} is not in the model.", fix)
         return own.terms
 
     def _named_column(self, expr: Expr) -> int | None:
@@ -186,10 +193,8 @@ class Targets:
             for column in span
             if kind != 1 or column < min(columns)
         ]
-        name, hypothesis = (
-            " + ".join(map(self.terms.label, tested)),
-            self.basis.hypothesis(columns, given),
-        )
+        name = " + ".join(map(self.terms.label, tested))
+        hypothesis = self.basis.hypothesis(columns, given)
         if not len(hypothesis.tested):
             raise self._not_estimable(name, columns, expr)
         return Target(name, expr, tested, hypothesis, columns, given)

@@ -25,11 +25,10 @@ def with_typed_counts(spec: Spec, scope: Scope) -> tuple[Spec, Scope]:
             "To compare two samples write prop(c(21, 14), n=c(24, 24)), or put the counts in a "
             "table: prop(better) ~ group | counts(k).",
         )
-    name, table = (
-        ("category", _categories(call, scope))
-        if call.function == "chisq"
-        else ("successes", _successes(call, scope))
-    )
+    if call.function == "chisq":
+        name, table = "category", _categories(call, scope)
+    else:
+        name, table = "successes", _successes(call, scope)
     column = Name(call.args[0].span, name)
 
     def rewritten(expr: Expr) -> Expr:

@@ -44,11 +44,9 @@ class Result:
         if values.shape[-1] == 1:
             return values.item() if values.ndim == 1 else values[:, 0]
         terms = pd.Index(self._outcome.terms, name="term")
-        return (
-            pd.Series(values, terms, name=name)
-            if values.ndim == 1
-            else pd.DataFrame(values, columns=terms)
-        )
+        if values.ndim == 1:
+            return pd.Series(values, terms, name=name)
+        return pd.DataFrame(values, columns=terms)
 
     def _column(self, name: str) -> Any:
         if name not in self._outcome.columns:

@@ -9,10 +9,10 @@ import numpy as np
 from permformula.errors import listing
 from permformula.language.syntax import Call, Expr, Name, as_call, is_dot, unbracketed
 from permformula.plan.analysis import Analysis
-from permformula.plan.models import Binary
-from permformula.plan.schemes.base import Words
-from permformula.plan.statistic import SecondColumn, Statistic
+from permformula.plan.schemes.words import Words
+from permformula.plan.statistic import Statistic
 from permformula.plan.summaries import Summary
+from permformula.plan.variables import Binary, SecondColumn
 from permformula.records import record
 from permformula.statistics import STATISTICS
 from permformula.statistics.blocked import IN_BLOCKS

@@ -113,6 +113,10 @@ SEVERAL_MODELS = [
     "coef(lm(Y ~ X))[2] / mean(NUM)",
     "rsquared(lm(Y ~ X + z)) - rsquared(lm(Y ~ X))",
 ]
+WEIGHABLE = [
+    "mean(NUM{})", "mean(NUM{}) ~ TWO", "sum(NUM{}) ~ MANY", "prop(YES{}) ~ TWO", "coef(.) ~ lm(Y ~ X + Z{})",
+    "coef(X) ~ lm(Y ~ X + Z | school{})", "rsquared(.) ~ lm(Y ~ X + Z{})", "coef(X) ~ glm(visits ~ X + z, family=poisson{})",
+]  # fmt: skip
 SHUFFLES = ["shuffle(6)"] * 3 + [
     "shuffle(6, replace=TRUE)",
     "shuffle(6, within=block)",
@@ -157,6 +161,7 @@ class Case:
     drawn: dict = field(default_factory=dict)  # in a course line, how a word is wrapped
     steps: tuple = ()
     words: dict = field(default_factory=dict)
+    on_sample: str = ""  # the template for a resample, where that has a column of weights
 
     def formula(self):
         body = WORD.sub(
@@ -175,7 +180,7 @@ class Case:
             text = self.words[found[0]]
             return f"`{label}`" if (label := parse(text).label) in sample else text
 
-        return WORD.sub(variable, self.template).replace("DATA", "data = D")
+        return WORD.sub(variable, self.on_sample or self.template).replace("DATA", "data = D")
 
 
 def on_groups(rng):
@@ -264,6 +269,13 @@ def on_several(rng):
     return Case(template, rng.choice([*steps, 'shuffle(6, until="sure")']))
 
 
+def with_random_weights(rng):
+    template = rng.choice(WEIGHABLE)
+    design = rng.choice(["", "", ", cluster=school", ", within=block"])
+    scheme = f'resample(6, method="bayesian"{design})'
+    return Case(template.format(""), scheme, on_sample=template.format(", weights=.weight"))
+
+
 def course_line(rng):
     template = rng.choice(LINES)
     if rng.random() < 0.5:
@@ -278,7 +290,7 @@ def course_line(rng):
 
 
 KINDS = [on_groups, on_groups, on_one_sample, on_pairs, on_a_model, on_a_model, course_line]
-KINDS = [*KINDS * 3, on_distances, on_several, on_an_experiment, on_an_experiment]
+KINDS = [*KINDS * 3, on_distances, on_several, with_random_weights, *[on_an_experiment] * 2]
 
 
 def generated(rng):

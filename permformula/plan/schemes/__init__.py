@@ -9,20 +9,18 @@ from permformula.language.syntax import as_call
 from permformula.plan import options
 from permformula.plan.schemes.base import Scheme
 from permformula.plan.schemes.bayesian import Bayesian
-from permformula.plan.schemes.bootstrap import Bootstrap, DrawRows, Jackknife
+from permformula.plan.schemes.bootstrap import Bootstrap
 from permformula.plan.schemes.columns import scheme_for_columns
-from permformula.plan.schemes.flip import Flip, Swap
+from permformula.plan.schemes.flip import Flip
 from permformula.plan.schemes.histories import ShuffleHistories
-from permformula.plan.schemes.residuals import (
-    FlipResiduals,
-    Relm,
-    ResidualBootstrap,
-    ShuffleModel,
-    WildBootstrap,
-)
+from permformula.plan.schemes.jackknife import Jackknife
+from permformula.plan.schemes.residuals import FlipResiduals, Relm, ResidualBootstrap, WildBootstrap
+from permformula.plan.schemes.rows import DrawRows
 from permformula.plan.schemes.shuffle import Shuffle
 from permformula.plan.schemes.simulate import Simulate, Tosses
 from permformula.plan.schemes.strata import ShuffleStrata
+from permformula.plan.schemes.swap import Swap
+from permformula.plan.schemes.terms import ShuffleModel
 from permformula.plan.statistic import Statistic
 
 Reader = Callable[[Step, Statistic, Scope], Scheme]

@@ -8,9 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from permformula import limits
 from permformula.arrays import Array
-from permformula.data.column import Column
 from permformula.data.expressions import whole_column_calls
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
@@ -23,9 +21,15 @@ from permformula.inference.options import IntervalOptions
 from permformula.inference.trial import Trial
 from permformula.language.models import Term
 from permformula.language.spec import Step
-from permformula.language.syntax import Expr, Name, as_call, operands
-from permformula.plan import options
+from permformula.language.syntax import Expr, as_call
 from permformula.plan.models import Fit, Fitting
+from permformula.plan.schemes.arguments import (
+    DEFAULT_RESAMPLES,
+    factor_of,
+    unfit_draws,
+)
+from permformula.plan.schemes.arrangement import Arrangement, varies_inside
+from permformula.plan.schemes.words import Words
 from permformula.plan.statistic import Statistic
 from permformula.plan.terms import Target
 from permformula.records import cached_property, record
@@ -38,69 +42,12 @@ from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.model import Refits
 from permformula.statistics.regression.shuffled import Shuffled
 
-DEFAULT_RESAMPLES = 10_000
-_WEIGHTS = ("rademacher", "webb")
 _RARE_OPTIONS = {
     "along": "It is for a model: t(x) ~ lm(y ~ x | id + year) | shuffle(cluster=id, along=year).",
     "weights": "It is for a model under flip() or the wild bootstrap. For a mean, write "
     'coef(.) ~ lm(y ~ 1) | flip(cluster=id, weights="webb").',
 }
 _SIZED = frozenset({"sum", "count", "length", "tally"})  # their gaps depend on the groups' sizes
-
-
-@record
-class Arrangement:
-    """A frame, set out for its sampler."""
-
-    data: Frame  # in the table's order
-    frame: Frame  # a row for each of the sample's
-    sample: Sample
-    order: Array | None = None  # which row of the data stands at each place; None if its own
-    clusters: Array | None = None  # at each place, from 0 and in order
-    others: tuple[Sampler, ...] = ()  # where a resample takes several independent draws
-
-    @property
-    def samplers(self) -> tuple[Sampler, ...]:
-        return (self.sample.sampler, *self.others)
-
-    @property
-    def rows(self) -> Array:
-        return np.arange(self.data.length) if self.order is None else self.order
-
-    def taken(self, draw: Draw) -> Array:
-        """Of a draw that moves values: the row that each row of the data takes, by resamples."""
-        moved = draw.moved(self.rows[None] * 1.0)[:, 0].astype(np.int64)
-        return moved if self.order is None else moved[:, self.order.argsort()]
-
-
-@record
-class Words:
-    """What a scheme needs to describe itself."""
-
-    y: str
-    right: str  # the groups, the second column, or the tested term
-    measured: str
-    null: float | None  # the value that is tested
-    is_adjusted: bool = False  # the model has other terms
-    side: str = ""  # "greater" or "less", where the user asked for one
-    carried: str = ""  # the responses and their sampling weights
-
-    @property
-    def subject(self) -> str:
-        """What is measured, with its article; "Cohen's d" takes none."""
-        is_named = self.measured.split()[0].endswith("'s")
-        return self.measured if is_named else f"the {self.measured}"
-
-    @property
-    def unlike(self) -> str:
-        """As in "it is not 5"."""
-        return f"{self.side} than" if self.side else "not"
-
-    def sided(self, finding: str) -> str:
-        """A shuffle shows that something differs, and not that means or slopes do."""
-        if not self.side:
-            return finding
-        return f"{finding}: the statistic is {self.side} than chance would make it"
 
 
 @record
@@ -119,6 +66,7 @@ class Scheme:
     title = ""  # where it is neither a test nor a bootstrap interval
     usual_interval = "percentile"  # or "auto", which leaves the choice to the statistic
     takes: ClassVar[tuple[str, ...]] = ()  # of the options that most schemes do not
+    draws_are = ""  # "rows", "permutations" or "signs", where users may give their own
     streams = 1  # of random numbers, for each analysis
     is_random = False
     is_observed = True  # the data is itself one of the possible resamples
@@ -149,6 +97,11 @@ class Scheme:
     @cached_property
     def cluster(self) -> Factor | None:
         return factor_of(self.step.args.get("cluster"))
+
+    @property
+    def unit(self) -> str:
+        """What is drawn, in a word."""
+        return self.cluster.label if self.cluster else "row"
 
     @property
     def variables(self) -> list[Variable]:
@@ -212,30 +165,22 @@ class Scheme:
         return self
 
     def with_given(self, draws: Array) -> Scheme:
-        problem = self.unfit_draws(draws)
-        if (
-            not problem
-            and "n" in self.step.args
-            and (self.exact == "always" or self.resamples != len(draws))
-        ):
-            problem = (
-                f"holds {counted(len(draws), 'resample')}, which is not the number in the formula"
-            )
+        problem = unfit_draws(draws, self.draws_are, self.verb)
+        is_counted = "n" in self.step.args
+        if not problem and is_counted and (self.exact == "always" or self.resamples != len(draws)):
+            held = counted(len(draws), "resample")
+            problem = f"holds {held}, which is not the number in the formula"
         if problem:
             raise FormulaError(f"draws= {problem}.", span=self.call.span)
         return replace(self, given=draws, resamples=len(draws), exact="never")
-
-    def unfit_draws(self, draws: Array) -> str:
-        return f"cannot stand in for {self.verb}()"
 
     # Drawing
 
     def needs_cases(self) -> bool:
         """Whether each case needs a row of its own, rather than a count."""
-        by_row = self.statistic.x or self.statistic.measures or self.given is not None
-        return bool(self.is_restricted or by_row) or not all(
-            s.is_built_in for s in self.statistic.summaries
-        )
+        statistic = self.statistic
+        by_row = statistic.x or statistic.measures or self.given is not None or self.is_restricted
+        return bool(by_row) or not all(own.is_built_in for own in statistic.summaries)
 
     def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
         labels, groups = self.statistic.grouping(frame)
@@ -255,12 +200,12 @@ class Scheme:
         `keys` order the rows that the design leaves free.
         """
         within, cluster = (frame[v] if v else None for v in (self.within, self.cluster))
-        keys = [
-            *keys,
-            *([cluster.values] if cluster else []),
-            *[labels] * by_group,
-            *([within.values] if within else []),
+        outer = [
+            cluster.values if cluster else None,
+            labels if by_group else None,
+            within.values if within else None,
         ]
+        keys = [*keys, *(key for key in outer if key is not None)]
         firsts = order = np.lexsort(keys) if keys else None
         clusters = None
         if self.cluster and cluster and order is not None:
@@ -284,24 +229,21 @@ class Scheme:
     def sort_keys(self, frame: Frame) -> list[Array]:
         """Order statistics run faster on rows in the order of their values."""
         own = self.statistic.summaries
-        return (
-            [frame.matrix(own[0].y)[0]]
-            if own and own[0].sorts and len(self.statistic.names) == 1
-            else []
-        )
+        if own and own[0].sorts and len(self.statistic.names) == 1:
+            return [frame.matrix(own[0].y)[0]]
+        return []
 
     def check_varies(self, units: Units, groups: int) -> None:
         if self.step.is_once or sum(units.sizes.tolist()) > len(units.table):
             return
-        places = [self.within.label] if self.within else []
-        where = " and ".join(places + ["group"] * (groups > 1))
-        raise (self.within.expr if self.within else self.call).too_little(
-            "There is only one "
-            f"{'cluster' if self.cluster else 'row'}{where and f' in each {where}'}, so there is "
-            f"nothing to {self.verb}.",
-            f"To draw whole ones, write {self.verb}(cluster={self.within.expr.text})."
-            if self.within
-            else "",
+        unit, within = "cluster" if self.cluster else "row", self.within
+        places = [within.label] if within else []
+        if groups > 1:
+            places.append("group")
+        where = f" in each {' and '.join(places)}" if places else ""
+        raise (within.expr if within else self.call).too_little(
+            f"There is only one {unit}{where}, so there is nothing to {self.verb}.",
+            f"To draw whole ones, write {self.verb}(cluster={within.expr.text})." if within else "",
         )
 
     def as_given(self, like: Sampler, frame: Frame) -> Sampler:
@@ -324,13 +266,8 @@ class Scheme:
     def held(self) -> list[Expr]:
         """The parts of expressions that keep, in every resample, the value that they have now."""
         exprs = (expr for variable in self.statistic.variables for expr in variable.exprs)
-        return [
-            e
-            for expr in exprs
-            if "fixed" in expr.functions
-            for e in expr.walk()
-            if as_call(e, "fixed")
-        ]
+        parts = (e for expr in exprs if "fixed" in expr.functions for e in expr.walk())
+        return [part for part in parts if as_call(part, "fixed")]
 
     def redone(self, frame: Frame) -> list[Variable]:
         """The variables that are worked out again on each resample, by the general path."""
@@ -410,10 +347,7 @@ class Scheme:
     def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
         """The null hypothesis, and what a small p-value is evidence of."""
         value = f"{words.null or 0:g}"
-        return (
-            f"in the population, {words.subject} is {value}",
-            f"it is {words.unlike} {value}",
-        )
+        return f"in the population, {words.subject} is {value}", f"it is {words.unlike} {value}"
 
     def notes(self, arrangement: Arrangement) -> list[str]:
         return []
@@ -422,62 +356,3 @@ class Scheme:
     def restrictions(self) -> str:
         words = f", keeping the rows of each {self.cluster.label} together" if self.cluster else ""
         return words + (f", within each {self.within.label}" if self.within else "")
-
-
-def factor_of(expr: Expr | None) -> Factor | None:
-    return Factor(operands(expr, "+")) if expr else None
-
-
-def how_many(step: Step, scope: Scope, can_list: bool) -> tuple[int, str]:
-    """The number of resamples, and when to go through them all instead."""
-    count = step.args.get("n")
-    if not count:
-        return DEFAULT_RESAMPLES, "if few" if can_list else "never"
-    if count.text in ("all", '"all"'):
-        if not can_list:
-            raise count.error(
-                "Draws with replacement are too many to list.", "Give a number: 10000."
-            )
-        return DEFAULT_RESAMPLES, "always"
-    if isinstance(count, Name) and scope.is_column(count.name):
-        raise count.error(
-            f"{step.name}() takes the number of resamples, not a column.",
-            f"For blocks write {step.name}(within={count.text}); for example shuffle(1000).",
-        )
-    return options.whole(count, scope, "The number of resamples", limits.RESAMPLES), "never"
-
-
-def wants_webb(step: Step, scope: Scope) -> bool:
-    written = step.args.get("weights")
-    return bool(written and options.choice(written, scope, "weights", _WEIGHTS) == "webb")
-
-
-def varies_inside(values: Array, sets: Column) -> str | None:
-    """The name of a set of rows in which the values are not all equal."""
-    some = np.zeros(len(sets.levels), values.dtype)
-    some[sets.values] = values
-    differs = np.flatnonzero(some[sets.values] != values)
-    return sets.levels[sets.values[differs[0]]] if len(differs) else None
-
-
-def by_rows(sampler: Sampler, clusters: Array | None) -> Sampler:
-    """Clusters of one size move row for row. Others can only pass on a value that is constant."""
-    if clusters is None:
-        return sampler
-    sizes = np.bincount(clusters)
-    offsets = np.arange(len(clusters)) % sizes[0] * (sizes.min() == sizes.max())
-    return samplers.RowsOf(sampler, clusters, offsets)
-
-
-def unfit_rows(draws: Array) -> str:
-    if draws.min() < 0 or draws.max() >= draws.shape[1]:
-        return f"must hold row numbers from 0 to {draws.shape[1] - 1}"
-    return ""
-
-
-def refuse_method(step: Step) -> None:
-    if method := step.args.get("method"):
-        raise method.error(
-            f"In {step.name}(), method= is for lm() and glm() only.",
-            'For the kind of interval, write | confint(method="bca").',
-        )

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from permformula.arrays import Array
 from permformula.data.column import numbers
 from permformula.data.frame import Frame
 from permformula.data.variables import Variable
 from permformula.inference.options import IntervalOptions
 from permformula.language.syntax import Expr
-from permformula.plan.schemes.base import Arrangement, Scheme, Words
+from permformula.plan.schemes.arrangement import Arrangement
 from permformula.plan.schemes.bootstrap import Bootstrap
+from permformula.plan.schemes.words import Words
 from permformula.records import record
 from permformula.schemes.draws import Draw
 from permformula.schemes.samplers import Dirichlet, Sampler, Units
@@ -23,6 +23,7 @@ class Bayesian(Bootstrap):
     """Rubin's (1981) bootstrap, with flat Dirichlet weights."""
 
     title, test_name = "Bayesian bootstrap interval", "Bayesian bootstrap"
+    draws_are = ""
 
     def check(self) -> None:
         if self.block:
@@ -36,9 +37,6 @@ class Bayesian(Bootstrap):
     def check_method(self, wanted: IntervalOptions, place: Expr) -> None:
         if wanted.method in ("bca", "studentized"):
             raise place.error("This method needs whole rows to be drawn.", _WHOLE_ROWS)
-
-    def unfit_draws(self, draws: Array) -> str:
-        return Scheme.unfit_draws(self, draws)
 
     def needs_cases(self) -> bool:
         return True
@@ -58,7 +56,7 @@ class Bayesian(Bootstrap):
     def apply(self, arrangement: Arrangement, *draws: Draw) -> Frame:
         (weights,) = draws[0].taken()
         weights = weights if arrangement.clusters is None else weights[arrangement.clusters]
-        return arrangement.data.changed({WEIGHT: numbers(weights[arrangement.rows.argsort()])})
+        return arrangement.data.changed({WEIGHT: numbers(arrangement.in_table_order(weights))})
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         if self.within and not self.cluster and arrangement.clusters is not None:

@@ -1,4 +1,4 @@
-"""The schemes that draw whole rows: `resample()`, `jackknife()`, and mosaic's `sample()`."""
+"""`resample()`: whole rows, clusters or runs of rows are drawn with replacement."""
 
 from __future__ import annotations
 
@@ -9,38 +9,29 @@ import numpy as np
 
 from permformula import limits
 from permformula.arrays import Array
-from permformula.confidence.method import NoIntervalError
+from permformula.data.column import Column
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
 from permformula.data.variables import Variable
-from permformula.engine.graph import Node, evaluate
-from permformula.engine.runner import Engine
+from permformula.engine.graph import Node
 from permformula.errors import counted
-from permformula.inference import intervals
-from permformula.inference.options import IntervalOptions
 from permformula.inference.trial import Trial
 from permformula.language.spec import Step
 from permformula.language.syntax import Expr, as_call
 from permformula.plan import options
 from permformula.plan.models import Fit
 from permformula.plan.schemes import collapsing
-from permformula.plan.schemes.base import (
-    Arrangement,
-    Scheme,
-    Words,
-    how_many,
-    unfit_rows,
-    varies_inside,
-)
+from permformula.plan.schemes.arguments import how_many
+from permformula.plan.schemes.arrangement import Arrangement, varies_inside
+from permformula.plan.schemes.base import Scheme
 from permformula.plan.schemes.copies import Copies, given_clusters, names_clusters
+from permformula.plan.schemes.words import Words
 from permformula.plan.statistic import Statistic
 from permformula.records import record
 from permformula.schemes import samplers
 from permformula.schemes.draws import Draw, LeftOut, Observed
-from permformula.schemes.listing import LeaveOneOut
 from permformula.schemes.sample import Sample
 from permformula.schemes.samplers import Sampler, Units
-from permformula.schemes.tables import Multinomial
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.model import Refits
 
@@ -54,7 +45,7 @@ class Bootstrap(Scheme):
     block: int | None = None
     is_textbook: bool = True  # a stratum of m draws from all m, and so varies too little
 
-    is_random, usual_interval = True, "auto"
+    is_random, usual_interval, draws_are = True, "auto", "rows"
 
     @classmethod
     def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
@@ -88,13 +79,6 @@ class Bootstrap(Scheme):
             self.refuse_f()
         return replace(self, is_textbook=False) if self.within else self
 
-    def unfit_draws(self, draws: Array) -> str:
-        return (
-            super().unfit_draws(draws)
-            if self.is_simulation or not self.is_random
-            else unfit_rows(draws)
-        )
-
     def groups_ride(self, frame: Frame, labels: Array) -> bool:
         """Whether the groups' sizes are left to chance, as where clusters span groups."""
         return bool(self.cluster and varies_inside(labels, frame[self.cluster]))
@@ -118,7 +102,7 @@ class Bootstrap(Scheme):
             return
         label = self.within.label
         if units.pools[1].min() == 1 and len(units) > len(units.table):
-            where = f"{label} has only one {self.cluster.label if self.cluster else 'row'}"
+            where = f"{label} has only one {self.unit}"
             raise self.within.expr.too_little(
                 f"Some {where}{' of a group' if units.groups > 1 else ''}, so nothing shows how "
                 "much that varies.",
@@ -131,6 +115,22 @@ class Bootstrap(Scheme):
         if self.is_textbook or self.cluster or self.block:
             return False
         return len(units.table) >= MATCHED_SETS and bool((units.table == 1).any())
+
+    def _refuse_matched_terms(self, frame: Frame) -> None:
+        """A draw inside the blocks would undo the matching, and be several times too wide."""
+        if self.is_textbook or self.cluster or not self.within:
+            return
+        terms = [self.statistic.x] if self.statistic.x else []
+        for fitting in self.statistic.fittings:
+            if fitting.in_blocks(self.within) is not fitting:  # else it compares inside them
+                terms += fitting.predictors.values()
+        blocks = frame[self.within].without_unused()
+        if matched := [own for own in terms if _is_matched(frame[own], blocks)]:
+            raise self.within.expr.error(
+                f"The rows of each {self.within.label} are a matched set for "
+                f"{matched[0].expr.label}, so they belong together.",
+                f"Write resample(cluster={self.within.expr.text}), which draws whole ones.",
+            )
 
     def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
         return collapsing.resampled(frame, self.statistic, stream, rides)
@@ -173,6 +173,7 @@ class Bootstrap(Scheme):
                 whole = replace(self, step=replace(self.step, args=args), is_textbook=True)
                 return whole.arrange(frame, stream)
             units = replace(units, strata=units.stratum * groups + units.labels)
+        self._refuse_matched_terms(frame)
         sampler = self.sampler(units, stream, in_order=False)
         self.check_varies(units, groups)
         sample = Sample(
@@ -242,7 +243,7 @@ class Bootstrap(Scheme):
             return Refits(fit.regression, counts=counts)
         copies = Node(
             lambda draw: np.maximum(draw.weights(0) - 1.0, 0).sum(axis=1),
-            arrangement.sample.sampler,
+            arrangement.sampler,
             roundings=0,
         )
         return Refits(fit.regression, counts=counts, copies=copies)
@@ -287,11 +288,11 @@ class Bootstrap(Scheme):
             )
         knife = ""
         if sample.sampler.is_unbiased:
-            knife = f", after one {self.cluster.label if self.cluster else 'row'} is set aside"
+            knife = f", after one {self.unit} is set aside"
         return f"rows are drawn with replacement{sizes}{self.restrictions}{knife}"
 
     def notes(self, arrangement: Arrangement) -> list[str]:
-        sizes = arrangement.sample.sampler.units.sizes
+        sizes = arrangement.units.sizes
         if len(sizes) > 1 and sizes.min() == 1:
             return ["A group of one never varies, so the resamples leave its uncertainty out."]
         return []
@@ -300,6 +301,15 @@ class Bootstrap(Scheme):
     def restrictions(self) -> str:
         runs = f", in runs of {self.block} neighbouring rows" if self.block else ""
         return runs + super().restrictions
+
+
+def _is_matched(column: Column, blocks: Column) -> bool:
+    """Whether most of many blocks have one row with some value, and none has more."""
+    if (count := len(blocks.levels)) < MATCHED_SETS or column.values.ndim > 1:
+        return False
+    codes = np.unique(column.values, return_inverse=True)[1]
+    holders = np.bincount(np.unique(codes * count + blocks.values) // count)
+    return bool(((np.bincount(codes) == holders) & (holders > 0.75 * count)).any())
 
 
 def _units_drawn(draw: Draw) -> tuple[Array, Array, int]:
@@ -313,150 +323,3 @@ def _units_drawn(draw: Draw) -> tuple[Array, Array, int]:
         return units.ravel(), np.arange(size).repeat(units.shape[1]), size
     each = [np.concatenate(own) for own in zip(*members, strict=True)]
     return np.concatenate(each), np.arange(size).repeat(list(map(len, each))), size
-
-
-@record
-class Jackknife(Bootstrap):
-    """Each row or cluster is left out in turn (Quenouille, 1949; Tukey, 1958)."""
-
-    verb, title, is_random = "jackknife", "Jackknife", False
-
-    def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
-        return None if frame.counts is None else super().collapsed(frame, stream, rides)
-
-    def check_method(self, wanted: IntervalOptions, place: Expr) -> None:
-        if wanted.method not in ("auto", "se"):
-            raise place.error(
-                'The jackknife gives a standard error, so the only method to name is "se".',
-                "Remove method=, or use resample().",
-            )
-
-    def listing(self, sampler: Sampler) -> LeaveOneOut:
-        return LeaveOneOut(sampler)
-
-    def estimated(
-        self, trial: Trial, wanted: IntervalOptions, engine: Engine, cases: Trial | None
-    ) -> intervals.Estimated:
-        is_rough = any(
-            own.sorts and not own.options.get("trim") for own in self.statistic.summaries
-        )
-        if is_rough and wanted.method == "auto" and trial.quantity.estimate().method.leaves_out:
-            raise NoIntervalError(
-                "The jackknife's standard error of a quantile is too unreliable for an interval.",
-                "Use resample().",
-            )
-        return intervals.jackknife(trial, wanted, engine)
-
-    def describe(self, words: Words, arrangement: Arrangement) -> str:
-        return f"each {self.cluster.label if self.cluster else 'row'} is left out in turn"
-
-    def notes(self, arrangement: Arrangement) -> list[str]:
-        if any(own.sorts for own in self.statistic.summaries):
-            return ["The jackknife's standard error of a quantile is unreliable; use resample()."]
-        return []
-
-
-@record
-class DrawRows(Bootstrap):
-    """mosaic's `resample(D)` and `sample(D, size)`. Each row takes its group along."""
-
-    again: bool = True  # with replacement
-    size: int | None = None
-    shares: tuple[float, ...] = ()
-    parts_held: tuple[Expr, ...] = ()  # where one column is drawn: it, and what stands beside it
-
-    usual_interval = "percentile"
-
-    @classmethod
-    def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
-        size, shares = step.args.get("size"), step.args.get("p")
-        return cls(
-            step,
-            statistic,
-            *how_many(step, scope, can_list=False),
-            again=step.replace,
-            size=options.whole(size, scope, "size", limits.EXPANDED_ROWS) if size else None,
-            shares=options.numbers(shares, scope, "prob") if shares else (),
-        )
-
-    def __post_init__(self) -> None:
-        self.is_simulation = not self.again or bool(self.size or self.shares)
-        self.is_observed = not self.shares
-        self.title = "Sampling distribution" if self.is_simulation else ""
-        if not self.again:
-            self.verb, self.noun = "sample", "samples"
-
-    def check(self) -> None:
-        if self.shares and (
-            self.statistic.measures
-            or any(
-                not s.is_built_in or (s.sorts and not s.options.get("trim"))
-                for s in self.statistic.summaries
-            )
-        ):
-            raise self.call.error(
-                "With prob=, the statistic must be built from sums.",
-                "Use mean, sd, sum, prop or tally.",
-            )
-
-    def needs_cases(self) -> bool:
-        return super().needs_cases() or not self.again or bool(self.shares)
-
-    def groups_ride(self, frame: Frame, labels: Array) -> bool:
-        return not (self.again and self.within) or bool(varies_inside(labels, frame[self.within]))
-
-    def collapsed(self, frame: Frame, stream: int, rides: bool) -> Arrangement | None:
-        return collapsing.resampled(frame, self.statistic, stream, rides, self.size)
-
-    def sampler(self, units: Units, stream: int, in_order: bool) -> Sampler:
-        if self.size and units.strata is not None:
-            raise self.call.error("A size cannot be combined with groups=.")
-        if not self.again and (self.size or 0) > len(units):
-            raise self.call.error(
-                f"{self.size:,} rows cannot be drawn from {len(units):,} without replacement."
-            )
-        if not self.again:
-            return samplers.Subsample(units, stream, self.size or len(units))
-        if not self.shares:
-            return samplers.replacing(units, stream, in_order, self.size)
-        if len(self.shares) != len(units) or min(self.shares) < 0 or not any(self.shares):
-            raise self.step.args["p"].error(
-                f"prob= needs a share, 0 or more, for each of {counted(len(units), 'value')}."
-            )
-        return Multinomial(units, stream, np.array([self.shares]), self.size)
-
-    def held(self) -> list[Expr]:
-        return [*Scheme.held(self), *self.parts_held]
-
-    def redone(self, frame: Frame) -> list[Variable]:
-        found = super().redone(frame)
-        if found and self.shares:
-            raise found[0].expr.error(
-                "With prob=, this cannot be worked out again in each resample.",
-                "Compute the column first.",
-            )
-        return found
-
-    def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
-        return quantity if self.is_observed else expected(quantity)
-
-    def estimated(
-        self, trial: Trial, wanted: IntervalOptions, engine: Engine, cases: Trial | None
-    ) -> intervals.Estimated:
-        """A sampling distribution has no observed value, so limits lie about the draws' mean."""
-        found = super().estimated(trial, wanted, engine, cases)
-        if not self.is_simulation or wanted.method not in ("se", "basic"):
-            return found
-        shift = found.bias * (1 if wanted.method == "se" else 2)
-        return replace(found, low=found.low + shift, high=found.high + shift)
-
-    def describe(self, words: Words, arrangement: Arrangement) -> str:
-        count = f"{self.size:,} " if self.size else ""
-        if self.again:
-            return count + super().describe(words, arrangement)
-        return f"{count}rows are drawn without replacement{self.restrictions}"
-
-
-def expected(quantity: Quantity) -> Quantity:
-    """Draws that are still to come have no observed value, only an expected one."""
-    return replace(quantity, value=evaluate(quantity.node, lambda sampler: sampler.averaged())[0])

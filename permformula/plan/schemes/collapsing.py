@@ -9,7 +9,7 @@ import pandas as pd
 
 from permformula.arrays import Array
 from permformula.data.frame import Frame
-from permformula.plan.schemes.base import Arrangement
+from permformula.plan.schemes.arrangement import Arrangement
 from permformula.plan.statistic import Statistic
 from permformula.records import record
 from permformula.schemes.draws import Draw

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.data.column import Column
 from permformula.data.expressions import evaluate, reads_rows, sight, whole_column_calls
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
@@ -18,10 +19,13 @@ from permformula.language.redraws import DRAWS, draws_in, read_draw
 from permformula.language.spec import Step
 from permformula.language.syntax import Call, Expr, as_call
 from permformula.plan.models import Fit, Fitting
-from permformula.plan.schemes.base import Arrangement, Scheme, Words, how_many
-from permformula.plan.schemes.bootstrap import DrawRows
-from permformula.plan.schemes.residuals import ShuffleModel
+from permformula.plan.schemes.arguments import how_many
+from permformula.plan.schemes.arrangement import Arrangement
+from permformula.plan.schemes.base import Scheme
+from permformula.plan.schemes.rows import DrawRows
 from permformula.plan.schemes.shuffle import Shuffle
+from permformula.plan.schemes.terms import ShuffleModel
+from permformula.plan.schemes.words import Words
 from permformula.plan.statistic import Statistic
 from permformula.plan.terms import Target
 from permformula.records import record
@@ -34,75 +38,50 @@ from permformula.statistics.regression.shuffled import Shuffled
 
 def scheme_for_columns(step: Step, statistic: Statistic, scope: Scope) -> Scheme:
     """One drawn column is often a scheme of the short form, which has kernels."""
-    drawn = {
-        own: calls
-        for own in statistic.variables
-        if (calls := [c for e in own.exprs for c in draws_in(e)])
-    }
-    calls = list(dict.fromkeys(call for own in drawn.values() for call in own))
-    beside = tuple(part for own in drawn for expr in own.exprs for part in _fixed_parts(expr))
+    drawn = [own for own in statistic.variables if any(map(draws_in, own.exprs))]
+    exprs = [expr for own in drawn for expr in own.exprs]
+    calls = list(dict.fromkeys(call for expr in exprs for call in draws_in(expr)))
+    beside = tuple(part for expr in exprs for part in _fixed_parts(expr))
     is_alone = len(calls) == 1 and not any(len(evaluate(part, scope)) > 1 for part in beside)
+    is_alone &= not statistic.measures
     on_right, is_whole = statistic.right in drawn, not ({"size", "p"} & set(step.args))
-    if is_alone and not statistic.measures:
-        exprs = statistic.groups.exprs if statistic.groups else ()
-        groups = [expr.spelled(frozenset({".true_first"})) for expr in exprs]
-        by_group = step.replace and [step.args.get("within", step.call).key] == groups
-        if not statistic.right or (by_group and is_whole and not on_right):
-            return replace(DrawRows.of(step, statistic, scope), parts_held=(*beside, calls[0]))  # type: ignore[call-arg]
+    grouping = statistic.groups.exprs if statistic.groups else ()
+    groups = [expr.spelled(frozenset({".true_first"})) for expr in grouping]
+    by_group = step.replace and [step.args.get("within", step.call).key] == groups
+    if is_alone and (not statistic.right or (by_group and is_whole and not on_right)):
+        return replace(DrawRows.of(step, statistic, scope), parts_held=(*beside, calls[0]))
     if not is_whole or any({"size", "p"} & set(read_draw(call)[2]) for call in calls):
         raise step.call.error(
             "A column that is paired with another must be drawn whole.", "Remove its size or prob=."
         )
     counts = how_many(step, scope, can_list=False)
-    wholes = [
-        call
-        for own in drawn
-        for expr in own.exprs
-        for call in whole_column_calls(expr, scope, (*beside, *calls))
-    ]
+    wholes = [call for e in exprs for call in whole_column_calls(e, scope, (*beside, *calls))]
     # Permuting a column and then ranking or scaling it is permuting its ranks or scores.
-    commutes = not any(
-        step.replace or statistic.measures or sight(call, scope) == "cases" for call in wholes
+    commutes = not any(step.replace or sight(call, scope) == "cases" for call in wholes)
+    if is_alone and commutes and not (on_right and (step.replace or len(groups) > 1)):
+        counts = how_many(step, scope, can_list=not step.replace)
+        return Shuffle(step, statistic, *counts, moves_groups=on_right)
+    sets = _independent(calls, step, in_model=bool(statistic.measures))
+    is_plain = len(sets) == 1 and not wholes and not any(reads_rows(part, scope) for part in beside)
+    return DrawColumns(
+        step, statistic, *counts, calls=sets, drawn=drawn, beside=beside, is_plain=is_plain
     )
-    if (
-        is_alone
-        and commutes
-        and not statistic.measures
-        and not (on_right and (step.replace or len(groups) > 1))
-    ):
-        return Shuffle(
-            step,
-            statistic,
-            *how_many(step, scope, can_list=not step.replace),
-            moves_groups=on_right,
-        )
+
+
+def _independent(calls: list[Call], step: Step, in_model: bool) -> list[list[Call]]:
+    """The calls of each draw. In a model, a column has one, however many terms it stands in."""
     shared = "within" in step.args and step.args["within"].key
+    sets: dict[str | Call, list[Call]] = {}
     for call in calls:
         _, again, args = read_draw(call)
         if ("within" in args and args["within"].key) != shared:
             raise call.error("All the columns that are drawn in one line need the same groups=.")
-        if again != step.replace and not statistic.measures:
+        if again != step.replace and not in_model:
             raise call.error(
                 "This line both shuffles and resamples.", "Use shuffle() alone for a test."
             )
-    # In a model, a column that is drawn has one draw, however many terms it stands in.
-    names = [call.key if statistic.measures else str(at) for at, call in enumerate(calls)]
-    sets = [
-        [call for call, own in zip(calls, names, strict=True) if own == name]
-        for name in dict.fromkeys(names)
-    ]
-    is_plain = len(sets) == 1 and not wholes and not any(reads_rows(part, scope) for part in beside)
-    is_test = bool(statistic.right or statistic.measures) or not step.replace
-    return DrawColumns(
-        step,
-        statistic,
-        *counts,
-        calls=sets,
-        drawn=list(drawn),
-        beside=beside,
-        is_plain=is_plain,
-        is_test=is_test,
-    )
+        sets.setdefault(call.key if in_model else call, []).append(call)
+    return list(sets.values())
 
 
 def _fixed_parts(expr: Expr) -> Iterator[Expr]:
@@ -116,21 +95,23 @@ def _fixed_parts(expr: Expr) -> Iterator[Expr]:
 
 @record
 class DrawColumns(Scheme):
-    calls: list[list[Call]] = ()  # type: ignore[assignment]  # those of each independent draw
-    drawn: list[Variable] = ()  # type: ignore[assignment]
-    beside: tuple[Expr, ...] = ()
-    is_plain: bool = False  # one column is drawn, and nothing else enters its variables
-    is_test: bool = True
+    _: KW_ONLY
+    calls: list[list[Call]]  # those of each independent draw
+    drawn: list[Variable]
+    beside: tuple[Expr, ...]
+    is_plain: bool  # one column is drawn, and nothing else enters its variables
 
-    verb, is_random, assumes_one_spread = "shuffle", True, True
+    verb, is_random, assumes_one_spread, draws_are = "shuffle", True, True, "rows"
 
     def __post_init__(self) -> None:
-        self.streams, self.makes_null = len(self.calls), self.is_test
+        self.streams = len(self.calls)
+        is_paired = bool(self.statistic.right or self.statistic.measures)
+        self.makes_null = is_paired or not self.step.replace
         if not self.step.replace:
-            self.noun, self.test_name = "shuffles", "permutation"
+            self.noun, self.test_name, self.draws_are = "shuffles", "permutation", "permutations"
 
     def check_test(self, step: Step) -> None:
-        if self.is_test and "null" in step.args and step.args["null"].text != "0":
+        if self.makes_null and "null" in step.args and step.args["null"].text != "0":
             raise step.call.error(
                 "A shuffled column tests only for no effect.",
                 "Write coef(x) ~ lm(y ~ x) | shuffle() | test(null=1).",
@@ -143,10 +124,12 @@ class DrawColumns(Scheme):
                 "This method needs whole rows to be drawn.", "Write data = resample(D)."
             )
 
-    def unfit_draws(self, draws: Array) -> str:
+    def with_given(self, draws: Array) -> Scheme:
         if len(self.calls) > 1:
-            return "cannot stand in for several columns that are drawn apart"
-        return Shuffle(self.step, self.statistic).unfit_draws(draws)
+            raise self.call.error(
+                "draws= cannot stand in for several columns that are drawn apart."
+            )
+        return super().with_given(draws)
 
     def needs_cases(self) -> bool:
         return True
@@ -175,7 +158,7 @@ class DrawColumns(Scheme):
         data, taken = arrangement.data, [arrangement.taken(draw) for draw in draws]
         resamples, rows = np.indices(taken[0].shape).reshape(2, -1)
         stack = data.redrawn(rows, resamples=resamples, size=len(taken[0]))
-        values: dict[Expr | str, object] = {}
+        values: dict[Expr | str, Column] = {}
         others = [e for own in self.statistic.variables if own not in self.drawn for e in own.exprs]
         staying = {name for expr in (*others, *self.beside) for name in expr.names}
         for calls, own in zip(self.calls, taken, strict=True):
@@ -184,7 +167,7 @@ class DrawColumns(Scheme):
             name = read_draw(calls[0])[0].label
             if data.scope.is_column(name) and name not in staying:
                 values[name] = column
-        return stack.changed(values, stale=self.drawn)  # type: ignore[arg-type]
+        return stack.changed(values, stale=self.drawn)
 
     def touched(self, fitting: Fitting) -> list[Term]:
         """A drawn response speaks of every term, and a predictor of those that hold it."""
@@ -210,9 +193,8 @@ class DrawColumns(Scheme):
             method = "draper_stoneman"
         else:
             return None
-        return ShuffleModel(self.step, self.statistic, given=self.given, method=method).shuffled(
-            fit, target, arrangement
-        )
+        short_form = ShuffleModel(self.step, self.statistic, given=self.given, method=method)
+        return short_form.shuffled(fit, target, arrangement)
 
     def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
         """With no effect, a drawn term's coefficients scatter about 0; no other's need to."""
@@ -239,8 +221,7 @@ class DrawColumns(Scheme):
         return f"{names} is {how}{self.restrictions}"
 
     def hypothesis(self, words: Words, arrangement: Arrangement) -> tuple[str, str]:
-        if not self.is_test:
+        if not self.makes_null:
             return super().hypothesis(words, arrangement)
-        return "which values share a row is down to chance", words.sided(
-            "the values in a row are related"
-        )
+        finding = words.sided("the values in a row are related")
+        return "which values share a row is down to chance", finding

@@ -12,7 +12,7 @@ from permformula.data.expressions import evaluate
 from permformula.data.frame import Frame
 from permformula.data.variables import Factor, Variable
 from permformula.language.syntax import Call, Expr, as_call
-from permformula.plan.schemes.base import varies_inside
+from permformula.plan.schemes.arrangement import varies_inside
 from permformula.plan.statistic import Statistic
 from permformula.records import cached_property, record
 

@@ -10,7 +10,8 @@ from permformula.arrays import Array
 from permformula.data.column import numbers
 from permformula.data.frame import Frame
 from permformula.data.variables import Dot
-from permformula.plan.schemes.base import Arrangement, Scheme
+from permformula.plan.schemes.arrangement import Arrangement
+from permformula.plan.schemes.base import Scheme
 from permformula.plan.schemes.shuffle import Shuffle
 from permformula.records import record
 from permformula.schemes.draws import Draw
@@ -49,24 +50,18 @@ def across_gaps(
 
     statistic = scheme.statistic
     is_plain = type(scheme) is Shuffle and scheme.permutes and not scheme.is_restricted
-    if (
-        not is_plain
-        or scheme.given is not None
-        or scheme.exact == "always"
-        or frame.counts is not None
-    ):
+    if not is_plain or scheme.given is not None or scheme.exact == "always":
         return None
     if not statistic.is_just("mean", "t", "F") or not isinstance(statistic.responses[0], Dot):
         return None
-    if len(statistic.variables) != 2:
+    if len(statistic.variables) != 2 or frame.counts is not None:
         return None
     labels, groups = statistic.grouping(frame)
     sizes = np.array([present[:, labels == group].sum(axis=1) for group in range(groups)])
     fits = sizes.min(axis=0) > 1
     if scheme.exact == "if few":  # those with few arrangements are listed
-        fits &= gammaln(sizes.sum(axis=0) + 1) - gammaln(sizes + 1).sum(axis=0) > math.log(
-            most_listed + 0.5
-        )
+        log_arrangements = gammaln(sizes.sum(axis=0) + 1) - gammaln(sizes + 1).sum(axis=0)
+        fits &= log_arrangements > math.log(most_listed + 0.5)
     if groups < 2 or not fits.any():
         return None
     return ShuffleWithGaps(scheme.step, statistic, scheme.resamples, "never"), np.flatnonzero(fits)

@@ -10,8 +10,11 @@ from permformula.data.variables import Factor, Variable
 from permformula.errors import listing
 from permformula.language.spec import Step
 from permformula.plan.models import Fit
-from permformula.plan.schemes.base import Arrangement, Scheme, Words, how_many
-from permformula.plan.schemes.residuals import ShuffleModel, in_blocks
+from permformula.plan.schemes.arguments import how_many
+from permformula.plan.schemes.arrangement import Arrangement
+from permformula.plan.schemes.base import Scheme
+from permformula.plan.schemes.terms import ShuffleModel, in_blocks
+from permformula.plan.schemes.words import Words
 from permformula.plan.statistic import Statistic
 from permformula.plan.terms import Target
 from permformula.records import cached_property, record
@@ -77,7 +80,7 @@ class ShuffleHistories(ShuffleModel):
                 f"test {target.name} alone.",
                 f"Write {'F' if model.is_linear else 'deviance'}({joint}), or {instead}.",
             )
-        sampler = arrangement.sample.sampler
+        sampler = arrangement.sampler
         return Shuffled(model, target.hypothesis, sampler, self.method, weights_stay=True)
 
     def apply_to_model(

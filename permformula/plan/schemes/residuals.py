@@ -1,4 +1,4 @@
-"""The schemes that redraw one part of a model, a term or the residuals, and leave the rest."""
+"""The schemes that redraw a model's residuals, or their signs, and leave its terms."""
 
 from __future__ import annotations
 
@@ -7,26 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.column import numbers
 from permformula.data.frame import Frame
 from permformula.data.scope import Scope
 from permformula.data.variables import Variable
 from permformula.engine.graph import Node, evaluate
 from permformula.language.spec import Step
-from permformula.plan import options
 from permformula.plan.models import Fit
-from permformula.plan.schemes.base import (
-    Arrangement,
-    Scheme,
-    Words,
-    by_rows,
-    factor_of,
-    how_many,
-    wants_webb,
-)
-from permformula.plan.schemes.bootstrap import Bootstrap, Jackknife
+from permformula.plan.schemes.arguments import how_many, wants_webb
+from permformula.plan.schemes.arrangement import Arrangement, by_rows
+from permformula.plan.schemes.base import Scheme
+from permformula.plan.schemes.bootstrap import Bootstrap
 from permformula.plan.schemes.flip import Flip
-from permformula.plan.schemes.shuffle import Shuffle, refuse_replacing_in_blocks
+from permformula.plan.schemes.jackknife import Jackknife
+from permformula.plan.schemes.words import Words
 from permformula.plan.statistic import Statistic
 from permformula.plan.terms import Target
 from permformula.records import record
@@ -36,136 +29,9 @@ from permformula.schemes.sample import Sample, moved
 from permformula.schemes.samplers import FEW_UNITS, RowsOf, Sampler, Units
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.model import Refits, Regression
-from permformula.statistics.regression.shuffled import METHODS, MOVE_TERM, Shuffled
+from permformula.statistics.regression.shuffled import Shuffled
 
-_MOVED = {
-    "smith": "what is left of {term} after regressing it on the other terms is shuffled",
-    "draper_stoneman": "{term} is shuffled",
-    "freedman_lane": "the residuals of the model without {term} are shuffled",
-    "ter_braak": "the residuals of the full model are shuffled",
-    "manly": "{y} is shuffled",
-}
-
-
-@record
-class ShuffleModel(Shuffle):
-    """Each tested term in its own way; `statistics/regression/shuffled.py` lists the methods."""
-
-    method: str = "smith"
-
-    @classmethod
-    def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
-        again = options.like(False, step.args.get("replace"), scope, "replace")
-        method = (
-            options.choice(step.args["method"], scope, "method", METHODS)
-            if "method" in step.args
-            else "smith"
-        )
-        refuse_replacing_in_blocks(again, step.args.get("within"))
-        return cls(
-            replace(step, replace=again),
-            in_blocks(statistic, step),
-            *how_many(step, scope, can_list=not again),
-            method=method,
-        )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.trades_clusters = bool(self.cluster)
-
-    def check(self) -> None:
-        check_one_model(self, needs_residuals=self.method not in (*MOVE_TERM, "manly"))
-
-    def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
-        return self.dealt(
-            frame, *self.statistic.grouping(frame), stream, "y", _lined_up(self, frame)
-        )
-
-    def shuffled(self, fit: Fit, target: Target, arrangement: Arrangement) -> Shuffled:
-        model, sampler, clusters = fit.regression, arrangement.sample.sampler, arrangement.clusters
-        columns, between = model.basis.columns[target.hypothesis.columns], None
-        if target.terms == [frozenset()]:
-            raise target.expr.error(
-                "A shuffle leaves the intercept as it is.", "Use flip() or resample() for it."
-            )
-        if (
-            (within := self.within)
-            and self.given is None
-            and _constant_in(columns, fit.frame[within].values).all()
-        ):
-            raise within.expr.error(
-                f"{target.name} is constant in each {within.label}, so shuffling inside them "
-                "cannot test it.",
-                f"For an effect between them, write shuffle(cluster={within.expr.text}).",
-            )
-        if (cluster := self.cluster) and clusters is not None:
-            for term in target.terms:
-                if not any(_constant_in(fit.columns[key].values.T, clusters).all() for key in term):
-                    raise cluster.expr.error(
-                        f"{fit.fitting.terms.label(term)} varies inside each {cluster.label}, so "
-                        "whole clusters cannot trade it.",
-                        f"For an effect inside them, write flip(cluster={cluster.expr.text}). If "
-                        "whole histories of it were assigned by chance, add along= with the "
-                        "column of times.",
-                    )
-            if self.method not in MOVE_TERM or not _constant_in(columns, clusters).all():
-                _refuse_uneven(self, sampler, f"flip(cluster={cluster.expr.text})")
-            if _is_uneven(sampler):
-                between = model.basis.coordinates[_constant_in(model.basis.columns, clusters)]
-        return Shuffled(model, target.hypothesis, sampler, self.method, between)
-
-    def apply_to_model(
-        self, arrangement: Arrangement, fit: Fit, target: Target, *draws: Draw
-    ) -> Frame:
-        shuffled, (draw,), fitting = self.shuffled(fit, target, arrangement), draws, fit.fitting
-        is_bare = len(fitting.with_response) == 1
-        if self.method == "manly" and (is_bare or not fit.regression.is_linear):
-            return arrangement.data.redrawn(
-                moving=fitting.with_response, taken=arrangement.taken(draw)[0]
-            )
-        if self.method not in MOVE_TERM and self.statistic.has_distances:
-            raise self.call.error(
-                "The residuals of distances are no table.", "For tables, leave method= out."
-            )
-        if self.method not in MOVE_TERM:
-            return with_errors(
-                arrangement, fit, draw.moved(shuffled.response)[0] - shuffled.response
-            )
-        is_alone = (
-            fitting.terms.intercept and not fitting.effects and len(target.hypothesis.nuisance) == 1
-        )
-        if (self.method == "draper_stoneman" or is_alone) and not fitting.weights:
-            moving = [fitting.predictors[key] for term in target.terms for key in term]
-            return arrangement.data.redrawn(moving=moving, taken=arrangement.taken(draw)[0])
-        tested, roots = target.hypothesis.columns, fit.regression.basis.root_weights
-        roots = np.ones(1) if roots is None else roots
-        part = fit.design.matrix[tested] * roots @ shuffled.term.T @ shuffled.term
-        columns = (fit.design.matrix[tested] + (draw.moved(part)[0] - part) / roots)[
-            :, arrangement.rows.argsort()
-        ]
-        changed = {
-            fit.design.names[j].strip("`"): numbers(own)
-            for j, own in zip(tested, columns, strict=True)
-        }
-        stale = [own for own in fitting.predictors.values() if own.expr.label in changed]
-        return arrangement.data.changed(dict(changed.items()), stale)
-
-    def centred(self, quantity: Quantity, arrangement: Arrangement, shift: float) -> Quantity:
-        return quantity
-
-    def describe(self, words: Words, arrangement: Arrangement) -> str:
-        method = (
-            "draper_stoneman" if self.method == "smith" and not words.is_adjusted else self.method
-        )
-        again = ", with replacement" if self.step.replace else ""
-        return _MOVED[method].format(term=words.right, y=words.y) + self.restrictions + again
-
-    def notes(self, arrangement: Arrangement) -> list[str]:
-        if self.statistic.fittings[0].terms.intercept:
-            return _on_panels(self)
-        return [
-            "A shuffle keeps the mean, so with no intercept it can miss an effect; flip() does not."
-        ]
+SMALL_BLOCK = 10  # residuals; with 5, a 95% interval misses 8% of the time
 
 
 @record
@@ -187,9 +53,7 @@ class FlipResiduals(Flip):
         return _signed(self, frame, stream, self.is_webb)
 
     def shuffled(self, fit: Fit, target: Target, arrangement: Arrangement) -> Shuffled:
-        return Shuffled(
-            fit.regression, target.hypothesis, arrangement.sample.sampler, "freedman_lane"
-        )
+        return Shuffled(fit.regression, target.hypothesis, arrangement.sampler, "freedman_lane")
 
     def apply_to_model(
         self, arrangement: Arrangement, fit: Fit, target: Target, *draws: Draw
@@ -205,10 +69,8 @@ class FlipResiduals(Flip):
         return f"the residuals of the model without {words.right} get {how}{self.restrictions}"
 
     def notes(self, arrangement: Arrangement) -> list[str]:
-        notes, clusters = (
-            _on_panels(self) + _on_few_clusters(arrangement, self.is_webb),
-            arrangement.clusters,
-        )
+        notes = note_on_panels(self) + _on_few_clusters(arrangement, self.is_webb)
+        clusters = arrangement.clusters
         measures = self.statistic.measures
         is_plain = any(own.call.function != "coef" and own.robust is None for own in measures)
         if is_plain and clusters is not None and np.ptp(np.bincount(clusters)):
@@ -231,16 +93,23 @@ class ResidualBootstrap(Bootstrap):
         if self.given is not None:
             sampler = self.as_given(samplers.Replace(Units(labels)), frame)
         else:
-            order, clusters, units = self.units(frame, labels, 1, _lined_up(self, frame))
+            order, clusters, units = self.units(frame, labels, 1, lined_up(self, frame))
             sampler = by_rows(self.sampler(units, stream, in_order=True), clusters)
             self.check_varies(units, 1)
-            _refuse_uneven(self, sampler, 'method="wild" or method="cases"')
+            refuse_uneven(self, sampler, 'method="wild" or method="cases"')
+            if self.within and not self.is_textbook and np.median(units.pools[1]) < SMALL_BLOCK:
+                raise self.within.expr.too_little(
+                    f"Each {self.within.label} has too few residuals to draw among, so the "
+                    "interval would be too narrow.",
+                    f'If their spreads differ, write method="wild" with no within=. If their rows '
+                    f"belong together, write resample(cluster={self.within.expr.text}).",
+                )
         return Arrangement(
             frame, frame.take(order), Sample(sampler, labels, 1, False, moves="y"), order, clusters
         )
 
     def errors(self, residuals: Array, arrangement: Arrangement) -> Node:
-        sampler = arrangement.sample.sampler
+        sampler = arrangement.sampler
         # Residuals that do not average 0 would push every refit the same way.
         return moved(sampler, residuals - sampler.averaged().moved(residuals)[0])
 
@@ -252,10 +121,8 @@ class ResidualBootstrap(Bootstrap):
     def apply_to_model(
         self, arrangement: Arrangement, fit: Fit, target: Target, *draws: Draw
     ) -> Frame:
-        drawn, residuals = (
-            dict(zip(arrangement.samplers, draws, strict=True)),
-            fit.regression.residuals,
-        )
+        drawn = dict(zip(arrangement.samplers, draws, strict=True))
+        residuals = fit.regression.residuals
         errors = evaluate(self.errors(residuals, arrangement), drawn.__getitem__)[0]
         return with_errors(arrangement, fit, errors - residuals)
 
@@ -281,7 +148,7 @@ class WildBootstrap(ResidualBootstrap):
     is_webb: bool = False
     needs_jackknife: bool = True  # for the interval; a coefficient's default has its own errors
 
-    takes = ("weights",)
+    takes, draws_are = ("weights",), "signs"
 
     @classmethod
     def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
@@ -302,17 +169,14 @@ class WildBootstrap(ResidualBootstrap):
     def on_cases(self) -> Scheme | None:
         return super().on_cases() if self.needs_jackknife else None
 
-    def unfit_draws(self, draws: Array) -> str:
-        return Flip(self.step, self.statistic).unfit_draws(draws)
-
     def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
         return _signed(self, frame, stream, self.is_webb)
 
     def errors(self, residuals: Array, arrangement: Arrangement) -> Node:
-        return moved(arrangement.sample.sampler, residuals)
+        return moved(arrangement.sampler, residuals)
 
     def refits(self, fit: Fit, arrangement: Arrangement) -> Refits:
-        signs = arrangement.sample.sampler if self.given is None else None
+        signs = arrangement.sampler if self.given is None else None
         return replace(super().refits(fit, arrangement), signs=signs)
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
@@ -331,7 +195,7 @@ class Relm(ResidualBootstrap):
 
     def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
         found = super().arrange(frame, stream)
-        return replace(found, others=(samplers.Flip(found.sample.sampler.units, stream + 1),))
+        return replace(found, others=(samplers.Flip(found.units, stream + 1),))
 
     def errors(self, residuals: Array, arrangement: Arrangement) -> Node:
         rows, signs = arrangement.samplers
@@ -344,11 +208,6 @@ class Relm(ResidualBootstrap):
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         return f"{super().describe(words, arrangement)} and given random signs"
-
-
-def in_blocks(statistic: Statistic, step: Step) -> Statistic:
-    blocks = factor_of(step.args.get("within"))
-    return statistic.in_blocks(blocks) if blocks else statistic
 
 
 def check_one_model(scheme: Scheme, needs_residuals: bool = True) -> None:
@@ -365,7 +224,7 @@ def check_one_model(scheme: Scheme, needs_residuals: bool = True) -> None:
         )
 
 
-def _lined_up(scheme: Scheme, frame: Frame) -> list[Array]:
+def lined_up(scheme: Scheme, frame: Frame) -> list[Array]:
     """Clusters trade row for row, so their rows are put in one order: time with time."""
     if not scheme.cluster:
         return []
@@ -379,13 +238,13 @@ def _multipliers(is_webb: bool) -> str:
 
 
 def _on_few_clusters(arrangement: Arrangement, is_webb: bool) -> list[str]:
-    count = len(arrangement.sample.sampler.units)
+    count = len(arrangement.units)
     if is_webb or arrangement.clusters is None or count >= FEW_UNITS:
         return []
     return [f'{count} clusters have only {2**count:,} patterns of signs; weights="webb" has more.']
 
 
-def _on_panels(scheme: Scheme) -> list[str]:
+def note_on_panels(scheme: Scheme) -> list[str]:
     effects = scheme.statistic.fittings[0].effects
     if not effects or scheme.is_restricted:
         return []
@@ -412,27 +271,17 @@ def with_errors(
     """`change` is to the responses, in the regression's units and order."""
     model, response, data = model or fit.regression, fit.fitting.response, arrangement.data
     roots = 1 if model.basis.root_weights is None else model.basis.root_weights
-    y = (
-        data.matrix(response)
-        + (change / model.units[:, None] / roots)[:, arrangement.rows.argsort()]
-    )
-    return data.with_values(
-        {response: replace(data[response], values=y.T.reshape(data[response].values.shape))}
-    )
+    y = data.matrix(response) + arrangement.in_table_order(change / model.units[:, None] / roots)
+    column = replace(data[response], values=y.T.reshape(data[response].values.shape))
+    return data.with_values({response: column})
 
 
-def _is_uneven(sampler: Sampler) -> bool:
+def is_uneven(sampler: Sampler) -> bool:
     return isinstance(sampler, RowsOf) and bool(np.ptp(np.bincount(sampler.unit_of_row)))
 
 
-def _refuse_uneven(scheme: Scheme, sampler: Sampler, instead: str) -> None:
-    if scheme.cluster and _is_uneven(sampler):
+def refuse_uneven(scheme: Scheme, sampler: Sampler, instead: str) -> None:
+    if scheme.cluster and is_uneven(sampler):
         raise scheme.cluster.expr.error(
             "The clusters differ in size, so they cannot trade their rows.", f"Write {instead}."
         )
-
-
-def _constant_in(values: Array, sets: Array) -> Array:
-    """For each row of values. The sets stand together."""
-    same = sets[1:] == sets[:-1]
-    return np.asarray((values[..., 1:][..., same] == values[..., :-1][..., same]).all(axis=-1))

@@ -14,20 +14,15 @@ from permformula.data.scope import Scope
 from permformula.data.variables import Numbers
 from permformula.engine.graph import Node
 from permformula.language.spec import Step
-from permformula.language.syntax import Expr, as_call, unbracketed
+from permformula.language.syntax import as_call, unbracketed
 from permformula.plan import options
 from permformula.plan.schemes import collapsing
-from permformula.plan.schemes.base import (
-    Arrangement,
-    Scheme,
-    Words,
-    by_rows,
-    how_many,
-    refuse_method,
-    unfit_rows,
-    varies_inside,
-)
-from permformula.plan.statistic import SecondColumn, Statistic
+from permformula.plan.schemes.arguments import how_many
+from permformula.plan.schemes.arrangement import Arrangement, by_rows, varies_inside
+from permformula.plan.schemes.base import Scheme
+from permformula.plan.schemes.words import Words
+from permformula.plan.statistic import Statistic
+from permformula.plan.variables import SecondColumn
 from permformula.records import record
 from permformula.rounding import tie_codes
 from permformula.schemes import samplers
@@ -46,29 +41,30 @@ class Shuffle(Scheme):
     moves_groups: bool = False  # the same resamples, shown with the labels moved
     compares_inside: bool = False  # its blocks; a course line measures just what it says
 
-    verb = "shuffle"
+    verb, draws_are = "shuffle", "rows"
     is_random = makes_null = can_shift = assumes_one_spread = True
 
     @classmethod
     def of(cls, step: Step, statistic: Statistic, scope: Scope) -> Scheme:
-        refuse_method(step)
+        if method := step.args.get("method"):
+            raise method.error(
+                "In shuffle(), method= is for lm() and glm() only.",
+                'For the kind of interval, write | confint(method="bca").',
+            )
         if as_call(unbracketed(statistic.expr), "each") and statistic.right:
             raise step.call.error(
                 "each() gives a value for each group, but a shuffle asks whether the groups "
                 "differ.",
                 "For an interval on each, write resample(). To test, remove each().",
             )
-        again = options.like(False, step.args.get("replace"), scope, "replace")
-        refuse_replacing_in_blocks(again, step.args.get("within"))
-        counts, statistic = how_many(step, scope, can_list=not again), statistic.unpaired()
-        return cls(
-            replace(step, replace=again), statistic, *counts, compares_inside="within" in step.args
-        )
+        step = with_replacement(step, scope)
+        counts = how_many(step, scope, can_list=not step.replace)
+        return cls(step, statistic.unpaired(), *counts, compares_inside="within" in step.args)
 
     def __post_init__(self) -> None:
-        self.noun = "resamples" if self.step.replace else "shuffles"
-        self.test_name = "bootstrap" if self.step.replace else "permutation"
         self.permutes = not self.step.replace
+        if self.permutes:
+            self.noun, self.test_name, self.draws_are = "shuffles", "permutation", "permutations"
 
     @property
     def skips_gaps(self) -> bool:
@@ -90,21 +86,11 @@ class Shuffle(Scheme):
                 "one mean write mean(y) | resample() | test(null=0).",
             )
 
-    def unfit_draws(self, draws: Array) -> str:
-        if (
-            self.step.replace
-            or unfit_rows(draws)
-            or (np.sort(draws) == np.arange(draws.shape[1])).all()
-        ):
-            return unfit_rows(draws)
-        return "has a resample that is not a permutation (for repeats, write replace=TRUE)"
-
     def arrange(self, frame: Frame, stream: int, shift: float = 0.0) -> Arrangement:
         assert self.statistic.right
         keys, among = self.sort_keys(frame), frame.among
-        if self.cluster and (
-            name := varies_inside(frame[self.statistic.right].values, frame[self.cluster])
-        ):
+        right = frame[self.statistic.right]
+        if self.cluster and (name := varies_inside(right.values, frame[self.cluster])):
             raise self.cluster.expr.error(
                 f"{' + '.join(self.statistic.right.names)} varies inside {self.cluster.label} "
                 f"{name}, so whole clusters cannot trade it.",
@@ -113,14 +99,10 @@ class Shuffle(Scheme):
             )
         frame = _without_effect(frame, self.statistic, shift) if shift else frame
         frame = _aligned(frame, self.statistic)
-        by_row, exact = (
-            frame.counts is None and (self.needs_cases() or shift),
-            self.exact == "always",
-        )
-        if not by_row and (
-            found := collapsing.shuffled(frame, self.statistic, stream, self.step.replace, exact)
-        ):
-            return found
+        if frame.counts is not None or not (self.needs_cases() or shift):
+            again, exact = self.step.replace, self.exact == "always"
+            if found := collapsing.shuffled(frame, self.statistic, stream, again, exact):
+                return found
         moves = ""
         if self.statistic.x:
             moves = "x" if self.cluster and self.given is None else "y"
@@ -151,10 +133,8 @@ class Shuffle(Scheme):
             sampler = self.as_given(self._sampler(units, stream, in_order=True), frame)
             return Arrangement(frame, frame, Sample(sampler, labels, groups, True, moves=moves))
         regroups = not (self.step.replace or moves)
-        masks, by_value = (
-            regroups and groups <= MASKED_GROUPS,
-            regroups and keys and not self.within,
-        )
+        masks = regroups and groups <= MASKED_GROUPS
+        by_value = regroups and keys and not self.within
         order, clusters, units = self.units(
             frame, labels, groups, keys, groups > 1 and not (masks or by_value)
         )
@@ -168,20 +148,14 @@ class Shuffle(Scheme):
         return Arrangement(frame, frame.take(order), sample, order, clusters)
 
     def _sampler(self, units: Units, stream: int, in_order: bool) -> Sampler:
-        return (
-            samplers.replacing(units, stream, in_order)
-            if self.step.replace
-            else samplers.Permute(units, stream)
-        )
+        if self.step.replace:
+            return samplers.replacing(units, stream, in_order)
+        return samplers.Permute(units, stream)
 
     def check_varies(self, units: Units, groups: int) -> None:
         within = self.within
-        if (
-            within
-            and groups > 1
-            and not self.step.is_once
-            and (np.count_nonzero(units.table, axis=1) < 2).all()
-        ):
+        is_pure = within and groups > 1 and (np.count_nonzero(units.table, axis=1) < 2).all()
+        if within and is_pure and not self.step.is_once:
             raise within.expr.too_little(
                 f"Each {within.label} holds only one group, so shuffling inside them changes "
                 "nothing.",
@@ -235,11 +209,8 @@ class Shuffle(Scheme):
             return data.redrawn(rows, right, alike)
         if arrangement.clusters is not None or relabels:
             return data.redrawn(moving=right, taken=alike[rows.argsort()])
-        places = (
-            np.arange(data.length)
-            if isinstance(arrangement, collapsing.Collapsed)
-            else arrangement.rows
-        )
+        is_collapsed = isinstance(arrangement, collapsing.Collapsed)
+        places = np.arange(data.length) if is_collapsed else arrangement.rows
         places = places[labels[places].argsort(kind="stable")]
         return data.redrawn(moving=responses, taken=rows[places.argsort()])
 
@@ -247,17 +218,15 @@ class Shuffle(Scheme):
         if shift and quantity.is_location and not self.statistic.is_ranked:
             node = Node(np.add, quantity.node, shift)
             quantity = replace(quantity, node=node, neutral=shift, classical=None)
-        units = arrangement.sample.sampler.units
+        units = arrangement.units
         is_pooled = units.strata is not None and not self.compares_inside
         uneven = is_pooled and (bool(arrangement.sample.moves) or not units.is_balanced)
-        return (
-            replace(quantity, neutral=None)
-            if uneven
-            else super().centred(quantity, arrangement, shift)
-        )
+        if uneven:
+            return replace(quantity, neutral=None)
+        return super().centred(quantity, arrangement, shift)
 
     def notes(self, arrangement: Arrangement) -> list[str]:
-        units = arrangement.sample.sampler.units
+        units = arrangement.units
         if self.within and not self.compares_inside and (self.statistic.x or not units.is_balanced):
             return [
                 "The statistic also reflects the differences between levels of "
@@ -265,10 +234,8 @@ class Shuffle(Scheme):
                 "For the effect inside them, use the short form with "
                 f"shuffle(within={self.within.label})."
             ]
-        if self.statistic.groups and {own.call.function for own in self.statistic.summaries} in (
-            {"sd"},
-            {"var"},
-        ):
+        names = {own.call.function for own in self.statistic.summaries}
+        if self.statistic.groups and names in ({"sd"}, {"var"}):
             return ["This also rejects if only the means differ. To test spreads, use levene()."]
         if self.statistic.weights:
             return [
@@ -303,12 +270,15 @@ class Shuffle(Scheme):
         return null + after, words.sided(f"the groups are not interchangeable{after}")
 
 
-def refuse_replacing_in_blocks(again: bool, within: Expr | None) -> None:
-    if again and within:
-        raise within.error(
+def with_replacement(step: Step, scope: Scope) -> Step:
+    """With its `replace=` read."""
+    again = options.like(False, step.args.get("replace"), scope, "replace")
+    if again and "within" in step.args:
+        raise step.args["within"].error(
             "Drawing with replacement inside blocks varies too little, and would reject too often.",
             "Remove replace=TRUE: a shuffle inside blocks is exact.",
         )
+    return replace(step, replace=True) if again else step
 
 
 def unranked(frame: Frame, statistic: Statistic) -> Array:

@@ -15,8 +15,11 @@ from permformula.errors import counted, listing
 from permformula.language.spec import Step
 from permformula.language.syntax import Expr, as_call
 from permformula.plan import options
-from permformula.plan.schemes.base import Arrangement, Scheme, Words, how_many
-from permformula.plan.schemes.bootstrap import expected
+from permformula.plan.schemes.arguments import how_many
+from permformula.plan.schemes.arrangement import Arrangement
+from permformula.plan.schemes.base import Scheme
+from permformula.plan.schemes.rows import expected
+from permformula.plan.schemes.words import Words
 from permformula.plan.statistic import Statistic
 from permformula.records import record
 from permformula.schemes.draws import Draw

@@ -12,8 +12,11 @@ from permformula.errors import listing
 from permformula.language.spec import Step
 from permformula.plan.layout import Layout
 from permformula.plan.models import Fit
-from permformula.plan.schemes.base import Arrangement, Scheme, Words, by_rows, how_many
+from permformula.plan.schemes.arguments import how_many
+from permformula.plan.schemes.arrangement import Arrangement, by_rows
+from permformula.plan.schemes.base import Scheme
 from permformula.plan.schemes.residuals import with_errors
+from permformula.plan.schemes.words import Words
 from permformula.plan.statistic import Statistic
 from permformula.plan.terms import Target
 from permformula.records import record
