@@ -14,18 +14,18 @@ from permformula.language.spec import FollowUp
 from permformula.plan.options import interval_options
 from permformula.results.outcome import Outcome, outcome
 
+NO_INTERVAL_UNDER_NULL = (
+    "These resamples follow the null hypothesis, so they give no interval for the estimate.",
+    "For an interval, use resample(). For the middle of this distribution, write cdata(~ column).",
+)
+
 
 def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
     """mosaic's table: a row for each quantity."""
     question = earlier.question
     options = interval_options(line.step, scope, question.scheme.usual_interval)
     if question.scheme.makes_null:
-        raise line.step.call.error(
-            "These resamples follow the null hypothesis, "
-            "so they give no interval for the estimate.",
-            "For an interval, use resample(). For the middle of this distribution, "
-            "write cdata(~ column).",
-        )
+        raise line.step.call.error(*NO_INTERVAL_UNDER_NULL)
     question.scheme.check_interval(line.step)
     question.scheme.check_method(options, line.step.call)
     asked = replace(question, test=None, interval=options)

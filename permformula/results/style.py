@@ -4,7 +4,7 @@ import textwrap
 
 from matplotlib.axes import Axes
 
-from permformula.results.display import printable
+from permformula.errors import printable
 
 QUIET, COUNTED, INSIDE = "#BBBBBB", "#D55E00", "#56B4E9"
 ESTIMATE = "#0072B2"

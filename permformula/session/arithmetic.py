@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from permformula.data.column import Column, logical, numbers
+from permformula.data.operators import operate
 from permformula.language.syntax import is_script_syntax
-from permformula.session import planner
 from permformula.session.coercion import as_matrix, as_number, as_vector
 from permformula.session.values import Axis, Frame, Vector, check_size, matrix, recycled
 from permformula.session.vocabulary import Site
@@ -45,7 +45,7 @@ def _combined(site: Site, values: list[Any]) -> Any:
     own = [as_vector(value) for value in values]
     columns = [_as_written(vector.column) for vector in own]
     if site.word == "%in%":
-        return Vector(planner.operate(site.call, columns))
+        return Vector(operate(site.call, columns))
     lengths = sorted(map(len, own))
     if not lengths[0]:
         return Vector(numbers(np.zeros(0)) if site.word in "+-*/^" else logical(np.zeros(0)))
@@ -59,7 +59,7 @@ def _combined(site: Site, values: list[Any]) -> Any:
                 stacklevel=1,
             )
         columns = [recycled(column, lengths[-1]) for column in columns]
-    column = planner.operate(site.call, columns)
+    column = operate(site.call, columns)
     if (
         tables
         and column.kind == "number"

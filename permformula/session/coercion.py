@@ -38,7 +38,7 @@ def as_vector(value: Any) -> Vector:
     if isinstance(value, Frame):
         return as_bundle(value).items[0] if len(value.columns) == 1 else as_matrix(value)
     if isinstance(value, Bundle) and value.kind == "list":
-        return flattened(list(zip(value.names or [""] * len(value), value.items, strict=True)))
+        return flattened(value.pairs)
     raise needed("a vector of values", value)
 
 
@@ -84,7 +84,7 @@ def as_bundle(value: Any) -> Bundle:
         raise FormulaError(
             f"So many values cannot be taken one by one; the limit is {limits.ROUNDS:,}."
         )
-    return Bundle(tuple(Vector(own.column.take(np.array([i]))) for i in range(len(own))), own.names)
+    return Bundle(tuple(map(own.element, range(len(own)))), own.names)
 
 
 def as_frame(value: Any) -> Frame:
@@ -157,6 +157,12 @@ def as_string(value: Any) -> str:
 
 def as_strings(value: Any) -> list[str]:
     return as_vector(value).strings
+
+
+def checked_level(level: float, name: str = "conf.level") -> float:
+    if not 0 < level < 1:
+        raise FormulaError(f"{name} is between 0 and 1.", "For 95%, write 0.95.")
+    return level
 
 
 def one_of(word: str, choices: tuple[str, ...]) -> str:

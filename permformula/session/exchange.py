@@ -10,12 +10,13 @@ import pandas as pd
 
 from permformula.data.column import Column
 from permformula.data.conversion import SINGLE, to_column
+from permformula.data.sources import as_table, vector
 from permformula.data.table import with_codes
 from permformula.errors import FormulaError
 from permformula.records import cached_property, record
 from permformula.session import planner
 from permformula.session.coercion import as_bundle
-from permformula.session.values import Axis, Bundle, Frame, Vector, matrix
+from permformula.session.values import Axis, Bundle, Frame, OnDemand, Vector, matrix
 
 
 @record
@@ -39,26 +40,6 @@ class Analysed:
     def parts(self) -> Bundle:
         """What `$` finds: the columns of `tidy()`."""
         return as_bundle(table_from_python(self.result.tidy()))
-
-
-class _Columns(Mapping[str, Column]):
-    """Converted when first used, so that a wide table costs nothing to name."""
-
-    def __init__(self, table: Any) -> None:
-        self.table, self.names = table, dict.fromkeys(table.names)
-
-    def __getitem__(self, name: str) -> Column:
-        self.names[name]
-        return self.table.column(name)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __len__(self) -> int:
-        return len(self.names)
 
 
 class Later(Mapping[str, Any]):
@@ -89,7 +70,7 @@ def from_python(value: Any) -> Any:
     if isinstance(value, pd.Series):
         has_names = value.index.dtype.kind not in "iu"
         return Vector(to_column(value), tuple(map(str, value.index)) if has_names else None)
-    if (values := planner.vector(value)) is not None:
+    if (values := vector(value)) is not None:
         return Vector(to_column(values))
     if hasattr(value, "tidy") and not planner.is_of_do(value):
         return Analysed(value)
@@ -101,16 +82,17 @@ def from_python(value: Any) -> Any:
 
 
 def _is_table(columns: Mapping[Any, Any]) -> bool:
-    vectors = [planner.vector(values) for values in columns.values()]
+    vectors = [vector(values) for values in columns.values()]
     return all(v is not None for v in vectors) and len(set(map(len, vectors))) == 1
 
 
 def table_from_python(value: Any) -> Frame:
-    table, names = planner.as_table(value), None
+    table, names = as_table(value), None
     if isinstance(value, pd.DataFrame) and value.index.dtype.kind not in "iu":
         names = tuple(map(str, value.index))
     aliases = getattr(table, "aliases", {})
-    return Frame(_Columns(table), table.length, names, source=value, aliases=aliases)
+    columns = OnDemand(dict.fromkeys(table.names), table.column)
+    return Frame(columns, table.length, names, source=value, aliases=aliases)
 
 
 def to_python(value: Any) -> Any:
@@ -120,8 +102,10 @@ def to_python(value: Any) -> Any:
     if isinstance(value, Bundle):
         items = list(map(to_python, value.items))
         return dict(zip(value.names, items, strict=True)) if value.names else items
-    if isinstance(value, Foreign | Analysed):
-        return value.function if isinstance(value, Foreign) else value.result
+    if isinstance(value, Foreign):
+        return value.function
+    if isinstance(value, Analysed):
+        return value.result
     if not isinstance(value, Vector):
         return value
     values = planner.array(value.column)
@@ -131,16 +115,14 @@ def to_python(value: Any) -> Any:
         rows, columns = (a.labels and pd.Index(a.labels, name=a.title or None) for a in value.axes)
         return pd.DataFrame(np.reshape(values, value.shape, order="F"), rows, columns)
     if len(value) == 1 and not value.is_table:
-        return None if value.column.kind != "number" and value.column.missing[0] else _item(value)
+        return _item(value.column)
     return pd.Series(values, value.names)
 
 
-def _item(value: Vector) -> Any:
-    return (
-        float(value.column.floats[0])
-        if value.column.kind == "number"
-        else (value.column.shown().tolist()[0])
-    )
+def _item(column: Column) -> Any:
+    if column.kind == "number":
+        return float(column.floats[0])
+    return None if column.missing[0] else column.shown().tolist()[0]
 
 
 def to_pandas(table: Frame) -> pd.DataFrame:

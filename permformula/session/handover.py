@@ -9,6 +9,8 @@ from typing import Any
 from permformula.data.column import Column
 from permformula.data.times import as_spans
 from permformula.errors import FormulaError
+from permformula.language.models import MODELS
+from permformula.language.redraws import RANDOM
 from permformula.language.syntax import (
     Call,
     Expr,
@@ -116,7 +118,7 @@ def for_kernels(site: Site, body: Expr, steps: list[Expr]) -> tuple[Expr, dict[s
         raise NotForKernels
     line = _Line(site)
     body = line.inlined(body)
-    if body.functions.isdisjoint(planner.RANDOM) or not body.functions.isdisjoint(("<-", "<<-")):
+    if body.functions.isdisjoint(RANDOM) or not body.functions.isdisjoint(("<-", "<<-")):
         raise NotForKernels
     body = line.settled(body)
     if any(map(is_script_syntax, body.walk())):
@@ -156,7 +158,7 @@ class _Line:
     def settled(self, expr: Expr) -> Expr:
         if isinstance(expr, Literal | Held) or as_call(expr, "~"):
             return expr
-        if expr.functions.isdisjoint(planner.RANDOM) and not self.is_model(expr):
+        if expr.functions.isdisjoint(RANDOM) and not self.is_model(expr):
             return self.constant(expr)
         assert isinstance(expr, Call)
         reads_table = "data" in expr.keywords
@@ -169,7 +171,7 @@ class _Line:
         return expr.changed_to(tuple(args), keywords)
 
     def is_model(self, expr: Expr) -> bool:
-        return bool(as_call(expr, *planner.MODELS))
+        return bool(as_call(expr, *MODELS))
 
     def constant(self, expr: Expr) -> Expr:
         interpreter = self.site.interpreter

@@ -25,6 +25,7 @@ from permformula.session.values import (
     joined,
     recycled,
     taken,
+    vector,
 )
 from permformula.session.vocabulary import Site
 
@@ -94,9 +95,9 @@ def places(index: Vector | None, length: int, names: Labels | None = None) -> Ar
     if column.kind == "logical":
         marks = recycled(column, max(length, len(column))).floats if len(column) else np.zeros(0)
         return np.where(np.isnan(marks), -1, np.arange(len(marks)))[marks != 0]
-    wanted = np.trunc(np.clip(column.floats, -(2**53), 2**53))
+    wanted = np.trunc(column.floats).clip(-(2**53), 2**53)
     if not (wanted < 0).any():
-        return np.nan_to_num(wanted[wanted != 0]).astype(int) - 1
+        return np.fmax(wanted[wanted != 0], 0).astype(int) - 1
     if not (wanted <= 0).all():
         raise FormulaError("An index cannot mix places to keep with places to leave out.")
     return np.setdiff1d(np.arange(length), -wanted.astype(int) - 1)
@@ -121,9 +122,10 @@ def _element(whole: Vector | Frame | Bundle, index: Vector | None, is_member: bo
         if isinstance(whole, Bundle):
             return whole.get(name) if is_member or name in (whole.names or ()) else None
         if isinstance(whole, Frame):
-            starts = [own for own in whole.columns if is_member and own.startswith(name)]
-            is_short = whole.find(name) is None and len(starts) == 1
-            return Vector(whole.column(starts[0] if is_short else name))
+            if is_member and whole.find(name) is None:  # the start of one name will do
+                starts = [own for own in whole.columns if own.startswith(name)]
+                name = starts[0] if len(starts) == 1 else name
+            return Vector(whole.column(name))
     if isinstance(whole, Vector):
         return Vector(whole.column.take(_inside(index, len(whole), whole.names, "value")))
     items = as_bundle(whole)
@@ -164,6 +166,10 @@ def _block(whole: Vector, indices: list[Any], drop: bool) -> Vector:
     if len(axes) > 1:
         return Vector(whole.column.take(cells), None, axes, whole.is_table)
     return Vector(whole.column.take(cells), axes[0].labels if axes else None)
+
+
+def matrix_rows(matrix: Vector, rows: Array, drop: bool = False) -> Vector:
+    return _block(matrix, [vector(rows + 1), None], drop)
 
 
 def with_part(site: Site, whole: Any, value: Any) -> Any:
@@ -208,10 +214,10 @@ def _overwritten(old: Column, found: Array, new: Column) -> Column:
     check_size(length := max(len(old), found.max() + 1))
     if old.kind == "factor" and new.kind == "text":
         new = replace(new, kind="factor")
-    picks = np.arange(length)
-    picks[len(old) :] = -1
-    picks[found] = len(old) + np.arange(len(found)) % len(new)
-    return taken(joined([old, new]), picks)
+    gaps = [recycled(NA, length - len(old))] if length > len(old) else []
+    both = joined([old, *gaps, new])  # a fresh array, of a type that holds them all
+    both.values[found] = both.values[length + np.arange(len(found)) % len(new)]
+    return replace(both, values=both.values[:length])
 
 
 def _with_items(whole: Bundle, index: Vector | None, values: tuple[Any, ...]) -> Bundle:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from permformula import limits
+from permformula.data.scope import label_hint
 from permformula.errors import FormulaError, suggestion
 from permformula.language.syntax import Call, Expr, Literal, Name, is_left_out
 from permformula.session import arithmetic, indexing, planner, repeats, short_form
@@ -59,10 +61,8 @@ class Interpreter:
 
     def value(self, expr: Expr, names: Names) -> Any:
         self.is_visible = True
-        if isinstance(expr, Literal) and expr.whole is not None:
-            return Vector(planner.column_of(expr, {}))
         if isinstance(expr, Literal):
-            return Vector(NA) if expr.value is None else vector(expr.value)
+            return _literal(expr)
         if isinstance(expr, Known):
             return expr.value
         try:
@@ -113,7 +113,7 @@ class Interpreter:
         fix = self.libraries.hint(expr.name) or _nearest(expr.name, near)
         if isinstance(names, Columns):
             columns = names.table.columns
-            fix = planner.label_hint(expr.name, columns, columns.__getitem__) or fix
+            fix = label_hint(expr.name, columns, columns.__getitem__) or fix
             fix = fix or suggestion(expr.name, columns, "columns")
             raise expr.error(f"There is no column or value called {expr.text}.", fix)
         raise expr.error(f"There is nothing called {expr.text}.", fix)
@@ -123,9 +123,9 @@ class Interpreter:
         if expr.name in WORDS and _PACKAGE.match(expr.span.source, expr.span.start):
             return WORDS[expr.name]
         for own in names.outwards():
-            if (own.own or not isinstance(own, Columns)) and isinstance(
-                found := own.here(expr.name), FUNCTION_TYPES
-            ):
+            if isinstance(own, Columns) and not own.own:
+                continue  # a column is no function, so it need not be read
+            if isinstance(found := own.here(expr.name), FUNCTION_TYPES):
                 return found
         if expr.name in WORDS:
             return WORDS[expr.name]
@@ -252,8 +252,7 @@ class Interpreter:
         for i in rounds:
             repeats.check_rounds(i)
             if call.function == "for":
-                is_list = isinstance(over, Bundle)
-                item = over.items[i] if is_list else Vector(over.column.take(np.array([i])))
+                item = over.items[i] if isinstance(over, Bundle) else over.element(i)
                 names.own[call.args[0].label] = item
             elif call.function == "while" and not self._holds(call.args[0], names):
                 break
@@ -295,6 +294,14 @@ _BARRED = {
 }  # fmt: skip
 
 
+@lru_cache(maxsize=256)
+def _literal(expr: Literal) -> Vector:
+    """Made once, however often a loop comes to it."""
+    if expr.whole is not None:
+        return Vector(planner.column_of(expr, {}))
+    return Vector(NA) if expr.value is None else vector(expr.value)
+
+
 def _nearest(name: str, choices: list[str]) -> str:
     fix = suggestion(name, (choice for choice in choices if not choice.startswith((".", "_"))), "")
     return fix if fix.startswith("Did") else ""
@@ -307,7 +314,7 @@ def _with_dots(call: Call, names: Names) -> Call:
         if not (isinstance(arg, Name) and arg.name == "..." and isinstance(dots, Bundle)):
             args.append(arg)
             continue
-        for name, item in zip(dots.names or (), dots.items, strict=True):
+        for name, item in dots.pairs:
             if name:
                 keywords[name] = Known(arg.span, item)
             else:

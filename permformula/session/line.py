@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from permformula.errors import FormulaError
+from permformula.language.models import MODELS
 from permformula.language.parser import parse_line
+from permformula.language.steps import STEPS
 from permformula.language.syntax import Call, Expr, Name, as_call, is_script_syntax
 from permformula.session import planner
 from permformula.session.exchange import to_python
@@ -33,14 +35,12 @@ def needs_a_session(formula: str, env: Any) -> bool:
     if tree is None or as_call(tree, *_KEEP_STATE):
         return False
     own = (tree.functions & {*WORDS}) - planner.KNOWN - {*(env or ())}
-    if as_call(tree, "~") or tree.functions & {*planner.STEPS} - {*WORDS} - {"shuffle", "resample"}:
+    if as_call(tree, "~") or tree.functions & {*STEPS} - {*WORDS} - {"shuffle", "resample"}:
         return bool(own & ROW_BY_ROW)
     once = any(as_call(e, "do") and e.text == "do(1)" for e in tree.walk())
     # The planner has these words too, but for results and the short form.
     asks_a_model = any(
-        call.children
-        and call.children[0].functions & {*planner.MODELS}
-        and "do" not in call.functions
+        call.children and call.children[0].functions & {*MODELS} and "do" not in call.functions
         for call in tree.walk()
         if as_call(call, "confint", "deviance", "predict")
     )

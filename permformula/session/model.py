@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from permformula.arrays import Array
 from permformula.data.column import Column, numbers
-from permformula.errors import FormulaError, suggestion
-from permformula.language.syntax import Call, Expr, Literal, Name, as_call, is_dot
+from permformula.data.design import Design, design
+from permformula.errors import FormulaError
+from permformula.language.models import Terms, expand, read_model
+from permformula.language.syntax import Call, Expr, Literal
 from permformula.records import cached_property, record
 from permformula.session import planner
-from permformula.session.coercion import as_formula, as_frame, as_numbers
-from permformula.session.handover import Variables
-from permformula.session.names import Names
+from permformula.session.coercion import checked_level
 from permformula.session.planner import Held
 from permformula.session.printing import printed
 from permformula.session.values import (
@@ -33,64 +34,16 @@ from permformula.session.values import (
 )
 from permformula.session.vocabulary import Site
 
-_BETWEEN_VARIABLES = ("+", "-", "*", ":", "/", "^", "%in%", "(", "offset", "poly")
-MEANS: dict[str, Callable[[Any], Any]] = {
+INVERSE_LINKS: dict[str, Callable[[Any], Any]] = {
     "gaussian": lambda eta: eta,
     "binomial": lambda eta: 1 / (1 + np.exp(-eta)),
     "poisson": np.exp,
 }
-
-
-def fitted_model(site: Site, given: dict[str, Expr]) -> Model:
-    source, written = site.value(given["data"]) if "data" in given else None, given["formula"]
-    formula = (
-        Formula(tilde, site.names) if (tilde := as_call(written, "~")) else site.value(written)
-    )
-    if isinstance(formula, Frame) and isinstance(source, Formula):  # the table was piped in
-        formula, source = source, formula
-    formula, table = as_formula(formula), None if source is None else as_frame(source)
-    if len(formula.expr.args) != 2:
-        raise written.error("A model needs a response and terms.", "Write lm(y ~ x, data = D).")
-    left, right = formula.expr.args
-    variables = Variables(site, formula.names.within(table))
-    response = variables.hold(left)
-    terms = variables.split(_without_dot(right, left, table), _BETWEEN_VARIABLES)
-    if "offset" in given:
-        terms = terms.call("+", terms, terms.call("offset", variables.hold(given["offset"])))
-    options = {name: variables.hold(given[name]) for name in ("weights",) if name in given}
-    columns = variables.columns
-    if len(set(map(len, columns.values()))) > 1:
-        raise written.error(
-            "The variables of this model differ in length, or one has several columns."
-        )
-    kept = ~np.any([column.missing for column in columns.values()], axis=0)
-    if "subset" in given:
-        kept &= as_numbers(site.interpreter.value(given["subset"], variables.names)) == 1
-    family: dict[str, Expr] = {"family": given["family"]} if "family" in given else {}
-    call = site.call.call(
-        "glm" if family else "lm", written.call("~", response, terms), **options, **family
-    )
-    rows = np.flatnonzero(kept)
-    model = Model(
-        site.call, formula, table, call, {n: c.take(rows) for n, c in columns.items()}, rows
-    )
-    model.coefficients  # noqa: B018 - a model that cannot be fitted fails here
-    return model
-
-
-def _without_dot(terms: Expr, response: Expr, table: Frame | None) -> Expr:
-    if is_dot(terms) and table:
-        others = [
-            Name(terms.span, name)
-            for name in table.columns
-            if name not in (*response.names, "orig.id")
-        ]
-        return terms.call("(", terms.call("+", *others) if len(others) > 1 else others[0])
-    return (
-        terms.mapped(lambda e: _without_dot(e, response, table))
-        if isinstance(terms, Call)
-        else terms
-    )
+VARIANCES: dict[str, Callable[[Array], Array]] = {
+    "gaussian": np.ones_like,
+    "binomial": lambda mean: mean * (1 - mean),
+    "poisson": lambda mean: mean,
+}
 
 
 @record
@@ -112,16 +65,20 @@ class Model:
 
     @cached_property
     def family(self) -> str:
-        return planner.read_model(self.call)[0].family
+        return read_model(self.call)[0].family
 
     @cached_property
-    def terms(self) -> planner.Terms:
-        return planner.expand(self.call.args[0].children[1])
+    def terms(self) -> Terms:
+        return expand(self.call.args[0].children[1])
+
+    @property
+    def held(self) -> list[Held]:
+        """The variables on its right side."""
+        return [e for e in self.call.args[0].children[1].walk() if isinstance(e, Held)]
 
     @property
     def predictors(self) -> list[str]:
-        held = (e for e in self.call.args[0].children[1].walk() if isinstance(e, Held))
-        names = dict.fromkeys(name for own in held for name in own.original.names)
+        names = dict.fromkeys(name for own in self.held for name in own.original.names)
         return [name for name in names if self.table is None or name in self.table.columns]
 
     @cached_property
@@ -132,8 +89,18 @@ class Model:
         }
 
     @cached_property
-    def design(self) -> tuple[Array, list[str]]:
-        return planner.design_of(self.terms, self.variables, len(self.rows))
+    def _design(self) -> Design:
+        return design(self.terms, self.variables, len(self.rows))
+
+    @property
+    def matrix(self) -> Array:
+        """A row for each case, and a column for each coefficient."""
+        return self._design.matrix.T
+
+    @property
+    def names(self) -> list[str]:
+        """Of the coefficients."""
+        return self._design.names
 
     @cached_property
     def coefficients(self) -> Array:
@@ -158,27 +125,28 @@ class Model:
         return sum(planner.column_of(expr, columns).floats for expr in self.terms.offsets)
 
     @cached_property
-    def linear(self) -> Array:
-        return self.design[0] @ np.nan_to_num(self.coefficients) + self.offset(self.columns)
+    def linear_predictor(self) -> Array:
+        return self.matrix @ np.nan_to_num(self.coefficients) + self.offset(self.columns)
 
     @cached_property
     def fitted(self) -> Array:
-        return MEANS[self.family](self.linear)
+        return INVERSE_LINKS[self.family](self.linear_predictor)
 
     @cached_property
     def variances(self) -> Array:
         """Of each response, but for the dispersion."""
-        mean = self.fitted
-        return {"binomial": mean * (1 - mean), "poisson": mean}.get(self.family, np.ones(len(mean)))
+        return VARIANCES[self.family](self.fitted)
 
     def deviances(self, means: Array) -> Array:
-        from scipy.special import kl_div, rel_entr
-
         y = self.response
         if self.family == "binomial":
-            return 2 * self.weights * (rel_entr(y, means) + rel_entr(1 - y, 1 - means))
+            return (
+                2
+                * self.weights
+                * (scipy.special.rel_entr(y, means) + scipy.special.rel_entr(1 - y, 1 - means))
+            )
         return self.weights * (
-            2 * kl_div(y, means) if self.family == "poisson" else (y - means) ** 2
+            2 * scipy.special.kl_div(y, means) if self.family == "poisson" else (y - means) ** 2
         )
 
     @cached_property
@@ -190,44 +158,42 @@ class Model:
         return int(np.count_nonzero(~np.isnan(self.coefficients)))
 
     @property
-    def freedom(self) -> int:
+    def df_residual(self) -> int:
         return int(np.count_nonzero(self.weights)) - self.rank
 
     @property
     def dispersion(self) -> float:
-        return np.float64(self.deviance) / self.freedom if self.family == "gaussian" else 1.0
+        return np.float64(self.deviance) / self.df_residual if self.family == "gaussian" else 1.0
 
     @cached_property
-    def root(self) -> Array:
+    def covariance_root(self) -> Array:
         """Times its transpose and the dispersion, the covariance of the coefficients."""
         known = ~np.isnan(self.coefficients)
-        weighted = self.design[0][:, known] * np.sqrt(self.weights * self.variances)[:, None]
+        weighted = self.matrix[:, known] * np.sqrt(self.weights * self.variances)[:, None]
         root = np.zeros((len(known), self.rank))
         root[known] = np.linalg.inv(np.linalg.qr(weighted, "r"))
         return root
 
-    def errors_at(self, points: Array) -> Array:
-        return np.linalg.norm(points @ self.root, axis=1) * np.sqrt(self.dispersion)
+    def standard_errors_at(self, points: Array) -> Array:
+        return np.linalg.norm(points @ self.covariance_root, axis=1) * np.sqrt(self.dispersion)
 
     @cached_property
     def leverages(self) -> Array:
-        return np.sum((self.design[0] @ self.root) ** 2, axis=1) * self.weights * self.variances
+        return (
+            np.sum((self.matrix @ self.covariance_root) ** 2, axis=1)
+            * self.weights
+            * self.variances
+        )
 
     @cached_property
     def null_deviance(self) -> float:
-        one = self.call.args[0].call(
-            "~", self.call.args[0].children[0], Literal(self.call.span, float(self.terms.intercept))
-        )
         if self.family != "gaussian" and self.terms.offsets:
-            terms = one.call("+", one.args[1], *(one.call("offset", e) for e in self.terms.offsets))
-            return replace(
-                self, call=replace(self.call, args=(one.call("~", one.args[0], terms),))
-            ).deviance
-        centre = (
-            np.average(self.response, weights=self.weights)
-            if self.terms.intercept
-            else MEANS[self.family](0)
-        )
+            intercept = Literal(self.call.span, float(self.terms.intercept))
+            offsets = (expr.call("offset", expr) for expr in self.terms.offsets)
+            return self.with_terms(intercept.call("+", intercept, *offsets), {}).deviance
+        centre = INVERSE_LINKS[self.family](0)
+        if self.terms.intercept:
+            centre = np.average(self.response, weights=self.weights)
         return self.deviances(np.full(len(self.rows), centre)).sum()
 
     @cached_property
@@ -242,70 +208,41 @@ class Model:
             found |= {
                 "F": explained / tested / self.dispersion,
                 "numdf": tested,
-                "dendf": self.freedom,
+                "dendf": self.df_residual,
             }
         return found
 
     @cached_property
     def log_likelihood(self) -> float:
-        from scipy import stats
-
         if self.family == "gaussian":
             spread = np.sqrt(self.deviance / len(self.rows) / self.weights)
-            return stats.norm.logpdf(self.response, self.fitted, spread).sum()
+            return scipy.stats.norm.logpdf(self.response, self.fitted, spread).sum()
         if self.family == "poisson":
-            return np.sum(self.weights * stats.poisson.logpmf(self.response, self.fitted))
-        return stats.binom.logpmf(
+            return np.sum(self.weights * scipy.stats.poisson.logpmf(self.response, self.fitted))
+        return scipy.stats.binom.logpmf(
             np.rint(self.response * self.weights), self.weights, self.fitted
         ).sum()
 
-    def criterion(self, penalty: float = 2) -> float:
+    def aic(self, penalty: float = 2) -> float:
         return penalty * (self.rank + (self.family == "gaussian")) - 2 * self.log_likelihood
 
-    def by_row(self, values: Array) -> Vector:
+    def critical_value(self, level: float) -> float:
+        law = scipy.stats.t(self.df_residual) if self.family == "gaussian" else scipy.stats.norm
+        return law.ppf((1 + checked_level(level, "level")) / 2)
+
+    @cached_property
+    def row_names(self) -> tuple[str, ...]:
         names = self.table and self.table.row_names
-        return vector(values, (names[row] if names else str(row + 1) for row in self.rows))
+        return tuple(names[row] if names else str(row + 1) for row in self.rows.tolist())
 
-    def at(self, site: Site, table: Frame) -> tuple[Array, Any]:
-        """The design's rows and the offsets, for a new table."""
-        new = Variables(site, self.formula.names.within(table))
-        columns = {}
-        for held in (e for e in self.call.args[0].children[1].walk() if isinstance(e, Held)):
-            if standardised := as_call(held.original, "scale"):
-                inner = self._before_scaling(site, standardised.children[0])
-                values = new.columns[new.hold(standardised.children[0]).name].floats
-                columns[held.name] = _continued(inner, self.columns[held.name], values, 1)
-            else:
-                columns[held.name] = new.columns[new.hold(held.original).name]
-            if len(columns[held.name]) != table.length:
-                raise FormulaError(f"newdata has no column for {held.label}.")
-        variables = {key: self._variable_at(key, columns) for key in self.variables}
-        points = planner.design_of(self.terms, variables, table.length)[0].copy()
-        points[np.any([column.missing for column in columns.values()], axis=0)] = np.nan
-        return points, self.offset(columns)
+    def by_row(self, values: Array) -> Vector:
+        return vector(values, self.row_names)
 
-    def _before_scaling(self, site: Site, expr: Expr) -> Array:
-        names: Names = self.formula.names.within(self.table)
-        return as_numbers(site.interpreter.value(expr, names))[self.rows]
-
-    def _variable_at(self, key: str, columns: dict[str, Column]) -> Column:
-        expr, old = self.terms.variables[key], self.variables[key]
-        if as_call(expr, "poly"):
-            x, new = (
-                planner.predictor_of(expr.children[0], own).floats
-                for own in (self.columns, columns)
-            )
-            return _continued(x, old, new, len(old.names))
-        column = planner.predictor_of(expr, columns)
-        if not old.has_levels:
-            return numbers(as_numbers(Vector(column)))
-        labels = column.as_labels().without_unused()
-        if unknown := [level for level in labels.levels if level not in old.levels]:
-            fix = suggestion(unknown[0], old.levels, "levels")
-            raise FormulaError(f'The model has seen no level "{unknown[0]}".', fix)
-        return replace(
-            old, values=np.array([*map(old.levels.index, labels.levels), 0])[labels.values]
-        )
+    def with_terms(self, terms: Expr, columns: dict[str, Column]) -> Model:
+        """Another model of the same response, which may need more columns."""
+        formula = terms.call("~", self.call.args[0].children[0], terms)
+        call = replace(self.call, args=(formula,))
+        return replace(self, call=call, columns=self.columns | columns)
 
     def redrawn(self, site: Site) -> Model:
         """As mosaic does it: fitted values, plus resampled residuals with random signs."""
@@ -330,7 +267,7 @@ class Model:
         return table.holding({**table.columns, self.response_name: response})
 
     def culled(self) -> Vector | Frame:
-        own = dict(zip(self.design[1], self.coefficients, strict=True))
+        own = dict(zip(self.names, self.coefficients, strict=True))
         return named(own | (self.fit if self.family == "gaussian" else {}))
 
     @cached_property
@@ -339,11 +276,11 @@ class Model:
         residuals = (self.response - self.fitted) / self.variances
         return bundle(
             {
-                "coefficients": vector(self.coefficients, self.design[1]),
+                "coefficients": vector(self.coefficients, self.names),
                 "residuals": self.by_row(residuals),
                 "fitted.values": self.by_row(self.fitted),
                 "rank": self.rank,
-                "df.residual": self.freedom,
+                "df.residual": self.df_residual,
                 "deviance": self.deviance,
                 "null.deviance": self.null_deviance,
                 "model": frame(self.columns),
@@ -360,9 +297,3 @@ class Model:
         return f"Call:\n{self.written.key}\n\nCoefficients:\n{printed(self.parts.items[0], 4)}"
 
     __repr__ = __str__
-
-
-def _continued(x: Array, column: Column, new: Array, degree: int) -> Column:
-    """`scale(x)` and `poly(x)` are polynomials in x, which the data has settled."""
-    old, wanted = (np.vander((values - x.mean()) / x.std(), degree + 1) for values in (x, new))
-    return replace(column, values=wanted @ np.linalg.lstsq(old, column.values, rcond=None)[0])

@@ -1,4 +1,4 @@
-"""All that a session asks of the planner and of its evaluator."""
+"""Handing a script's expressions and columns to the planner and to its evaluator."""
 
 from __future__ import annotations
 
@@ -9,19 +9,13 @@ from typing import Any
 import pandas as pd
 
 from permformula import compiled
-from permformula.arrays import Array
-from permformula.data import operators
 from permformula.data.casts import as_predictor
 from permformula.data.column import Column
-from permformula.data.design import design
 from permformula.data.expressions import evaluate
-from permformula.data.files import read_file, read_text
-from permformula.data.functions import FUNCTIONS, Arguments, success_of
-from permformula.data.scope import label_hint
-from permformula.data.sources import as_table, dataset, dataset_names, vector
+from permformula.data.functions import FUNCTIONS, Arguments
 from permformula.data.table import as_pandas
 from permformula.language import course, formula, templates
-from permformula.language.models import MODELS, Terms, expand, read_model
+from permformula.language.models import MODELS
 from permformula.language.redraws import RANDOM
 from permformula.language.spec import FollowUp, Spec
 from permformula.language.steps import STEPS
@@ -29,12 +23,6 @@ from permformula.language.syntax import Call, Expr, Name
 from permformula.records import cached_property, record
 from permformula.results.result import Result
 from permformula.statistics.table import STATISTICS
-
-__all__ = [
-    "FUNCTIONS", "MODELS", "RANDOM", "STATISTICS", "STEPS", "Result", "Terms", "as_table",
-    "dataset", "dataset_names", "expand", "label_hint", "read_file", "read_model", "read_text",
-    "success_of", "vector",
-]  # fmt: skip
 
 KNOWN = frozenset({
     *FUNCTIONS, *STATISTICS, *STEPS, *MODELS, *RANDOM, *templates.WORDS,
@@ -65,10 +53,6 @@ def array(column: Column) -> Any:
 
 def predictor_of(expr: Expr, columns: Mapping[str, Column]) -> Column:
     return as_predictor(column_of(expr, columns), expr)
-
-
-def operate(call: Call, columns: list[Column]) -> Column:
-    return operators.operate(call, columns)
 
 
 def on_columns(call: Call, exprs: dict[str, Expr], columns: dict[str, Column]) -> Column:
@@ -105,12 +89,6 @@ def interval(call: Call, result: Result, options: Mapping[str, Expr]) -> pd.Data
 
 def column_of(expr: Expr, columns: Mapping[str, Column]) -> Column:
     return evaluate(expr, _scope(columns))
-
-
-def design_of(terms: Terms, variables: dict[str, Column], cases: int) -> tuple[Array, list[str]]:
-    """A row for each case, and the names of the coefficients."""
-    found = design(terms, variables, cases)
-    return found.matrix.T, found.names
 
 
 def is_of_do(result: Any) -> bool:

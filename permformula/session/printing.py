@@ -10,9 +10,9 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.data.column import Column
-from permformula.results.display import printable
+from permformula.errors import printable
+from permformula.results.result import Result
 from permformula.session.exchange import Analysed
-from permformula.session.planner import Result
 from permformula.session.values import Bundle, Closure, Formula, Frame, Tosses, Vector, described
 
 if TYPE_CHECKING:

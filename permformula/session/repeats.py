@@ -14,7 +14,8 @@ import numpy as np
 from permformula import limits
 from permformula.data.column import numbers
 from permformula.errors import FormulaError
-from permformula.language.syntax import Call, Expr, Literal, as_call, operands
+from permformula.language.steps import STEPS
+from permformula.language.syntax import Call, Expr, Literal, as_call, operands, unbracketed
 from permformula.session import planner
 from permformula.session.coercion import as_frame, as_whole
 from permformula.session.exchange import Later, table_from_python
@@ -66,7 +67,7 @@ def _without_do(call: Call) -> tuple[Call, Expr]:
 def repeated(site: Site) -> Frame:
     do, body = _without_do(site.call)
     body, *steps = operands(body, "|")
-    if not all(as_call(step, *planner.STEPS) for step in steps):
+    if not all(as_call(step, *STEPS) for step in steps):
         body, steps = body.call("|", body, *steps), []
     given = matched(do, ["n"], ("parallel",))[0]
     count = as_whole(site.value(given["n"])) if given else 1
@@ -86,11 +87,8 @@ def repeated(site: Site) -> Frame:
             ) from None
         table = collected(list(rounds(site, body, count)), body)
         return replace(table, aliases=_aliases(table, body), repeated=kept)
-    if (
-        steps
-        or not body.functions.isdisjoint(("anova", "tally", "quantile", "qdata"))
-        or _is_of_shares(body)
-    ):
+    has_own_names = body.functions & {"anova", "tally", "quantile", "qdata"} or _is_of_shares(body)
+    if steps or has_own_names:
         return replace(_replicates(site, result, body), repeated=kept)
     # Many results are never read as a table, and making one may mean drawing again.
     later = cache(lambda: _replicates(None, result, body))
@@ -132,7 +130,7 @@ def _aliases(table: Frame, body: Expr) -> dict[str, str]:
     """Over the years, mosaic has called a lone column by either of two names."""
     aliases = {tidy_name(name): name for name in table.columns}
     if len(table.columns) == 1:
-        aliases |= dict.fromkeys(("result", _name(body)), *table.columns)
+        aliases |= dict.fromkeys(("result", _name(body), _name(unbracketed(body))), *table.columns)
     shares = [name for name in table.columns if name.startswith("prop_")]
     return aliases | ({"prop": shares[0]} if len(shares) == 1 else {})
 
@@ -143,7 +141,7 @@ def rounds(site: Site, body: Expr, count: int) -> Iterator[Any]:
     interpreter, size = site.interpreter, 0
     outer, draws = interpreter.stream, interpreter.draws
     seed = int(outer.integers(2**63))
-    is_pure = body.functions <= {"data.frame", "tibble", "c", "(", "-"}
+    is_pure = body.functions <= {"data.frame", "tibble", "c", "(", "-"}  # so once will do
     try:
         for i in range(count):
             if not (i and is_pure and interpreter.draws == draws):
@@ -158,8 +156,9 @@ def rounds(site: Site, body: Expr, count: int) -> Iterator[Any]:
 def _name(body: Expr) -> str:
     while (call := as_call(body, *_ARITHMETIC)) and len(call.args) > 1:
         body = call.args[0]
-    is_call = isinstance(body, Call) and not body.is_operator and body.function != ".with_dot"
-    return body.function if isinstance(body, Call) and is_call else "result"
+    if isinstance(body, Call) and not body.is_operator and body.function != ".with_dot":
+        return body.function
+    return "result"
 
 
 def culled(value: Any) -> Vector | Frame:
@@ -179,11 +178,9 @@ def culled(value: Any) -> Vector | Frame:
         return value
     table = as_frame(value)
     if not value.is_table:
-        return (
-            table.holding({**table.columns, ".row": vector(table.row_names).column})
-            if table.row_names and table.length > 1
-            else table
-        )
+        if table.row_names and table.length > 1:
+            return table.holding({**table.columns, ".row": vector(table.row_names).column})
+        return table
     labels = [Vector(column).strings for column in table.columns.values()][:-1]
     return Vector(value.column, tuple(map(".".join, zip(*labels, strict=True))))
 

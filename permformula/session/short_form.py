@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from permformula.data.functions import FUNCTIONS
 from permformula.errors import listing
+from permformula.language.models import MODELS
+from permformula.language.steps import STEPS
 from permformula.language.syntax import Call, Expr, as_call, is_script_syntax, operands
 from permformula.session import planner
 from permformula.session.coercion import as_vector
@@ -13,6 +16,7 @@ from permformula.session.handover import for_planner, visible, written
 from permformula.session.names import ABSENT, Columns
 from permformula.session.values import Frame
 from permformula.session.vocabulary import WORDS, Site
+from permformula.statistics.table import STATISTICS
 
 
 def is_short_form(site: Site) -> bool:
@@ -21,13 +25,13 @@ def is_short_form(site: Site) -> bool:
     if call.function not in ("~", "|") or len(call.args) < 2:
         return False
     right, *steps = operands(call.args[1] if call.function == "~" else call, "|")
-    if steps and as_call(steps[0], *planner.STEPS):
+    if steps and as_call(steps[0], *STEPS):
         return True
     if call.function == "|":
         return False
-    statistics = call.args[0].functions & {*planner.STATISTICS}
+    statistics = call.args[0].functions & {*STATISTICS}
     is_ours = any(not site.interpreter.is_own(name, site.names) for name in statistics)
-    return is_ours or bool(as_call(right, *planner.MODELS))
+    return is_ours or bool(as_call(right, *MODELS))
 
 
 def analysed(site: Site) -> Analysed:
@@ -50,12 +54,12 @@ def analysed(site: Site) -> Analysed:
 
 def _picks_from_column(call: Call) -> bool:
     """An index on a model's coefficients belongs to the statistic."""
-    return call.function == "[" and call.args[0].functions.isdisjoint(planner.MODELS)
+    return call.function == "[" and call.args[0].functions.isdisjoint(MODELS)
 
 
 def _is_only_ours(call: Call) -> bool:
     word = WORDS.get(call.function)
-    return bool(word and call.function in ROW_BY_ROW and call.function not in planner.FUNCTIONS)
+    return bool(word and call.function in ROW_BY_ROW and call.function not in FUNCTIONS)
 
 
 ROW_BY_ROW = frozenset(

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from permformula.data.column import Column
 from permformula.session.coercion import as_frame
 from permformula.session.values import NA, Frame, Vector, check_size, joined, recycled
@@ -28,4 +26,4 @@ def stacked(parts: Sequence[Any]) -> Frame:
 
 def _row(values: Vector) -> Frame:
     names = [name or f"V{i + 1}" for i, name in enumerate(values.names or [""] * len(values))]
-    return Frame({name: values.column.take(np.array([i])) for i, name in enumerate(names)}, 1)
+    return Frame({name: values.element(i).column for i, name in enumerate(names)}, 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,29 @@ if TYPE_CHECKING:
 
 Labels = tuple[str, ...]
 NA = logical(np.zeros(1), True)
+
+
+class OnDemand(Mapping[str, Column]):
+    """Columns that are made when first read, so that a wide table costs nothing to name."""
+
+    def __init__(self, names: Collection[str], make: Callable[[str], Column]) -> None:
+        self.names, self.make, self.made = names, make, dict[str, Column]()
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self.names:
+            raise KeyError(name)
+        if name not in self.made:
+            self.made[name] = self.make(name)
+        return self.made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
 
 
 @record
@@ -62,8 +85,11 @@ class Vector:
         return Vector(column, self.names, self.axes, self.is_table)
 
     def take(self, places: Array) -> Vector:
-        names = self.names and tuple(np.array([*self.names, "<NA>"], object)[places])
-        return Vector(taken(self.column, places), names)
+        return Vector(taken(self.column, places), _labels_at(self.names, places, "<NA>"))
+
+    def element(self, place: int) -> Vector:
+        """Without its name."""
+        return Vector(taken(self.column, np.array([place])))
 
 
 @record
@@ -100,8 +126,13 @@ class Frame:
     def take(self, rows: Array) -> Frame:
         check_size(len(rows) * len(self.columns))
         columns = {name: taken(column, rows) for name, column in self.columns.items()}
-        names = self.row_names and tuple(np.array([*self.row_names, "NA"], object)[rows])
+        names = _labels_at(self.row_names, rows, "NA")
         return Frame(columns, len(rows), names, self.groups, aliases=self.aliases)
+
+    def view(self, rows: Array) -> Frame:
+        """As `take`, for a glance: only the columns that are read get copied."""
+        columns = OnDemand(self.columns, lambda name: taken(self.columns[name], rows))
+        return Frame(columns, len(rows), aliases=self.aliases)
 
     def holding(self, columns: Mapping[str, Column]) -> Frame:
         groups = tuple(name for name in self.groups if name in columns)
@@ -128,6 +159,15 @@ class Bundle:
     def __len__(self) -> int:
         return len(self.items)
 
+    @property
+    def pairs(self) -> list[tuple[str, Any]]:
+        """Each item with its name, which may be empty."""
+        return list(zip(self.names or [""] * len(self), self.items, strict=True))
+
+    @property
+    def by_name(self) -> dict[str, Any]:
+        return {name: item for name, item in self.pairs if name}
+
     def get(self, name: str) -> Any:
         """As with `$`, the start of one name will do."""
         names = self.names or ()
@@ -135,8 +175,12 @@ class Bundle:
         return self.items[names.index(found[0])] if len(found) == 1 else None
 
     def take(self, places: Array) -> Bundle:
-        items, names = (*self.items, None), self.names and (*self.names, "<NA>")
-        return Bundle(tuple(items[i] for i in places), names and tuple(names[i] for i in places))
+        items = tuple(None if i < 0 else self.items[i] for i in places.tolist())
+        return Bundle(items, _labels_at(self.names, places, "<NA>"))
+
+
+def _labels_at(labels: Labels | None, places: Array, gap: str) -> Labels | None:
+    return labels and tuple(gap if i < 0 else labels[i] for i in places.tolist())
 
 
 @record
@@ -195,7 +239,21 @@ def taken(column: Column, places: Array) -> Column:
         column = replace(
             column, values=np.append(column.values, -1 if column.has_levels else np.nan)
         )
-    return column.take(places)
+    part = column.take(places)
+    # A few rows must not carry all the labels of a long column through each later step.
+    has_spare_labels = part.kind == "text" and len(part.levels) > 4 * len(part) + 100
+    return part.without_unused() if has_spare_labels else part
+
+
+def complete(columns: Iterable[Column]) -> Array:
+    """Whether each row has a value in all of them."""
+    return ~np.any([column.missing for column in columns], axis=0)
+
+
+def rows_by_level(labels: Column) -> list[Array]:
+    """Those of each level in turn, used or not. A missing label is in none."""
+    sizes = np.bincount(labels.values.astype(int) + 1, minlength=len(labels.levels) + 1)
+    return np.split(np.argsort(labels.values, kind="stable"), np.cumsum(sizes)[:-1])[1:]
 
 
 def recycled(column: Column, length: int) -> Column:
@@ -225,6 +283,9 @@ def joined(columns: Sequence[Column]) -> Column:
             return Column("logical", values)
         noise, unit = max(c.noise for c in columns), max(c.unit for c in columns)
         return Column("number", values, noise=noise, unit=unit)
+    first = columns[0]
+    if all(c.levels is first.levels and c.kind == first.kind for c in columns):  # parts of one
+        return replace(first, values=np.concatenate([column.values for column in columns]))
     kinds = {column.kind for column in columns if column.has_levels or not column.missing.all()}
     levels, codes = list[str](), []
     for part in (column.as_labels() for column in columns):
@@ -294,6 +355,8 @@ def described(value: Any) -> str:
         return kinds.get(value.column.kind, value.column.kind)
     if isinstance(value, Bundle):
         return "a list" if value.kind == "list" else f"the result of a {value.kind}"
-    others = {"Frame": "a data table", "NoneType": "NULL", "Formula": "a formula"}
-    others |= {"Model": "a model", "Plot": "a plot", "Addition": "a part of a plot"}
-    return (others | {"Analysed": "a result"}).get(type(value).__name__, "a function")
+    others = {
+        "Frame": "a data table", "NoneType": "NULL", "Formula": "a formula", "Model": "a model",
+        "Plot": "a plot", "Addition": "a part of a plot", "Analysed": "a result",
+    }  # fmt: skip
+    return others.get(type(value).__name__, "a function")

@@ -15,10 +15,10 @@ import numpy as np
 
 from permformula.errors import FormulaError, suggestion
 from permformula.language.parser import AGAIN
-from permformula.language.syntax import Call, Expr, Name
+from permformula.language.syntax import Call, Expr, Name, as_call
 from permformula.records import cached_property, record
 from permformula.session import coercion
-from permformula.session.values import Frame, Known, as_value
+from permformula.session.values import Formula, Frame, Known, Vector, as_value
 
 if TYPE_CHECKING:
     from permformula.session.interpreter import Interpreter
@@ -56,6 +56,11 @@ class Site:
     def value(self, expr: Expr, table: Frame | None = None) -> Any:
         return self.interpreter.value(expr, self.names.within(table))
 
+    def formula_or_value(self, expr: Expr) -> Any:
+        """Here a `~` is never the short form, whatever stands before it."""
+        tilde = as_call(expr, "~")
+        return Formula(tilde, self.names) if tilde else self.value(expr)
+
     def known(self, value: Any, written: str = "x") -> Known:
         return Known(self.call.span, as_value(value), written)
 
@@ -63,7 +68,7 @@ class Site:
         """Call a function of the script, or the word of this name, with values."""
         if isinstance(function, str):
             function = WORDS[function]
-        elif hasattr(function, "strings"):
+        elif isinstance(function, Vector):
             name = Name(self.call.span, function.strings[0])
             if name.name in OPERATORS and len(args) == 2:
                 return self.value(self.call.call(name.name, *map(self.known, args)))

@@ -410,3 +410,12 @@ def test_the_shares_below_several_values():
     shares = [(D.y <= q).mean() for q in (9, 11)]
     assert list(run("pdata(~ y, c(9, 11), data = D)")) == pytest.approx(shares)
     assert list(run("pdata(c(9, 11), D$y)")) == pytest.approx(shares)
+
+
+def test_first_and_last_can_skip_missing_values():
+    script = "v <- c(NA, 2, 3, NA); c(first(v, na_rm = TRUE), last(v, na_rm = TRUE), last(v))"
+    np.testing.assert_array_equal(run(script), [2, 3, np.nan])
+
+
+def test_a_shifted_statistic_answers_to_its_name():
+    assert len(run("(do(20) * (mean(~ y, data = resample(D)) + 1))$mean")) == 20

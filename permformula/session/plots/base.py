@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr
@@ -30,10 +31,10 @@ from permformula.session.plots.layers import (
     with_trimmings,
 )
 from permformula.session.plots.plot import Plot, ResultPlot
+from permformula.session.template import template
 from permformula.session.values import Bundle, Frame, Vector, bundle, vector
 from permformula.session.vocabulary import Dots, Site, Values, word
 from permformula.session.words.models import as_model
-from permformula.session.words.summaries import template
 
 
 def _drawn(
@@ -45,8 +46,8 @@ def _drawn(
     **settings: Any,
 ) -> None:
     if "color" in given and geom in ("histogram", "col", "boxplot", "polygon"):
-        given = given | {"fill": given.pop("color")}
-        given.pop("color", None)
+        given = given | {"fill": given["color"]}
+        del given["color"]
     given = {name: expr for name, expr in given.items() if name not in ("x", "y", "size", "height")}
     plot = with_layer(site, onto or Plot(), geom, mapping, site.names, given, **settings)
     site.interpreter.screen.plot(
@@ -69,7 +70,7 @@ def _points(site: Site, dots: Dots) -> tuple[dict[str, Expr], dict[str, Expr]]:
         ]
     else:
         exprs = [own.first, *others[:1]]
-    known = [site.known(site.interpreter.value(expr, own.names), expr.label) for expr in exprs]
+    known = [site.known(own.evaluate(expr), expr.label) for expr in exprs]
     return dict(zip("xy", known, strict=False)), usual(own.rest)
 
 
@@ -92,7 +93,9 @@ def plot(site: Site, dots: Dots) -> None:
             "y": mapping["x"],
         }
     is_line = site.word == "lines" or getattr(first, "kind", "") == "density"
-    kind = as_string(site.value(given["type"])) if "type" in given else "l" if is_line else "p"
+    kind = "l" if is_line else "p"
+    if "type" in given:
+        kind = as_string(site.value(given["type"]))
     geom = {"l": "path", "b": "path", "o": "path", "h": "col", "s": "step"}.get(kind, "point")
     if site.value(mapping["x"]).column.has_levels and site.word == "plot":
         geom = "boxplot"
@@ -169,14 +172,10 @@ def normal_plot(site: Site, y: Vector, dots: Dots) -> None:
 def line(
     site: Site, a: Any = None, b: Any = None, h: Any = None, v: Any = None, *, dots: Dots
 ) -> None:
-    if a is not None:
-        a, b = (
-            (as_numbers(a), as_numbers(b))
-            if b
-            else a.coefficients
-            if isinstance(a, Model)
-            else as_numbers(a)
-        )
+    if isinstance(a, Model):
+        a, b = a.coefficients
+    elif a is not None:
+        a, b = (as_numbers(a), as_numbers(b)) if b else as_numbers(a)
     for geom, own in (
         ("abline", {"intercept": a, "slope": b}),
         ("hline", {"yintercept": h}),
@@ -201,13 +200,13 @@ def write_on(site: Site, x: Vector, y: Vector, labels: Vector, dots: Dots) -> No
 @word("density", ignored="na.rm")
 def density(x: Vector, adjust: float = 1) -> Bundle:
     """With Silverman's rule of thumb for the bandwidth."""
-    from scipy import stats
-
     values = as_numbers(x)[~x.column.missing]
     spread = values.std(ddof=1)
-    width = adjust * 0.9 * (min(spread, stats.iqr(values) / 1.34) or spread) * len(values) ** -0.2
+    width = (
+        adjust * 0.9 * (min(spread, scipy.stats.iqr(values) / 1.34) or spread) * len(values) ** -0.2
+    )
     grid = np.linspace(values.min() - 3 * width, values.max() + 3 * width, 512)
-    curve = {"x": grid, "y": stats.gaussian_kde(values, width / spread)(grid), "bw": width}
+    curve = {"x": grid, "y": scipy.stats.gaussian_kde(values, width / spread)(grid), "bw": width}
     return bundle(
         curve, "density", lambda: f"A density of {len(values):,} values, with bandwidth {width:.4g}"
     )

@@ -23,7 +23,7 @@ MOST_DRAWN = 200
 
 
 def _keywords(items: Bundle | None) -> dict[str, Any]:
-    return dict(zip(items.names or (), items.items, strict=True)) if items else {}
+    return items.by_name if items else {}
 
 
 @word("CIsim")

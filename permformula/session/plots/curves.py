@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from permformula import limits
 from permformula.arrays import Array
@@ -20,7 +21,13 @@ from permformula.session.plots.plot import Addition, Layer, Plot
 from permformula.session.printing import figure
 from permformula.session.values import Formula, Vector, frame, recycled, vector
 from permformula.session.vocabulary import Dots, Site, word
-from permformula.session.words.distributions import Law, arguments_of, family_of, law, tail_of
+from permformula.session.words.distributions import (
+    Distribution,
+    arguments_of,
+    family_of,
+    law,
+    tail_of,
+)
 
 POINTS = 300
 
@@ -40,7 +47,7 @@ def _looks(site: Site, given: dict[str, Expr]) -> dict[str, Any]:
     }
 
 
-def _grid(own: Law) -> Array:
+def _grid(own: Distribution) -> Array:
     low, high = own("ppf", [0.0005, 0.9995])
     if not np.isfinite([low, high]).all():
         raise FormulaError("There is no distribution with these parameters.")
@@ -53,7 +60,7 @@ def _grid(own: Law) -> Array:
     return np.linspace(low, high, POINTS)
 
 
-def _curve(own: Law, looks: dict[str, Any], method: str = "pdf") -> list[Layer]:
+def _curve(own: Distribution, looks: dict[str, Any], method: str = "pdf") -> list[Layer]:
     x = _grid(own)
     y = own(method, x)
     if not own.is_discrete:
@@ -68,10 +75,8 @@ def _curve(own: Law, looks: dict[str, Any], method: str = "pdf") -> list[Layer]:
 
 def fitted_curve(column: Column, name: str) -> Layer:
     """The density that fits best, by maximum likelihood."""
-    from scipy import stats
-
     values = as_numbers(Vector(column))
-    values, family = values[np.isfinite(values)], getattr(stats, family_of(name).scipy)
+    values, family = values[np.isfinite(values)], getattr(scipy.stats, family_of(name).scipy)
     fixed = {"floc": 0} if family.a == 0 and family.name != "uniform" else {}
     x = np.linspace(values.min(), values.max(), POINTS)
     return layer_of(
@@ -106,11 +111,10 @@ def distribution(site: Site, dots: Dots) -> Plot | None:
     listed = as_bundle(site.value(given["params"])) if "params" in given else as_bundle(None)
     parameters = {name: site.value(given[name]) for name in family.parameters if name in given}
     parameters |= {"size": site.value(dict(dots)["size"])} if "size" in parameters else {}
-    pairs = list(zip(listed.names or [""] * len(listed), listed.items, strict=True))
-    parameters |= {name: item for name, item in pairs if name}
+    parameters |= listed.by_name
     free = [name for name in family.parameters if name not in parameters]
     parameters |= dict(
-        zip(free, [*values, *(item for name, item in pairs if not name)], strict=False)
+        zip(free, [*values, *(item for name, item in listed.pairs if not name)], strict=False)
     )
     method = "cdf" if "kind" in given and as_string(site.value(given["kind"])) == "cdf" else "pdf"
     is_density = method == "pdf" and not law(family, parameters).is_discrete
@@ -122,7 +126,7 @@ def distribution(site: Site, dots: Dots) -> Plot | None:
     return _finished(site, plot.with_layers(*_curve(own, _looks(site, given), method)), given)
 
 
-def _in_parts(site: Site, own: Law, parts: Expr) -> Layer:
+def _in_parts(site: Site, own: Distribution, parts: Expr) -> Layer:
     """The area under a curve, coloured by an expression in x."""
     x = _grid(own)
     fill = site.interpreter.value(parts, Names(site.names, {"x": vector(x)})).column.as_labels()
@@ -164,7 +168,7 @@ def _with_function(site: Site, plot: Plot | None, function: Any, given: dict[str
         y = site.interpreter.value(function.expr.args[0], Names(function.names, extra | {name: x}))
     else:
         listed = as_bundle(site.value(given["args"])) if "args" in given else as_bundle(None)
-        y = site.apply(function, x, **dict(zip(listed.names or (), listed.items, strict=False)))
+        y = site.apply(function, x, **listed.by_name)
     layer = layer_of("line", _looks(site, given), x=x.column, y=recycled(y.column, POINTS))
     return (plot or Plot(labels={"x": name, "y": ""})).with_layers(layer)
 
@@ -227,8 +231,7 @@ def shaded(site: Site, dots: Dots) -> Any:
         cuts = asked if kind == "p" else values
     if len(cuts) > 20:
         raise FormulaError(
-            f"{site.word}() marks at most 20 values.",
-            f"Use {(first == 'q' and 'p') or 'q'}{name}().",
+            f"{site.word}() marks at most 20 values.", f"Use {'p' if kind == 'p' else 'q'}{name}()."
         )
     plot = _shaded(own, np.unique(cuts))
     if "return" in given and as_string(given["return"]) == "plot":
@@ -240,7 +243,7 @@ def shaded(site: Site, dots: Dots) -> Any:
     return found
 
 
-def _in_words(own: Law, cuts: Array) -> str:
+def _in_words(own: Distribution, cuts: Array) -> str:
     mean, sd = (values[0] for values in own.values)
     lines = [f"For X normal, with mean {figure(mean, 4)} and standard deviation {figure(sd, 4)}:"]
     for cut in cuts:
@@ -253,7 +256,7 @@ def _in_words(own: Law, cuts: Array) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _shaded(own: Law, cuts: Array) -> Plot:
+def _shaded(own: Distribution, cuts: Array) -> Plot:
     grid, cuts = _grid(own), cuts[np.isfinite(cuts)]
     chances = np.diff(own("cdf", cuts), prepend=0, append=1)
     labels = [f"{chr(65 + i)}: {chance:.3f}" for i, chance in enumerate(chances)]

@@ -23,7 +23,7 @@ from permformula.session.plots.layers import (
     with_trimmings,
 )
 from permformula.session.plots.plot import Addition, Plot, as_plot
-from permformula.session.values import Formula, Frame
+from permformula.session.values import Formula, Frame, Vector
 from permformula.session.vocabulary import WORDS, Dots, Site, Values, Word, word
 
 # name: (the geom, its settings)
@@ -74,9 +74,7 @@ def sorted_arguments(site: Site, dots: Dots) -> dict[type, Any]:
     found: dict[type, Any] = {}
     for name, expr in dots:
         if name in ("", "object", "gformula", "data", "mapping"):
-            value = (
-                Formula(tilde, site.names) if (tilde := as_call(expr, "~")) else site.value(expr)
-            )
+            value = site.formula_or_value(expr)
             if value is not None and (name == "data" or bool(getattr(value, "axes", None))):
                 value = as_frame(value)
             found.setdefault(type(value), value)
@@ -229,7 +227,7 @@ def facets(
             sides["column" if name == "cols" or "row" in sides else "row"] = list(listed.args)
         elif name in ("", "facets"):
             value = site.value(expr)
-            if hasattr(value, "strings"):
+            if isinstance(value, Vector):
                 sides["row"] = [Name(expr.span, own) for own in value.strings]
                 continue
             *left, right = as_formula(value).expr.args

@@ -31,10 +31,10 @@ from permformula.session.plots.layers import (
     with_trimmings,
 )
 from permformula.session.plots.plot import Plot
+from permformula.session.template import template
 from permformula.session.values import Vector
 from permformula.session.vocabulary import Dots, Site, word
 from permformula.session.words.matrices import cross_table
-from permformula.session.words.summaries import template
 
 _GEOMS = {
     "histogram": "histogram", "xhistogram": "histogram", "dotPlot": "dots",

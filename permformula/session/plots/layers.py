@@ -12,13 +12,13 @@ from permformula.language.syntax import Expr, as_call, is_dot, operands
 from permformula.session.coercion import as_numbers, as_vector
 from permformula.session.names import ABSENT, Names
 from permformula.session.plots.plot import Layer, Plot
-from permformula.session.values import Formula, Vector, described, frame, vector
+from permformula.session.values import Formula, Frame, Vector, described, frame, vector
 from permformula.session.vocabulary import Dots, Site, Word
 from permformula.session.words.distributions import FAMILIES, family_of, law
 
 _SYNONYMS = {"colour": "color", "col": "color", "lwd": "size", "linewidth": "size",
-"lty": "linetype",
-             "main": "title", "sub": "subtitle", "dist": "distribution"}  # fmt: skip
+             "lty": "linetype", "main": "title", "sub": "subtitle",
+             "dist": "distribution"}  # fmt: skip
 POSITIONS = ("x", "y", "xend", "yend", "xmin", "xmax", "ymin", "ymax", "xintercept", "yintercept",
              "slope", "intercept", "label", "sample", "weight")  # fmt: skip
 LOOKS = ("color", "fill", "alpha", "size", "linetype", "shape", "group")
@@ -64,19 +64,15 @@ def look(name: str, value: Any) -> Any:
     if name in ("color", "fill"):
         return colour(first)
     if name == "linetype":
-        return (
-            _LINES[int(first) % len(_LINES)]
-            if first.isdigit()
-            else first
-            if first in _LINES
-            else "dashed"
-        )
+        if first.isdigit():
+            return _LINES[int(first) % len(_LINES)]
+        return first if first in _LINES else "dashed"
     return float(first)
 
 
 def column_of(site: Site, expr: Expr, names: Names) -> Column:
     if not isinstance(value := site.interpreter.value(expr, names), Vector):
-        if hasattr(value, "columns") and len(value.columns) == 1:
+        if isinstance(value, Frame) and len(value.columns) == 1:
             return as_vector(value).column
         raise expr.error(
             f"{expr.text} is {described(value)}, and not a column.", "Name its table with data = ."
@@ -97,9 +93,7 @@ def with_layer(
     mapping = {name: expr for name, expr in mapping.items() if name in (*POSITIONS, *LOOKS)}
     for name, expr in given.items():
         if name in (*POSITIONS, *LOOKS):
-            value = (
-                Formula(tilde, site.names) if (tilde := as_call(expr, "~")) else site.value(expr)
-            )
+            value = site.formula_or_value(expr)
             if isinstance(value, Formula):
                 mapping[name] = value.expr.args[-1]
             elif name in POSITIONS:
@@ -133,9 +127,7 @@ def _law_of(site: Site, given: dict[str, Expr]) -> Any:
     if name not in FAMILIES:
         raise given["distribution"].error("This takes a quantile function, such as qnorm or qunif.")
     listed = site.value(given["dparams"]) if "dparams" in given else None
-    return law(
-        family_of(name), dict(zip(listed.names, listed.items, strict=True)) if listed else {}
-    )
+    return law(family_of(name), listed.by_name if listed else {})
 
 
 def with_trimmings(site: Site, plot: Plot, given: dict[str, Expr]) -> Plot:

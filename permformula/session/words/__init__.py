@@ -1,42 +1,43 @@
-"""The vocabulary. Each module registers its words; SciPy and plotnine load when first called."""
+"""The vocabulary. Each module registers its words; SciPy's parts and plotnine load on first use."""
 
 import string
 from calendar import month_abbr, month_name
 
 import numpy as np
 
-from permformula.session import plots
+from permformula.session import plots  # noqa: F401
 from permformula.session.values import NA, Vector, bundle, text, vector
 from permformula.session.vocabulary import WORDS
-from permformula.session.words import (
+from permformula.session.words import (  # noqa: F401
     anova,
+    applying,
     calculating,
     chance,
     classical,
+    closures,
     columns,
+    control,
+    covariance,
     distributions,
-    functions,
+    grouped,
     intervals,
     loading,
     looking,
     matrices,
     models,
+    numerical,
+    prediction,
     proportions,
     reshaping,
     sorting,
     strings,
     summaries,
     tables,
+    tallies,
     testing,
     vectors,
     verbs,
 )
-
-__all__ = [
-    "CONSTANTS", "WORDS", "anova", "calculating", "chance", "classical", "columns", "distributions",
-    "functions", "intervals", "loading", "looking", "matrices", "models", "plots", "proportions",
-    "reshaping", "sorting", "strings", "summaries", "tables", "testing", "vectors", "verbs",
-]  # fmt: skip
 
 _CARDS = [rank + suit for suit in "CDHS" for rank in [*map(str, range(2, 11)), *"JQKA"]]
 _KNITR = bundle({"set": WORDS["set"]})

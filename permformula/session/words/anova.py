@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import scipy
 
 from permformula.errors import FormulaError
 from permformula.session.coercion import as_frame
@@ -13,9 +14,10 @@ from permformula.session.exchange import Analysed
 from permformula.session.model import Model
 from permformula.session.printing import printed
 from permformula.session.repeats import culled
-from permformula.session.values import Bundle, Frame, bundle, frame, labelled_matrix
+from permformula.session.values import Bundle, Frame, bundle, frame, labelled_matrix, rows_by_level
 from permformula.session.vocabulary import Dots, Site, Values, word
-from permformula.session.words.models import as_model, model_interval
+from permformula.session.words.intervals import model_interval
+from permformula.session.words.models import as_model
 
 _HEADINGS = {"df": "Df", "SS": "Sum Sq", "MS": "Mean Sq", "F": "F value", "pval": "Pr(>F)"}
 _TIDY = {
@@ -48,34 +50,28 @@ def anova(values: Values, test: str = "") -> Frame:
 
 
 def _compared(models: list[Model]) -> Frame:
-    from scipy import stats
-
     if len({(len(model.rows), model.family, model.response_name) for model in models}) != 1:
         raise FormulaError("These models must be fitted to the same rows and the same response.")
-    freedoms, deviances = np.array([(model.freedom, model.deviance) for model in models]).T
-    used, gained = (-np.diff(values, prepend=np.nan) for values in (freedoms, deviances))
+    dfs, deviances = np.array([(model.df_residual, model.deviance) for model in models]).T
+    used, gained = (-np.diff(values, prepend=np.nan) for values in (dfs, deviances))
     if models[0].family != "gaussian":
-        own = {"Resid. Df": freedoms, "Resid. Dev": deviances, "Df": used, "Deviance": gained}
-        return frame(own | {"Pr(>Chi)": stats.chi2.sf(gained * np.sign(used), abs(used))})
-    f = gained / used / models[np.argmin(freedoms)].dispersion
-    own = {"Res.Df": freedoms, "RSS": deviances, "Df": used, "Sum of Sq": gained, "F": f}
-    return frame(own | {"Pr(>F)": stats.f.sf(f, abs(used), freedoms.min())})
+        own = {"Resid. Df": dfs, "Resid. Dev": deviances, "Df": used, "Deviance": gained}
+        return frame(own | {"Pr(>Chi)": scipy.stats.chi2.sf(gained * np.sign(used), abs(used))})
+    f = gained / used / models[np.argmin(dfs)].dispersion
+    own = {"Res.Df": dfs, "RSS": deviances, "Df": used, "Sum of Sq": gained, "F": f}
+    return frame(own | {"Pr(>F)": scipy.stats.f.sf(f, abs(used), dfs.min())})
 
 
 @word("TukeyHSD")
 def tukey(site: Site, dots: Dots, conf_level: float = 0.95) -> Bundle:
     """Tukey and Kramer's intervals, for a model with one factor."""
-    from scipy import stats
-
     model = site.value(dots[0][1])
     if not isinstance(model, Model):
         model = site.value(site.call.call("lm", *(expr for _, expr in dots)))
     (key, groups), *others = model.variables.items()
     if others or not groups.has_levels or model.family != "gaussian" or np.ptp(model.weights):
         raise FormulaError("TukeyHSD() takes a linear model with one factor, and no weights.")
-    found = stats.tukey_hsd(
-        *(model.response[groups.values == i] for i in range(len(groups.levels)))
-    )
+    found = scipy.stats.tukey_hsd(*(model.response[rows] for rows in rows_by_level(groups)))
     ends, pairs = (
         found.confidence_interval(conf_level),
         list(combinations(range(len(groups.levels)), 2)),
@@ -103,12 +99,9 @@ def tidy(x: Any, conf_int: bool = False, conf_level: float = 0.95) -> Frame:
             if values := x.get(part):
                 own = {part if name == values.names[0] else name: c for name, c in own.items()}
         estimates = [] if (e := x.get("estimate")) is None else e.column.floats
-        first = {
-            f"estimate{i + 1}": value for i, value in enumerate(estimates) if len(estimates) > 1
-        }
-        first = (
-            {"estimate": np.subtract.reduce(estimates)} if 0 < len(estimates) < 3 else {}
-        ) | first
+        first = {"estimate": np.subtract.reduce(estimates)} if len(estimates) in (1, 2) else {}
+        if len(estimates) > 1:
+            first |= {f"estimate{i + 1}": value for i, value in enumerate(estimates)}
         return frame(first | {_TIDY.get(name, name): column for name, column in own.items()})
     if isinstance(x, Model):
         table = anova([("", x)]) if x.written.function == "aov" else as_frame(x.coefficient_table())

@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+import scipy
 
 from permformula.arrays import Array
 from permformula.data.column import Column, logical, numbers
@@ -16,6 +17,7 @@ from permformula.language.syntax import Expr, as_call
 from permformula.session.coercion import as_bundle, as_count, as_numbers, as_vector, flattened
 from permformula.session.indexing import with_part
 from permformula.session.repeats import check_rounds
+from permformula.session.template import template
 from permformula.session.values import (
     NA,
     Bundle,
@@ -29,7 +31,6 @@ from permformula.session.values import (
 )
 from permformula.session.vocabulary import Count, Dots, Site, Values, word
 from permformula.session.words.sorting import match, ordering, sort_key
-from permformula.session.words.summaries import template
 
 
 @word("any all")
@@ -57,17 +58,13 @@ def elementwise(site: Site, x: Vector) -> Vector:
 
 @word("factorial lfactorial gamma lgamma")
 def gamma(site: Site, x: Array) -> Array:
-    from scipy import special
-
     x = x + site.word.endswith("factorial")
-    return special.gammaln(x) if site.word.startswith("l") else special.gamma(x)
+    return scipy.special.gammaln(x) if site.word.startswith("l") else scipy.special.gamma(x)
 
 
 @word("choose")
 def choose(n: Array, k: Array) -> Array:
-    from scipy import special
-
-    ways = special.binom(n, k)
+    ways = scipy.special.binom(n, k)
     return np.where(n % 1 == 0, np.rint(ways), ways)
 
 
@@ -83,7 +80,7 @@ def product(values: Values, na_rm: bool = False) -> Any:
 
 
 @word("pmin pmax")
-def parallel_end(site: Site, values: Values, na_rm: bool = False) -> Vector:
+def parallel_min_or_max(site: Site, values: Values, na_rm: bool = False) -> Vector:
     longest = max((as_vector(value) for _, value in values), key=len)
     ends = (np.fmin, np.fmax) if na_rm else (np.minimum, np.maximum)
     parts = [np.resize(as_numbers(value), len(longest)) for _, value in values]
@@ -93,7 +90,7 @@ def parallel_end(site: Site, values: Values, na_rm: bool = False) -> Vector:
 @word("diff")
 def difference(site: Site, dots: Dots) -> Any:
     own = template(site, dots)
-    x, given = as_vector(own.value), own.options(site, "lag", "differences")
+    x, given = as_vector(own.value), own.options("lag", "differences")
     lag, times = (as_count(given.get(name, vector(1))) for name in ("lag", "differences"))
     if len(x.axes) > 1 and x.shape[1] > 1:
         raise FormulaError("diff() takes a vector.", "For each column, write apply(x, 2, diff).")
@@ -110,14 +107,17 @@ def padded_difference(site: Site, x: Vector) -> Vector:
 
 
 @word("lag lead")
-def shifted(site: Site, x: Vector, n: Count = 1) -> Column:
+def lag_or_lead(site: Site, x: Vector, n: Count = 1) -> Column:
     places = np.arange(len(x)) + (n if site.word == "lead" else -n)
     return taken(x.column, np.where((places >= 0) & (places < len(x)), places, -1))
 
 
-@word("first last", ignored="na_rm")
-def end(site: Site, x: Vector) -> Column:
-    return x.column.take(np.array([0 if site.word == "first" else len(x) - 1]))
+@word("first last")
+def first_or_last(site: Site, x: Vector, na_rm: bool = False) -> Vector:
+    places = np.flatnonzero(~x.column.missing) if na_rm else range(len(x))
+    if not len(places):
+        return x.element(-1)
+    return x.element(places[0] if site.word == "first" else places[-1])
 
 
 @word("between")
@@ -128,7 +128,7 @@ def between(site: Site, x: Vector, left: Vector, right: Vector) -> Any:
 
 
 @word("xor")
-def either(x: Array, y: Array) -> Column:
+def xor(x: Array, y: Array) -> Column:
     return logical((x != 0) != (y != 0), np.isnan(x + y))
 
 
@@ -218,8 +218,7 @@ def tabulate(bin: Vector, nbins: Count | None = None) -> Array:
 def replace_missing(data: Any, replace_: Any) -> Any:
     if not isinstance(data, Frame):
         return coalesce(as_vector(data), as_vector(replace_))
-    given = as_bundle(replace_)
-    pairs = zip(given.names or (), given.items, strict=True)
+    pairs = as_bundle(replace_).by_name.items()
     filled = {name: coalesce(Vector(data.column(name)), value) for name, value in pairs}
     return data.holding({**data.columns, **filled})
 

@@ -12,6 +12,9 @@ from permformula.data.column import numbers
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr
 from permformula.session.coercion import as_count, as_numbers, as_vector
+from permformula.session.indexing import matrix_rows
+from permformula.session.model import Model
+from permformula.session.template import template
 from permformula.session.values import (
     Bundle,
     Formula,
@@ -25,7 +28,6 @@ from permformula.session.values import (
     vector,
 )
 from permformula.session.vocabulary import Count, Dots, Site, word
-from permformula.session.words.summaries import template
 from permformula.session.words.verbs import group_rows
 
 
@@ -66,20 +68,14 @@ def sample(
     shuffled: list[str] | None = None,
 ) -> Any:
     again = site.word == "resample" if replace_ is None else replace_
-    if hasattr(x, "redrawn_table"):
+    if isinstance(x, Model):
         return x.redrawn_table(site)
-    if (
-        isinstance(x, Vector)
-        and len(x) == 1
-        and x.column.kind == "number"
-        and x.column.floats[0] >= 1
-    ):
+    is_a_number = isinstance(x, Vector) and len(x) == 1 and x.column.kind == "number"
+    if is_a_number and x.column.floats[0] >= 1:  # sample(6) draws from 1:6
         x = vector(np.arange(as_count(x)) + 1)
     if isinstance(x, Vector) and len(x.axes) == 2:
         rows = _drawn(site, x.shape[0], x.shape[0] if size is None else size, again, prob)
-        return site.value(
-            site.call.call("[", site.known(x), site.known(rows + 1), site.known(True))
-        )
+        return matrix_rows(x, rows, drop=True)
     x = x if isinstance(x, Frame | Bundle) else as_vector(x)
     count = x.length if isinstance(x, Frame) else len(x)
     if groups is None:
@@ -95,9 +91,9 @@ def sample(
         return x.take(rows)
     table = x.take(rows)
     columns = {n: table.column(n).take(site.rng.permutation(len(rows))) for n in shuffled or ()}
-    return table.holding(
-        {**table.columns, **columns, **({"orig.id": numbers(rows + 1)} if orig_ids else {})}
-    )
+    if orig_ids:
+        columns["orig.id"] = numbers(rows + 1)
+    return table.holding({**table.columns, **columns})
 
 
 @word("shuffle", ignored="orig.ids")
@@ -121,14 +117,16 @@ def sample_rows(
     prop: float | None = None,
 ) -> Frame:
     if site.word == "sample_frac":
-        size, prop = None, 1 if size is None else size
+        prop = 1 if size is None else size
     drawn = []
     for rows in group_rows(tbl):
-        check_size(
-            count := prop * len(rows) + 1e-9
-            if prop is not None
-            else next(k for k in (n, size, 1) if k is not None)
-        )
+        if prop is None:
+            count = next(k for k in (n, size, 1) if k is not None)
+        elif site.word == "sample_frac":  # which rounds, where slice_sample() rounds down
+            count = round(prop * len(rows))
+        else:
+            count = prop * len(rows) + 1e-9
+        check_size(count)
         drawn.append(rows[_drawn(site, len(rows), int(count), replace_)])
     return tbl.take(np.concatenate(drawn))
 
@@ -136,9 +134,9 @@ def sample_rows(
 @word("rdata")
 def random_data(site: Site, dots: Dots, replace_: bool = True) -> Any:
     own = template(site, dots)
-    values = [site.interpreter.value(e, own.names) for e in (own.first, *(e for _, e in own.rest))]
+    values = [own.evaluate(e) for e in (own.first, *(e for _, e in own.rest))]
     if own.formula:
-        values[0] = site.interpreter.value(own.formula.args[-1], own.names)
+        values[0] = own.evaluate(own.formula.args[-1])
     size, x = sorted(values, key=size_of)
     return sample(site, x, as_count(size), replace_)
 

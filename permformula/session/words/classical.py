@@ -5,10 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy
 
 from permformula.arrays import Array
+from permformula.data.column import numbers
 from permformula.errors import FormulaError
-from permformula.session.coercion import as_numbers, as_vector, one_of
+from permformula.inference.adjust import by_formula
+from permformula.session.coercion import as_numbers, as_vector, checked_level, one_of
 from permformula.session.printing import printed
 from permformula.session.values import (
     Bundle,
@@ -16,14 +19,11 @@ from permformula.session.values import (
     Vector,
     bundle,
     named,
-    vector,
 )
 from permformula.session.vocabulary import Site, word
 from permformula.session.words.testing import (
     Sides,
-    checked_level,
     samples_of,
-    scipy_stats,
     side_of,
     sides_of,
     test_result,
@@ -48,18 +48,20 @@ def t_test(
     if min(map(len, samples.values())) < 2 or not any(map(np.ptp, samples.values())):
         raise FormulaError("A t test needs two or more values in each sample, not all the same.")
     if others:
-        found = scipy_stats().ttest_ind(
-            first - mu, others[0], equal_var=var_equal, alternative=side
-        )
+        found = scipy.stats.ttest_ind(first - mu, others[0], equal_var=var_equal, alternative=side)
         method, name = "Two Sample" if var_equal else "Welch Two Sample", "difference in means"
     else:
-        found = scipy_stats().ttest_1samp(first - mu, 0, alternative=side)
+        found = scipy.stats.ttest_1samp(first - mu, 0, alternative=side)
         method, name = ("Paired", "mean difference") if paired else ("One Sample", "mean")
     prefix = "mean of" if "x" in samples else "mean in group"
     means = {
         name if paired else f"{prefix} {own}": values.mean() for own, values in samples.items()
     }
     ends = np.add(found.confidence_interval(checked_level(conf_level)), mu)
+    sizes = np.array([len(values) for values in samples.values()])
+    variances = np.array([values.var(ddof=1) for values in samples.values()])
+    if var_equal:
+        variances = np.average(variances, weights=sizes - 1)
     return test_result(
         site,
         f"{method} t-test",
@@ -70,7 +72,7 @@ def t_test(
         null={name: mu},
         estimate=means,
         interval=(ends, conf_level),
-        stderr=(np.subtract.reduce(list(means.values())) - mu) / found.statistic,
+        stderr=np.sqrt(np.sum(variances / sizes)),
     )
 
 
@@ -89,21 +91,21 @@ def wilcoxon(
     (first, *others), side = samples_of(site, x, y, data, paired).values(), side_of(alternative)
     first = first - mu
     pooled = np.concatenate([first, *others]) if others else np.abs(first)
-    is_small = max(map(len, [first, *others])) < (50 if exact is None else 500 * exact)
+    is_small = exact is not False and max(map(len, [first, *others])) < (500 if exact else 50)
     is_exact = is_small and len(np.unique(pooled)) == len(pooled) and bool(others or first.all())
     if others:
-        found = scipy_stats().mannwhitneyu(
+        found = scipy.stats.mannwhitneyu(
             first, others[0], correct, side, method="exact" if is_exact else "asymptotic"
         )
         method, statistic = "Wilcoxon rank sum", {"W": found.statistic}
     else:
-        found = scipy_stats().wilcoxon(
+        found = scipy.stats.wilcoxon(
             first, correction=correct, alternative=side, method="exact" if is_exact else "approx"
         )
         moved = first[first != 0]
         method, statistic = (
             "Wilcoxon signed rank",
-            {"V": scipy_stats().rankdata(abs(moved))[moved > 0].sum()},
+            {"V": scipy.stats.rankdata(abs(moved))[moved > 0].sum()},
         )
     method += " exact test" if is_exact else " test"
     return test_result(
@@ -114,7 +116,7 @@ def wilcoxon(
 @word("kruskal.test")
 def kruskal(site: Site, x: Any, g: Any = None, data: Frame | None = None) -> Bundle:
     groups = (sides_of(site, x, g, data) or Sides(as_vector(x), as_vector(g))).split().values()
-    found = scipy_stats().kruskal(*(own.floats[~own.missing] for own in groups))
+    found = scipy.stats.kruskal(*(own.floats[~own.missing] for own in groups))
     statistic = {"Kruskal-Wallis chi-squared": found.statistic}
     return test_result(
         site, "Kruskal-Wallis rank sum test", found.pvalue, statistic, {"df": len(groups) - 1}
@@ -133,18 +135,18 @@ def variance_test(
     (first, second), side = samples_of(site, x, y, data, False).values(), side_of(alternative)
     ratio, law = (
         first.var(ddof=1) / second.var(ddof=1),
-        scipy_stats().f(len(first) - 1, len(second) - 1),
+        scipy.stats.f(len(first) - 1, len(second) - 1),
     )
     below, above, rest = law.cdf(ratio), law.sf(ratio), 1 - checked_level(conf_level)
     pvalue = {"less": below, "greater": above}.get(side, 2 * min(below, above))
     tails = {"less": [1, rest], "greater": [1 - rest, 0]}.get(side, [1 - rest / 2, rest / 2])
-    name, freedoms = "ratio of variances", dict(zip(("num df", "denom df"), law.args, strict=True))
+    name, dfs = "ratio of variances", dict(zip(("num df", "denom df"), law.args, strict=True))
     return test_result(
         site,
         "F test to compare two variances",
         pvalue,
         {"F": ratio},
-        freedoms,
+        dfs,
         side=side,
         null={name: 1},
         estimate={name: ratio},
@@ -163,23 +165,27 @@ def power_of_t(
     alternative: str = "two.sided",
 ) -> Bundle:
     """Whichever of n, delta and power is left out."""
-    from scipy.optimize import brentq
-
     if [n, delta, power].count(None) != 1:
         raise FormulaError("Give two of n, delta and power.")
     groups = 2 if one_of(type, ("two.sample", "one.sample", "paired")) == "two.sample" else 1
     sides = 2 if one_of(alternative, ("two.sided", "one.sided")) == "two.sided" else 1
 
     def chance(size: Any, gap: Any) -> float:
-        freedom, shift = (size - 1) * groups, np.sqrt(size / groups) * gap / sd
-        cut = scipy_stats().t.isf(sig_level / sides, freedom)
+        df, shift = (size - 1) * groups, np.sqrt(size / groups) * gap / sd
+        cut = scipy.stats.t.isf(sig_level / sides, df)
         return np.nan_to_num(
-            scipy_stats().nct.sf(cut, freedom, abs(shift) if sides == 2 else shift), nan=1
+            scipy.stats.nct.sf(cut, df, abs(shift) if sides == 2 else shift), nan=1
         )
 
-    n = brentq(lambda size: chance(size, delta) - (power or 0), 2, 1e7) if n is None else n
+    n = (
+        scipy.optimize.brentq(lambda size: chance(size, delta) - (power or 0), 2, 1e7)
+        if n is None
+        else n
+    )
     delta = (
-        brentq(lambda gap: chance(n, gap) - (power or 0), 0, sd * 1e3) if delta is None else delta
+        scipy.optimize.brentq(lambda gap: chance(n, gap) - (power or 0), 0, sd * 1e3)
+        if delta is None
+        else delta
     )
     found = {"n": n, "delta": delta, "sd": sd, "sig.level": sig_level, "power": chance(n, delta)}
     return bundle(found, "power calculation", lambda: printed(named(found), 4))
@@ -187,7 +193,7 @@ def power_of_t(
 
 @word("shapiro.test")
 def shapiro(site: Site, x: Array) -> Bundle:
-    found = scipy_stats().shapiro(x[~np.isnan(x)])
+    found = scipy.stats.shapiro(x[~np.isnan(x)])
     return test_result(site, "Shapiro-Wilk normality test", found.pvalue, {"W": found.statistic})
 
 
@@ -208,13 +214,12 @@ def correlation_test(
     pairs = np.array([as_numbers(sides.response), as_numbers(sides.groups)])
     a, b = pairs[:, ~np.isnan(pairs).any(axis=0)]
     if (method := one_of(method, ("pearson", "spearman", "kendall"))) != "pearson":
-        name, test = (
-            ("rho", scipy_stats().spearmanr)
-            if method == "spearman"
-            else ("tau", scipy_stats().kendalltau)
-        )
-        found = test(a, b, alternative=side)
-        title = "Spearman's rho, by the t approximation" if name == "rho" else "Kendall's tau"
+        if method == "spearman":
+            name, title = "rho", "Spearman's rho, by the t approximation"
+            found = scipy.stats.spearmanr(a, b, alternative=side)
+        else:
+            name, title = "tau", "Kendall's tau"
+            found = scipy.stats.kendalltau(a, b, alternative=side)
         return test_result(
             site,
             title,
@@ -224,14 +229,14 @@ def correlation_test(
             null={name: 0},
             estimate={name: found.statistic},
         )
-    found, freedom = scipy_stats().pearsonr(a, b, alternative=side), len(a) - 2
+    found, df = scipy.stats.pearsonr(a, b, alternative=side), len(a) - 2
     r = found.statistic
     return test_result(
         site,
         "Pearson's product-moment correlation",
         found.pvalue,
-        {"t": r * np.sqrt(freedom / (1 - r**2))},
-        {"df": freedom},
+        {"t": r * np.sqrt(df / (1 - r**2))},
+        {"df": df},
         side=side,
         null={"correlation": 0},
         estimate={"cor": r},
@@ -241,17 +246,7 @@ def correlation_test(
 
 @word("p.adjust")
 def adjusted(p: Vector, method: str = "holm") -> Vector:
-    found, known = as_numbers(p).copy(), ~p.column.missing
-    values, count = found[known], np.count_nonzero(known)
     method = one_of(method, ("holm", "bonferroni", "BH", "fdr", "none"))
-    if method == "holm":
-        order = np.argsort(values)
-        values = np.maximum.accumulate(values[order] * np.arange(count, 0, -1))[np.argsort(order)]
-    elif method != "none":
-        values = (
-            values * count
-            if method == "bonferroni"
-            else scipy_stats().false_discovery_control(values)
-        )
-    found[known] = np.minimum(values, 1)
-    return p.holding(vector(found).column)
+    if method == "none":
+        return p
+    return p.holding(numbers(by_formula(as_numbers(p), method.replace("BH", "fdr"))))

@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from permformula.data.checks import as_logical
 from permformula.data.column import Column, labelled, numbers
+from permformula.data.functions import FUNCTIONS
 from permformula.session import planner
 from permformula.session.coercion import as_vector, one_of
 from permformula.session.values import Frame, Vector, joined, recycled, taken, text
@@ -22,13 +24,11 @@ _SHARED = (
 
 @word(_SHARED)
 def on_columns(site: Site, dots: Dots) -> Any:
-    parameters = planner.FUNCTIONS[site.word].parameters
+    parameters = FUNCTIONS[site.word].parameters
     exprs = {str(i): expr for i, (_, expr) in enumerate(dots)}
     if parameters:
         exprs = matched(site.call, parameters, ("dig.lab", "ordered_result", "na.rm"))[0]
-        if lacking := [
-            p for p in parameters[: planner.FUNCTIONS[site.word].needs] if p not in exprs
-        ]:
+        if lacking := [p for p in parameters[: FUNCTIONS[site.word].needs] if p not in exprs]:
             raise site.call.error(f"{site.word}() lacks its argument {lacking[0]}.")
     values = {name: site.value(expr) for name, expr in exprs.items()}
     columns = {
@@ -138,8 +138,6 @@ def rank(site: Site, x: Vector, ties_method: str = "average") -> Vector:
     method = {"min_rank": "min", "dense_rank": "dense"}.get(site.word, ties_method)
     if one_of(method, ("average", "min", "max", "dense", "first", "random")) == "average":
         return x.holding(ranks)
-    from scipy.stats import rankdata
-
     keys = ranks.floats + (site.rng.random(len(x)) / 4 if method == "random" else 0)
     method = "ordinal" if method in ("first", "random") else method
-    return x.holding(numbers(rankdata(keys, method, nan_policy="omit")))
+    return x.holding(numbers(scipy.stats.rankdata(keys, method, nan_policy="omit")))

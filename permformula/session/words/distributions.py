@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from permformula.arrays import Array
 from permformula.errors import FormulaError, suggestion
@@ -62,7 +63,7 @@ def _whole(values: Array) -> Array:
     return np.rint(values).astype(int)
 
 
-class Law(NamedTuple):
+class Distribution(NamedTuple):
     """One distribution of a family."""
 
     family: Family
@@ -74,9 +75,7 @@ class Law(NamedTuple):
 
     @property
     def _scipy(self) -> Any:
-        from scipy import stats
-
-        return getattr(stats, self.family.scipy)
+        return getattr(scipy.stats, self.family.scipy)
 
     def __call__(self, method: str, x: Any) -> Array:
         """A method of SciPy's distribution, with R's recycling."""
@@ -105,13 +104,13 @@ def family_of(name: str) -> Family:
     return FAMILIES[name]
 
 
-def law(family: Family, given: Mapping[str, Any]) -> Law:
+def law(family: Family, given: Mapping[str, Any]) -> Distribution:
     values = []
     for name, default in family.parameters.items():
         if name not in given and default is None:
             raise FormulaError(f"This distribution needs its parameter {name}.")
         values.append(as_numbers(given[name]) if name in given else np.array([default], float))
-    return Law(family, values)
+    return Distribution(family, values)
 
 
 def arguments_of(

@@ -8,9 +8,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from permformula import limits
+from permformula.data.files import read_file, read_text
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr, Name
-from permformula.session import planner
 from permformula.session.coercion import as_string, as_whole
 from permformula.session.exchange import table_from_python
 from permformula.session.repeats import tidy_name
@@ -74,16 +74,16 @@ def read(
     if sheet is not None and (site.word != "read_excel" or text is not None):
         raise FormulaError("Only read_excel() of a file takes a sheet.")
     if text is not None:
-        table = planner.read_text(text.encode(), "The text")
+        table = read_text(text.encode(), "The text")
     elif file is None:
         raise FormulaError(f"{site.word}() lacks the name of a file.")
     elif urlsplit(file).scheme in ("http", "https"):
-        table = planner.read_text(_downloaded(file), PurePosixPath(urlsplit(file).path).name)
+        table = read_text(_downloaded(file), PurePosixPath(urlsplit(file).path).name)
     else:
         place = site.interpreter.folder / os.path.expanduser(file)
         if os.path.exists(place) and not os.path.isfile(place):  # a device may never end
             raise FormulaError(f"{file} is not a file.")
-        table = planner.read_file(place, sheet=_sheet(sheet))
+        table = read_file(place, sheet=_sheet(sheet))
     if site.word.startswith("read."):
         table = table.rename(columns=lambda name: tidy_name(str(name)))
     return table_from_python(table)

@@ -11,6 +11,7 @@ from permformula.arrays import Array
 from permformula.data.column import Column
 from permformula.session.coercion import as_bundle, as_vector
 from permformula.session.exchange import Analysed
+from permformula.session.indexing import matrix_rows
 from permformula.session.model import Model
 from permformula.session.printing import WIDTH, cells, figure, printed, show
 from permformula.session.stacking import stacked
@@ -22,16 +23,15 @@ from permformula.session.words.vectors import class_of
 
 
 @word("head tail")
-def end(site: Site, x: Any, n: int = 6) -> Any:
+def head_or_tail(site: Site, x: Any, n: int = 6) -> Any:
     x = x.table if isinstance(x, Analysed) else x
     x = x if isinstance(x, Frame | Bundle) else as_vector(x)
-    count = x.length if isinstance(x, Frame) else len(x) if isinstance(x, Bundle) else x.shape[0]
+    count = x.length if isinstance(x, Frame) else len(x)
+    if isinstance(x, Vector):
+        count = x.shape[0]
     rows = np.arange(count)[:n] if site.word == "head" else np.arange(count)[::-1][:n][::-1]
     if isinstance(x, Vector) and len(x.axes) == 2:
-        block = site.call.call(
-            "[", site.known(x), site.known(rows + 1), site.known(True), drop=site.known(False)
-        )
-        return site.value(block)
+        return matrix_rows(x, rows)
     if isinstance(x, Frame) and site.word == "tail" and not x.row_names:
         return replace(x.take(rows), row_names=tuple(map(str, rows + 1)))
     return x.take(rows)
@@ -73,14 +73,14 @@ def glimpse(site: Site, x: Any, dots: Dots) -> Any:
     x = getattr(x, "parts", x)
     parts = as_bundle(x) if isinstance(x, Frame | Bundle) else Bundle((x,), ("",))
     lines = [f"Rows: {x.length:,}", f"Columns: {len(parts)}"] if isinstance(x, Frame) else []
-    names = parts.names or [""] * len(parts)
-    for name, item in list(zip(names, parts.items, strict=True))[:1000]:
+    width = max(map(len, parts.names or ()), default=0)
+    for name, item in parts.pairs[:1000]:
         first = (
             cells(item.column.take(np.arange(min(len(item), 30))), 4, True)
             if isinstance(item, Vector)
             else []
         )
-        line = f"$ {name:<{max(map(len, names))}} <{class_of(item)}> {', '.join(first)}"
+        line = f"$ {name:<{width}} <{class_of(item)}> {', '.join(first)}"
         lines.append(line if len(line) <= WIDTH else line[: WIDTH - 3] + "...")
     site.interpreter.screen.text("\n".join(lines) + "\n")
     return x
@@ -100,10 +100,10 @@ def inspect(site: Site, object: Any) -> Bundle:
         shares = zip(counts.names or (), counts.grid / counts.grid.sum(), strict=True)
         top = sorted(shares, key=lambda item: -item[1])[:3]
         spread = ", ".join(f"{label[:15]} ({share:.1%})" for label, share in top)
+        if len(counts) > 3:
+            spread += " ..."
         own = {"name": name, "levels": len(counts), "n": len(column) - gaps, "missing": gaps}
-        kinds["categorical"].append(
-            frame(own | {"distribution": spread + " ..." * (len(counts) > 3)})
-        )
+        kinds["categorical"].append(frame(own | {"distribution": spread}))
     found = {kind: stacked(rows) for kind, rows in kinds.items() if rows}
     return bundle(
         found,

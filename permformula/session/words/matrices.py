@@ -16,6 +16,7 @@ from permformula.language.syntax import Expr, Name, operands
 from permformula.session.coercion import as_bundle, as_frame, as_matrix, as_numbers, as_vector
 from permformula.session.indexing import places
 from permformula.session.stacking import stacked
+from permformula.session.template import template
 from permformula.session.values import (
     Axis,
     Bundle,
@@ -29,7 +30,6 @@ from permformula.session.values import (
     vector,
 )
 from permformula.session.vocabulary import Count, Dots, Site, word
-from permformula.session.words.summaries import template
 from permformula.session.words.tables import data_frame
 
 
@@ -167,7 +167,9 @@ def cross_table(
     for name, value in values:
         column = as_vector(value).column
         column = column.without_unused() if column.kind == "text" else column.as_labels()
-        levels = column.levels + ("<NA>",) * bool(keeps_missing and column.missing.any())
+        levels = column.levels
+        if keeps_missing and column.missing.any():
+            levels += ("<NA>",)
         axes.append(Axis(len(levels), levels, name))
         codes.append(np.where(column.missing & keeps_missing, len(column.levels), column.values))
     if len(set(map(len, codes))) != 1:
@@ -198,11 +200,11 @@ def xtabs(site: Site, dots: Dots) -> Vector:
     own = template(site, dots)
     if not own.formula:
         raise site.call.error("xtabs() needs a formula.", "Write xtabs(~ a + b, data = D).")
-    (*left, right), given = own.formula.args, own.options(site, "subset")
-    values = [(e.label, site.interpreter.value(e, own.names)) for e in operands(right, "+")]
+    (*left, right), given = own.formula.args, own.options("subset")
+    values = [(e.label, own.evaluate(e)) for e in operands(right, "+")]
     weights = np.ones(len(as_vector(values[0][1])))
     if left:
-        weights = np.nan_to_num(as_numbers(site.interpreter.value(left[0], own.names)))
+        weights = np.nan_to_num(as_numbers(own.evaluate(left[0])))
     if "subset" in given:
         rows = places(as_vector(given["subset"]), len(weights))
         rows = rows[rows >= 0]

@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from permformula.arrays import Array
+from permformula.data.functions import success_of
 from permformula.errors import FormulaError, listing
-from permformula.session import planner
-from permformula.session.coercion import as_numbers, as_vector, one_of
+from permformula.session.coercion import as_numbers, as_vector, checked_level, one_of
 from permformula.session.printing import printed
 from permformula.session.values import (
     Bundle,
@@ -24,8 +25,6 @@ from permformula.session.vocabulary import Count, Site, word
 from permformula.session.words.matrices import cross_table
 from permformula.session.words.testing import (
     Sides,
-    checked_level,
-    scipy_stats,
     side_of,
     sides_of,
     test_result,
@@ -50,7 +49,7 @@ def _successes(
             return counts[:, 0], counts.sum(axis=1), ""
         sides = Sides(own, None)
     labels = sides.response.column.as_labels()
-    level = planner.success_of(sides.response.column) if success is None else success
+    level = success_of(sides.response.column) if success is None else success
     if success is not None and level not in labels.levels:
         raise FormulaError(
             f'There is no level "{level}".', f"The levels are {listing(labels.levels)}."
@@ -67,7 +66,7 @@ def _successes(
 
 
 def _normal_quantile(level: float, side: str) -> float:
-    return scipy_stats().norm.ppf(
+    return scipy.stats.norm.ppf(
         (1 + checked_level(level)) / 2 if side == "two-sided" else checked_level(level)
     )
 
@@ -98,7 +97,7 @@ def binomial_test(
     if abs(hits - round(hits)) > 1e-7 or trials % 1:
         raise FormulaError("The successes and the trials must be whole numbers.")
     side, name = side_of(alternative), "probability of success"
-    found = scipy_stats().binomtest(round(hits), int(trials), p, side)
+    found = scipy.stats.binomtest(round(hits), int(trials), p, side)
     kind = one_of(
         ci_method, ("clopper-pearson", "score", "wilson", "wald", "agresti-coull", "plus4")
     )
@@ -151,11 +150,11 @@ def proportion_test(
     gaps = np.abs(hits - trials * expected)
     yates = 0.5 if correct and groups <= 2 else 0.0
     yates = min(yates, gaps[0]) if has_direction else yates
-    statistic, freedom = (
+    statistic, df = (
         np.sum((gaps - yates) ** 2 / (trials * expected * (1 - expected))),
         groups - is_pooled,
     )
-    pvalue, details = scipy_stats().chi2.sf(statistic, freedom), dict[str, Any]()
+    pvalue, details = scipy.stats.chi2.sf(statistic, df), dict[str, Any]()
     if has_direction:
         z, signs = _normal_quantile(conf_level, side), np.array([-1, 1])
         gap = shares[0] - (expected[0] if groups == 1 else shares[1])
@@ -172,7 +171,7 @@ def proportion_test(
                 z * np.sqrt(np.sum(shares * (1 - shares) / trials)) + yates * np.sum(1 / trials)
             )
         if side != "two-sided":
-            pvalue = scipy_stats().norm.sf(
+            pvalue = scipy.stats.norm.sf(
                 np.sign(gap) * np.sqrt(statistic) * (1 if side == "greater" else -1)
             )
         null = {"p": expected[0]} if groups == 1 else {"difference in proportions": 0}
@@ -186,7 +185,7 @@ def proportion_test(
         method,
         pvalue,
         {"X-squared": statistic},
-        {"df": freedom},
+        {"df": df},
         side=side,
         estimate=estimate,
         success=level or None,
@@ -222,25 +221,25 @@ def chi_square_test(
 ) -> Bundle:
     counts = _counts(site, x, y, data)
     observed, yates = counts.grid, 0.0
-    freedom: Any
+    df: Any
     if observed.ndim == 2:
-        method, freedom = "Pearson's Chi-squared test", np.prod(np.subtract(observed.shape, 1))
-        expected = scipy_stats().contingency.expected_freq(observed)
+        method, df = "Pearson's Chi-squared test", np.prod(np.subtract(observed.shape, 1))
+        expected = scipy.stats.contingency.expected_freq(observed)
         room = np.outer(*(1 - observed.sum(axis) / observed.sum() for axis in (1, 0)))
-        if correct and freedom == 1 and not simulate_p_value:
+        if correct and df == 1 and not simulate_p_value:
             yates = min(0.5, np.abs(observed - expected).min())
             method += " with Yates' continuity correction"
     else:
         chances = np.full(len(observed), 1 / len(observed)) if p is None else p
         if len(chances) != len(observed) or not (rescale_p or abs(chances.sum() - 1) < 1e-7):
             raise FormulaError(f"p needs {len(observed)} chances that add up to 1.")
-        method, freedom = "Chi-squared test for given probabilities", len(observed) - 1
+        method, df = "Chi-squared test for given probabilities", len(observed) - 1
         expected, room = chances / chances.sum() * observed.sum(), 1 - chances / chances.sum()
     parts = (np.abs(observed - expected) - yates) ** 2 / expected
-    pvalue = scipy_stats().chi2.sf(parts.sum(), freedom)
+    pvalue = scipy.stats.chi2.sf(parts.sum(), df)
     if simulate_p_value:
         pvalue = _simulated(site, observed.astype(int), expected, parts.sum(), B)
-        method, freedom = f"{method}, with a p-value from {B:,} simulated tables", np.nan
+        method, df = f"{method}, with a p-value from {B:,} simulated tables", np.nan
     elif (expected < 5).any():
         warnings.warn(
             "An expected count is below 5, so the chi-squared p-value may be off.", stacklevel=1
@@ -256,7 +255,7 @@ def chi_square_test(
     tables: dict[str, Any] = {
         name: counts.holding(vector(grid.ravel("F")).column) for name, grid in grids.items()
     }
-    test = test_result(site, method, pvalue, {"X-squared": parts.sum()}, {"df": freedom}, **tables)
+    test = test_result(site, method, pvalue, {"X-squared": parts.sum()}, {"df": df}, **tables)
     if site.word != "xchisq.test":
         return test
     shown = [f"{name}:\n{printed(table, 4)}\n" for name, table in list(tables.items())[:4]]
@@ -266,10 +265,8 @@ def chi_square_test(
 def _simulated(site: Site, observed: Array, expected: Array, statistic: float, count: int) -> float:
     check_size(count * observed.size)
     if observed.ndim == 2:
-        tables = (
-            scipy_stats()
-            .random_table(observed.sum(1), observed.sum(0))
-            .rvs(count, random_state=site.rng)
+        tables = scipy.stats.random_table(observed.sum(1), observed.sum(0)).rvs(
+            count, random_state=site.rng
         )
     else:
         tables = site.rng.multinomial(observed.sum(), expected / expected.sum(), count)
@@ -290,11 +287,11 @@ def fisher_test(
     if counts.shape != (2, 2):
         fix = "For a larger table, write chisq.test(table, simulate.p.value = TRUE)."
         raise FormulaError("fisher.test() takes a 2 by 2 table.", fix)
-    ratio = scipy_stats().contingency.odds_ratio(counts)
+    ratio = scipy.stats.contingency.odds_ratio(counts)
     return test_result(
         site,
         "Fisher's Exact Test for Count Data",
-        scipy_stats().fisher_exact(counts, side).pvalue,
+        scipy.stats.fisher_exact(counts, side).pvalue,
         {},
         side=side,
         null={"odds ratio": 1},

@@ -10,9 +10,9 @@ import pandas as pd
 from permformula.language.syntax import Expr
 from permformula.session.coercion import as_vector
 from permformula.session.exchange import table_from_python, to_pandas
+from permformula.session.selection import selected
 from permformula.session.values import Frame, Vector, check_size, frame, joined, taken, text
 from permformula.session.vocabulary import Dots, Site, word
-from permformula.session.words.verbs import selected
 
 
 def _longer(data: Frame, chosen: list[str], key: str, value: str, by_row: bool) -> Frame:
@@ -80,6 +80,15 @@ def pivot_wider(
     )
 
 
+# By whether all the rows of x are kept, and whether all those of y are.
+_MERGES = {
+    (False, False): "inner",
+    (True, False): "left",
+    (False, True): "right",
+    (True, True): "outer",
+}
+
+
 @word("merge inner_join left_join right_join full_join")
 def join(
     site: Site,
@@ -97,7 +106,7 @@ def join(
     left, right = by_x or left, by_y or right
     how = site.word.removesuffix("_join").replace("full", "outer")
     if how == "merge":
-        how = ("inner", "left", "right", "outer")[(all or all_x) + 2 * (all or all_y)]
+        how = _MERGES[all or all_x, all or all_y]
     first, second = to_pandas(x), to_pandas(y).rename(columns=dict(zip(right, left, strict=True)))
     matches = first.value_counts(left, dropna=False) * second.value_counts(left, dropna=False)
     check_size(matches.sum() * (len(x.columns) + len(y.columns)))

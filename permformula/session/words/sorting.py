@@ -95,6 +95,6 @@ def which(x: Vector) -> Vector:
 
 
 @word("which.max which.min")
-def which_end(site: Site, x: Vector) -> Vector:
+def which_max_or_min(site: Site, x: Vector) -> Vector:
     place = (np.nanargmax if site.word == "which.max" else np.nanargmin)(as_numbers(x))
     return vector(place + 1, x.names and [x.names[place]])

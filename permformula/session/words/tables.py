@@ -10,11 +10,11 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr, as_call
-from permformula.session.coercion import as_bundle, as_frame, as_vector
+from permformula.session.coercion import as_frame, as_vector
 from permformula.session.names import Columns, Names
 from permformula.session.repeats import tidy_name
 from permformula.session.stacking import stacked
-from permformula.session.values import Bundle, Frame, Vector, check_size, frame, joined
+from permformula.session.values import Bundle, Frame, Vector, check_size, complete, frame, joined
 from permformula.session.vocabulary import Dots, Site, Values, word
 from permformula.session.words.columns import with_levels
 
@@ -23,9 +23,8 @@ def columns_from(name: str, expr: Expr, value: Any) -> dict[str, Vector]:
     """The columns that one argument adds to a table."""
     if value is None:
         return {}
-    if isinstance(value, Frame | Bundle) or (
-        len(as_vector(value).axes) > 1 or (value.is_table and not name)
-    ):
+    is_vector = not isinstance(value, Frame | Bundle) and len(as_vector(value).axes) < 2
+    if not is_vector or (value.is_table and not name):
         table = as_frame(value)
         if name and len(table.columns) == 1 and not isinstance(value, Frame):
             return {name: as_vector(table)}
@@ -70,11 +69,7 @@ def tribble(site: Site, dots: Dots) -> Frame:
 
 @word("expand.grid expand_grid crossing", ignored="stringsAsFactors")
 def expand_grid(site: Site, values: Values) -> Frame:
-    own = {
-        name or f"Var{i + 1}": as_vector(v)
-        for i, (name, v) in enumerate(values)
-        if name != "stringsAsFactors"
-    }
+    own = {name or f"Var{i + 1}": as_vector(v) for i, (name, v) in enumerate(values)}
     shape = list(map(len, own.values()))
     check_size(prod(shape) * len(shape))
     is_base = site.word == "expand.grid"
@@ -89,7 +84,7 @@ def expand_grid(site: Site, values: Values) -> Frame:
 @word("bind_rows")
 def bind_rows(values: Values, _id: str | None = None) -> Frame:
     if len(values) == 1 and isinstance(own := values[0][1], Bundle):
-        values = list(zip(own.names or [""] * len(own), own.items, strict=True))
+        values = own.pairs
     parts = [
         (name or str(i + 1), stacked([v])) for i, (name, v) in enumerate(values) if v is not None
     ]
@@ -99,8 +94,7 @@ def bind_rows(values: Values, _id: str | None = None) -> Frame:
 @word("with")
 def with_columns(site: Site, data: Any, expr: Expr) -> Any:
     if isinstance(data, Bundle):
-        own = dict(zip(data.names or (), data.items, strict=False))
-        return site.interpreter.value(expr, Names(site.names, own))
+        return site.interpreter.value(expr, Names(site.names, data.by_name))
     return site.value(expr, as_frame(data))
 
 
@@ -125,11 +119,7 @@ def detach(site: Site, dots: Dots) -> None:
 
 @word("complete.cases")
 def complete_cases(x: Any) -> Array:
-    return (
-        ~np.any([as_vector(item).column.missing for item in as_bundle(x).items], axis=0)
-        if isinstance(x, Frame)
-        else ~as_vector(x).column.missing
-    )
+    return complete(x.columns.values() if isinstance(x, Frame) else [as_vector(x).column])
 
 
 @word("na.omit")

@@ -15,6 +15,7 @@ from permformula.records import record
 from permformula.session.coercion import as_numbers, as_vector, one_of
 from permformula.session.model import Model
 from permformula.session.printing import figure, figures, printed
+from permformula.session.template import variables_of
 from permformula.session.values import (
     Bundle,
     Formula,
@@ -22,29 +23,17 @@ from permformula.session.values import (
     Vector,
     bundle,
     named,
+    rows_by_level,
     vector,
 )
 from permformula.session.vocabulary import Site, word
 from permformula.session.words.columns import with_levels
-from permformula.session.words.summaries import variables_of
 
 _RELATIONS = {"two-sided": "not equal to", "less": "less than", "greater": "greater than"}
 
 
-def scipy_stats() -> Any:
-    from scipy import stats
-
-    return stats
-
-
 def side_of(alternative: str) -> str:
     return one_of(alternative.replace("-", "."), ("two.sided", "less", "greater")).replace(".", "-")
-
-
-def checked_level(level: float) -> float:
-    if not 0 < level < 1:
-        raise FormulaError("conf.level is between 0 and 1.", "For 95%, write 0.95.")
-    return level
 
 
 def test_result(
@@ -111,7 +100,7 @@ class Sides:
         if self.groups is None or len(self.groups) != len(self.response):
             raise FormulaError("This test needs a group for each value.", "Write y ~ g.")
         labels = self.groups.column.as_labels().without_unused()
-        rows = (np.flatnonzero(labels.values == i) for i in range(len(labels.levels)))
+        rows = rows_by_level(labels)
         return dict(zip(labels.levels, map(self.response.column.take, rows), strict=True))
 
 

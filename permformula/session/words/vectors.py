@@ -99,7 +99,8 @@ def sequence(
     if along_with is not None:
         length_out = length(along_with)
     if from_ is not None and to is None and by is None and length_out is None:
-        to, from_ = from_[0] if len(from_) == 1 else len(from_), None
+        to = from_[0] if len(from_) == 1 else len(from_)  # seq(5), or seq(x)
+        from_ = None
     first = 1.0 if from_ is None else from_.item()
     if length_out is not None:
         if to is not None and from_ is not None:
@@ -149,12 +150,14 @@ def repeat(
 def length(x: Any) -> int:
     if isinstance(x, Frame):
         return len(x.columns)
-    return 0 if x is None else len(x) if isinstance(x, Vector | Bundle) else 1
+    if isinstance(x, Vector | Bundle):
+        return len(x)
+    return 0 if x is None else 1
 
 
 @word("names")
 def names(x: Any) -> Any:
-    x = getattr(x, "parts", x)
+    x = getattr(x, "parts", x)  # of a model or a result
     own = tuple(x.columns) if isinstance(x, Frame) else getattr(x, "names", None)
     return text(own) if isinstance(own, tuple) else None
 
@@ -211,7 +214,9 @@ def is_true(x: Any) -> bool:
 
 @word("identical all.equal")
 def identical(site: Site, x: Vector, y: Vector) -> bool:
-    if len(x) != len(y) or x.column.has_levels or y.column.has_levels or site.word == "identical":
+    if len(x) != len(y) or class_of(Vector(x.column)) != class_of(Vector(y.column)):
+        return False
+    if x.column.has_levels or site.word == "identical":
         return x.strings == y.strings
     return np.allclose(x.column.floats, y.column.floats, rtol=1.5e-8, atol=0, equal_nan=True)
 

@@ -11,16 +11,17 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.data.checks import as_logical
 from permformula.data.column import Column
+from permformula.data.table import split
 from permformula.errors import FormulaError
-from permformula.language.syntax import Call, Expr, Name, as_call, operands
-from permformula.session.coercion import as_flag, as_frame, as_numbers, as_string, as_vector
+from permformula.language.syntax import Call, Expr, Name, as_call
+from permformula.session.coercion import as_flag, as_frame, as_numbers, as_vector
 from permformula.session.indexing import places
 from permformula.session.names import Columns
+from permformula.session.selection import selected
 from permformula.session.stacking import stacked
-from permformula.session.values import Frame, Vector, frame, joined, recycled
+from permformula.session.values import Frame, Vector, complete, frame, joined, recycled
 from permformula.session.vocabulary import Count, Dots, Site, in_order, word
 from permformula.session.words.sorting import duplicated, ordering, sort_key
-from permformula.session.words.summaries import template
 from permformula.session.words.tables import columns_from
 
 
@@ -30,11 +31,11 @@ def group_rows(table: Frame) -> list[Array]:
         return [np.arange(table.length)]
     keys = pd.DataFrame({name: sort_key(table.column(name)) for name in table.groups})
     codes = keys.groupby(list(table.groups), dropna=False).ngroup().to_numpy()
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return list(split(codes).values())
 
 
 def _part(table: Frame, rows: Array) -> Frame:
-    return table.take(rows) if table.groups else table
+    return table.view(rows) if table.groups else table
 
 
 def _in_each_row(site: Site, table: Frame, expr: Expr) -> Column | None:
@@ -54,14 +55,13 @@ def mutate(site: Site, _data: Frame, dots: Dots) -> Frame:
     for name, expr in _expanded(site, _data, dots):
         columns = dict(table.columns)
         made.append(name := name or expr.label)
-        if (
-            column := _in_each_row(site, _data if site.word == "transform" else table, expr)
-        ) is None:
+        column = _in_each_row(site, _data if site.word == "transform" else table, expr)
+        if column is None:
             columns.pop(name, None)
         else:
             columns[name] = column
         table = table.holding(columns)
-    return _only(table, made) if site.word == "transmute" else table
+    return only(table, made) if site.word == "transmute" else table
 
 
 _OPTIONS = (".by", ".keep", ".before", ".after", ".drop")  # of dplyr's, and so not new columns
@@ -81,33 +81,34 @@ def _expanded(site: Site, table: Frame, dots: Dots) -> Dots:
         for own in selected(site, table, [("", chosen)]):
             column = Name(expr.span, own)
             if own not in table.groups:
-                found.append((own, _applied(function, column, extra)))
+                found.append((own, applied(function, column, extra)))
     return found
 
 
-def _applied(function: Expr, column: Expr, extra: Dots) -> Call:
+def applied(function: Expr, column: Expr, extra: Dots) -> Call:
     args = (expr for name, expr in extra if not name)
     return column.call(".apply", function, column, *args, **{n: e for n, e in extra if n})
 
 
-def _only(table: Frame, names: list[str]) -> Frame:
+def only(table: Frame, names: list[str]) -> Frame:
     return table.holding({name: table.columns[name] for name in names if name in table.columns})
 
 
 @word("summarise summarize reframe")
 def summarise(site: Site, _data: Frame, dots: Dots, _groups: str = "drop_last") -> Frame:
-    summaries = []
-    for rows in group_rows(_data):
-        part = _part(_data, rows)
-        names = Columns(site.names, part)
-        made = {name: Vector(part.column(name).take(np.arange(1))) for name in _data.groups}
-        for name, expr in _expanded(site, _data, dots):
-            own = columns_from(name, expr, site.interpreter.value(expr, names))
-            made |= own
-            names.own |= own
-        summaries.append(frame(made))
+    groups, dots, summaries = group_rows(_data), _expanded(site, _data, dots), []
+    for rows in groups:
+        names = Columns(site.names, _part(_data, rows))  # a summary sees those before it
+        for name, expr in dots:
+            names.own |= columns_from(name, expr, site.interpreter.value(expr, names))
+        summaries.append(frame(names.own) if names.own else Frame({}, 1))
+    table = stacked(summaries)
+    if _data.groups and not _data.length:
+        table = table.take(np.arange(0))
+    firsts = [rows[:1].repeat(own.length) for rows, own in zip(groups, summaries, strict=True)]
+    keys = {name: _data.column(name).take(np.concatenate(firsts)) for name in _data.groups}
     kept = {"drop_last": _data.groups[:-1], "keep": _data.groups}.get(_groups, ())
-    return replace(stacked(summaries), groups=kept)
+    return replace(table.holding({**keys, **table.columns}), groups=kept)
 
 
 @word("group_by")
@@ -153,56 +154,7 @@ def subset(site: Site, x: Any, subset: Expr | None = None, select: Expr | None =
     if isinstance(x, Vector) and subset:
         return x.take(np.flatnonzero(as_numbers(site.value(subset)) == 1))
     table = keep_rows(site, as_frame(x), [("", subset)] if subset else [])
-    return _only(table, list(selected(site, table, [("", select)]))) if select else table
-
-
-def selected(site: Site, table: Frame, dots: Dots) -> dict[str, str]:
-    """From the names to give, to those of the columns: `a:c`, `-d`, `new = old`, and so on."""
-    names = list(table.columns)
-
-    def chosen(expr: Expr) -> list[str]:
-        if isinstance(expr, Name) and (
-            table.find(expr.name) is not None or not isinstance(site.names.find(expr.name), Vector)
-        ):
-            table.column(expr.name)
-            return [expr.name if expr.name in names else table.aliases[expr.name]]
-        if isinstance(expr, Call):
-            if expr.function in ("c", "(", "all_of", "one_of"):
-                return list(selected(site, table, [("", arg) for arg in expr.children]).values())
-            if expr.function in ("-", "!") and len(expr.args) == 1:
-                dropped = chosen(expr.args[0])
-                return [name for name in names if name not in dropped]
-            if expr.function == ":":
-                first, last = (names.index(chosen(end)[0]) for end in expr.args)
-                return names[first : last + 1] or names[last : first + 1][::-1]
-            if expr.function == "everything":
-                return names
-            if expr.function == "where":
-                test = site.value(expr.children[0])
-                return [n for n in names if as_numbers(site.apply(test, table.columns[n]))[0]]
-            if test := _NAME_TESTS.get(expr.function):
-                part = as_string(site.value(expr.children[0])).lower()
-                return [name for name in names if test(name.lower(), part)]
-        index = as_vector(site.value(expr))
-        if index.column.has_levels:
-            return [name for name in index.strings if table.column(name) is not None]
-        return [names[i] for i in places(index, len(names))]
-
-    found: dict[str, str] = {}
-    for i, (name, expr) in enumerate(dots):
-        own = chosen(expr)
-        if i and as_call(expr, "-") and len(expr.children) == 1:
-            found = {new: old for new, old in found.items() if old in own}
-        else:
-            found |= {name or old: old for old in own if name or old not in found.values()}
-    return found
-
-
-_NAME_TESTS = {
-    "starts_with": str.startswith,
-    "ends_with": str.endswith,
-    "contains": str.__contains__,
-}
+    return only(table, list(selected(site, table, [("", select)]))) if select else table
 
 
 @word("select")
@@ -243,7 +195,7 @@ def distinct(site: Site, _data: Frame, dots: Dots, _keep_all: bool = False) -> F
 @word("drop_na")
 def drop_na(site: Site, data: Frame, dots: Dots) -> Frame:
     columns = (select(site, data, dots) if dots else data).columns.values()
-    return data.take(np.flatnonzero(~np.any([column.missing for column in columns], axis=0)))
+    return data.take(np.flatnonzero(complete(columns)))
 
 
 @word("slice")
@@ -268,32 +220,13 @@ def slice_end(site: Site, _data: Frame, n: Count = 1) -> Frame:
 @word("slice_min slice_max")
 def slice_extreme(site: Site, _data: Frame, order_by: Expr, n: Count = 1) -> Frame:
     """Ties are kept."""
-    keys = sort_key(as_vector(site.value(order_by, _data)).column) * (
-        1 if site.word == "slice_min" else -1
-    )
     kept = []
     for rows in group_rows(_data):
-        rows = rows[np.argsort(keys[rows], kind="stable")]
-        kept.append(rows[keys[rows] <= np.nanmax(keys[rows[:n]])])
+        keys = sort_key(as_vector(site.value(order_by, _part(_data, rows))).column)
+        keys = keys if site.word == "slice_min" else -keys
+        order = np.argsort(keys, kind="stable")
+        kept.append(rows[order[keys[order] <= np.nanmax(keys[order[:n]])]])
     return _data.take(np.concatenate(kept))
-
-
-@word("aggregate")
-def aggregate(site: Site, dots: Dots) -> Frame:
-    own = template(site, dots)
-    if not own.formula or len(own.formula.args) != 2 or not own.rest:
-        fix = "Write aggregate(y ~ g, data = D, FUN = mean)."
-        raise site.call.error("aggregate() needs a formula and a function.", fix)
-    left, right = own.formula.args
-    groups = [part for part in operands(right, "+") if part.text != "1"]
-    responses = left.children if as_call(left, "cbind") else [left]
-    values = {e.label: site.interpreter.value(e, own.names) for e in (*groups, *responses)}
-    table = replace(drop_na(site, frame(values), []), groups=tuple(e.label for e in groups[::-1]))
-    (_, function), *extra = sorted(own.rest, key=lambda item: item[0] != "FUN")
-    summaries: Dots = [
-        (e.label, _applied(function, Name(e.span, e.label), extra)) for e in responses
-    ]
-    return _only(summarise(site, table, summaries, "drop"), list(table.columns))
 
 
 @word("top_n")
@@ -305,4 +238,4 @@ def top(site: Site, x: Frame, n: int, wt: Expr | None = None) -> Frame:
 
 @word("relocate")
 def relocate(site: Site, _data: Frame, dots: Dots) -> Frame:
-    return _only(_data, [*selected(site, _data, dots), *_data.columns])
+    return only(_data, [*selected(site, _data, dots), *_data.columns])
