@@ -78,10 +78,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         result = _run(args)
         if args.plot:
             _save_plot(result, args.plot)
-        if hasattr(sys.stdout, "reconfigure"):
-            sys.stdout.reconfigure(
-                errors="replace"
-            )  # a label may not exist in the console's encoding
+        if hasattr(sys.stdout, "reconfigure"):  # a label may not exist in the console's encoding
+            sys.stdout.reconfigure(errors="replace")
         print(_as_json(result) if args.json else _as_text(result), flush=True)
     except FormulaError as error:
         print(f"permformula: {error}", file=sys.stderr)
@@ -104,7 +102,8 @@ def _run_document(args: argparse.Namespace) -> int:
 
     if args.json or args.plot:
         raise FormulaError("--json and --plot are for one formula.", "For a script, use --html.")
-    path, page = Path(args.formula), Page() if args.html else None
+    path = Path(args.formula)
+    page = Page() if args.html else None
     try:
         run_document(path, permformula.Session(rng=args.seed, data=args.data), page)
     finally:
@@ -118,22 +117,23 @@ def _run_document(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace) -> Any:
-    if args.data != "-":
-        try:
-            return permformula.run(args.formula, args.data, rng=args.seed)
-        except FormulaError as error:
-            if args.data or not error.fix.startswith("No data") or not (piped := _piped()):
-                fix = "Give a file or a bundled table's name after the formula."
-                raise (
-                    FormulaError(error.cause, fix, error.span)
-                    if error.fix.startswith("No data")
-                    else error
-                ) from None
-    else:
-        piped = sys.stdin.buffer.read()
+    if args.data == "-":
+        return _run_on_text(args, sys.stdin.buffer.read())
+    try:
+        return permformula.run(args.formula, args.data, rng=args.seed)
+    except FormulaError as error:
+        if not error.fix.startswith("No data"):
+            raise
+        if args.data or not (piped := _piped()):
+            fix = "Give a file or a bundled table's name after the formula."
+            raise FormulaError(error.cause, fix, error.span) from None
+    return _run_on_text(args, piped)
+
+
+def _run_on_text(args: argparse.Namespace, content: bytes) -> Any:
     from permformula.data.files import read_text
 
-    return permformula.run(args.formula, read_text(piped, "standard input"), rng=args.seed)
+    return permformula.run(args.formula, read_text(content, "standard input"), rng=args.seed)
 
 
 def _piped() -> bytes:
@@ -164,11 +164,8 @@ def _as_json(result: Any) -> str:
     if isinstance(result, permformula.Result | permformula.Power):
         table = result.tidy()
     elif isinstance(result, pd.DataFrame):
-        table = (
-            result
-            if isinstance(result.index, pd.RangeIndex)
-            else result.reset_index(allow_duplicates=True)
-        )
+        has_row_names = not isinstance(result.index, pd.RangeIndex)
+        table = result.reset_index(allow_duplicates=True) if has_row_names else result
     elif isinstance(result, pd.Series):
         table = pd.DataFrame({"term": result.index, "value": result.array})
     else:

@@ -25,9 +25,8 @@ def is_temporal(column: Column) -> bool:
 
 
 def _has_dates(column: Column) -> bool:
-    return column.kind == "date" or 2 * sum(map(times.looks_like_date, column.levels)) > len(
-        column.levels
-    )
+    levels = column.levels
+    return column.kind == "date" or sum(map(times.looks_like_date, levels)) > len(levels) / 2
 
 
 def _dates(column: Column, expr: Expr, local: bool) -> pd.DatetimeIndex:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from permformula.errors import FormulaError
 from permformula.language import course
 from permformula.language.mistakes import EXAMPLE
 from permformula.language.models import MODELS, read_model
@@ -94,16 +93,13 @@ def _with_models(head: Expr) -> Spec:
 
 
 def _check_order(statistic: Expr, right: Expr) -> None:
-    problem: FormulaError | None = None
     if as_call(statistic, "~"):
-        problem = right.error("There is a second ~.", "To group by two columns, write ~ a + b.")
-    elif as_call(statistic, "|"):
-        problem = statistic.error("Steps come last.", f"For example: {EXAMPLE}")
-    elif "do" in statistic.functions:
+        raise right.error("There is a second ~.", "To group by two columns, write ~ a + b.")
+    if as_call(statistic, "|"):
+        raise statistic.error("Steps come last.", f"For example: {EXAMPLE}")
+    if "do" in statistic.functions:
         fix = "Write do(1000) * diffmean(y ~ shuffle(g)), or mean(y) ~ g | shuffle(1000)."
-        problem = statistic.error("With do(), the ~ goes inside the call.", fix)
-    elif step := next((e for e in right.walk() if as_call(e, *STEPS)), None):
+        raise statistic.error("With do(), the ~ goes inside the call.", fix)
+    if step := next((e for e in right.walk() if as_call(e, *STEPS)), None):
         fix = f"Put it after a bar, as in {EXAMPLE}"
-        problem = step.error("A step cannot stand in the groups or the model.", fix)
-    if problem:
-        raise problem
+        raise step.error("A step cannot stand in the groups or the model.", fix)

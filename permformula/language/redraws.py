@@ -55,9 +55,8 @@ def with_columns_drawn(spec: Spec, *exprs: Expr) -> Spec:
     calls = [call for expr in exprs for call in draws_in(expr)]
     if not calls:
         return spec
-    if joined := next(
-        (e for expr in exprs for e in expr.walk() if as_call(e, "c", "rep") and draws_in(e)), None
-    ):
+    parts = (part for expr in exprs for part in expr.walk())
+    if joined := next((e for e in parts if as_call(e, "c", "rep") and draws_in(e)), None):
         fix = "To evaluate it round by round, write do(1000) * { ... }."
         raise joined.error("Draws that are joined end to end are not the rows of a table.", fix)
     if not spec.model and (signed := _randomly_signed(exprs[0])):
@@ -88,18 +87,18 @@ def _randomly_signed(response: Expr) -> Expr | None:
         if (call := as_call(signs, *DRAWS)) and not draws_in(values):
             source, again, args = read_draw(call)
             is_one_a_row = "size" in args and args["size"].text != "1"
-            if (
-                again
-                and is_one_a_row
-                and "p" not in args
-                and source.text in ("c(-1, 1)", "c(1, -1)")
-            ):
+            is_fair = "p" not in args and source.text in ("c(-1, 1)", "c(1, -1)")
+            if again and is_one_a_row and is_fair:
                 return values
     return None
 
 
 def _replaced(spec: Spec, old: Expr, new: Expr) -> Spec:
     def changed(expr: Expr) -> Expr:
-        return new if expr is old else expr.mapped(changed) if isinstance(expr, Call) else expr
+        if expr is old:
+            return new
+        if isinstance(expr, Call):
+            return expr.mapped(changed)
+        return expr
 
     return replace(spec, statistic=changed(spec.statistic))

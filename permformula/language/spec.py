@@ -59,10 +59,9 @@ class Spec:
     @property
     def arranging(self) -> list[Expr]:
         """The columns that its steps split, count or restrict by."""
-        steps = [
-            *self.steps.values(),
-            *([self.scheme] if self.scheme and not self.presentation else []),
-        ]
+        steps = list(self.steps.values())
+        if self.scheme and not self.presentation:
+            steps.append(self.scheme)
         return [
             arg
             for step in steps

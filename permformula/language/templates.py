@@ -170,7 +170,8 @@ def read_template(call: Call) -> Spec:
 
 def _usual_order(call: Call) -> Call:
     """Courses also write `cor(x, y)`, `cor(~ x + y)` and `cdata(0.95, x)`."""
-    args, tilde = call.args, as_call(call.args[0], "~") if call.args else None
+    args = call.args
+    tilde = as_call(call.args[0], "~") if call.args else None
     if call.function == "cor" and len(args) > 1 and not tilde:
         args = (call.call("~", *args[:2]), *args[2:])
     elif call.function == "cor" and tilde and len(tilde.args) == 1:
@@ -186,7 +187,9 @@ def _slots(call: Call, unnamed: tuple[str, ...], named: tuple[str, ...]) -> tupl
     right, *given = operands(formula.args[-1], "|") if formula else (args["x"],)
     two_sided = formula and len(formula.args) == 2
     response = formula.args[0] if formula and two_sided else right
-    parts = [*[right] * bool(two_sided), *given, *filter(None, [args.get("groups")])]
+    parts = [right, *given] if two_sided else given
+    if "groups" in args:
+        parts.append(args["groups"])
     groups = tuple(term for part in parts for term in operands(part, "+") if term.text != "1")
     quiet = "use" in args or args.get("na.rm", call).text in ("TRUE", "T")
     quiet |= call.function in ("favstats", "tally")
@@ -257,9 +260,8 @@ def _model(call: Call) -> Spec:
         statistic = call.call("anova", dot, type=Literal(call.span, 1.0))
     presentation = Presentation("lm" if kind in (*MODELS, "relm") else kind, keeps_quiet=True)
     spec = Spec(statistic, model=model, scheme=refit, presentation=presentation)
-    if len(model.responses) > (2 if model.family == "binomial" else 1) or is_dot(
-        model.responses[0]
-    ):
+    most = 2 if model.family == "binomial" else 1  # successes and failures
+    if len(model.responses) > most or is_dot(model.responses[0]):
         raise model.call.error(
             "Here a model takes one response.", "For several, write t(x) ~ lm(cbind(a, b) ~ x)."
         )

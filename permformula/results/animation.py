@@ -68,11 +68,10 @@ def animation(outcome: Outcome, sample: Callable[[int], pd.DataFrame], count: in
     def frame(i: int) -> list[plt.Artist]:
         left.clear()
         draw_table(left, outcome, sample(i - 1) if i else data, COUNTED if i else ESTIMATE)
-        title = (
-            f"{name[:-1]} {i}: {shown(values[i - 1], 3)}"
-            if i
-            else f"The data: {shown(observed, 3)}"
-        )
+        if i:
+            title = f"{name[:-1]} {i}: {shown(values[i - 1], 3)}"
+        else:
+            title = f"The data: {shown(observed, 3)}"
         left.set_title(title, loc="left", fontsize="medium")
         across, up = (literal(expr.label, 30) if expr else "" for expr in outcome.story.picture)
         left.set(xlim=ends[0], ylim=ends[1], xlabel=across, ylabel=up)

@@ -80,13 +80,11 @@ def grid_step(values: Array, span: float) -> float:
 def _edges(first: float, last: float, width: float, side: int) -> Array:
     """A tail's bars run outwards from its cut; those in the middle stop short of the next."""
     steps = width * np.arange(max(1, np.ceil((last - first) / width - 1e-9)) + 1)
-    return (
-        (last - steps)[::-1]
-        if side < 0
-        else first + steps
-        if side
-        else np.minimum(first + steps, last)
-    )
+    if side < 0:
+        return (last - steps)[::-1]
+    if side:
+        return first + steps
+    return np.minimum(first + steps, last)
 
 
 def _filled(values: Array, weights: Array, edges: Array, beyond: bool) -> Bars:

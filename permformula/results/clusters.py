@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from permformula.arrays import Array
-from permformula.errors import big, counted
+from permformula.errors import counted
 from permformula.inference.clusters import ClusterMass, Signal
 from permformula.plan.signals import signals
 from permformula.records import record
 from permformula.results.display import Report
-from permformula.results.explanation import noun
+from permformula.results.explanation import how_many
 from permformula.results.numbers import percent, shown, shown_p
 from permformula.results.outcome import Outcome
 
@@ -78,14 +78,16 @@ def cluster_table(outcome: Outcome) -> pd.DataFrame:
 
 
 def with_clusters(outcome: Outcome, report: Report) -> Report:
-    question, table, each = outcome.question, cluster_table(outcome), traces(outcome)
+    question = outcome.question
+    table = cluster_table(outcome)
+    each = traces(outcome)
     options, first = question.test, outcome.live[0]
     assert options
     found, level = int(table.reject.sum()), f"at the {percent(options.alpha)} level"
     columns = counted(len(question.statistic.names), "column")
     near = "in the table's order" if options.adjacency is None else "joined by the adjacency"
-    every = f"{'all ' if first.exact else ''}{big(outcome.source(first)[1])}"
-    largest = f"the largest in each of {every} {noun(question, bool(first.exact))}"
+    every = how_many(question, outcome.source(first)[1], bool(first.exact))
+    largest = f"the largest in each of {every}"
     lines, notes = [*report.lines, ("Signal", f"{columns}, {near}")], list(report.notes)
     if masses := [own.signal for own in each if isinstance(own.signal, ClusterMass)]:
         cuts = " or ".join(dict.fromkeys(shown(own.threshold, 3) for own in masses))

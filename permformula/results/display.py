@@ -39,10 +39,8 @@ def text(report: Report) -> str:
     ]
     columns = []
     for name, cells in report.table.items():
-        cells, align = (
-            list(map(printable, [name, *cells])),
-            str.ljust if name in ("", "verdict") else str.rjust,
-        )
+        cells = list(map(printable, [name, *cells]))
+        align = str.ljust if name in ("", "verdict") else str.rjust
         columns.append([align(cell, max(map(len, cells))) for cell in cells])
     blocks.append("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
     blocks.append("\n".join(_wrapped(note, "") for note in report.notes))
@@ -65,19 +63,15 @@ def _cell(tag: str, text: str, style: str) -> str:
     return f'<{tag} style="{_CELL}{style}">{_safe(text)}</{tag}>'
 
 
+def _line(name: str, value: str) -> str:
+    is_answer = name in ("p-value", "Verdict") or "%" in name
+    heading = _cell("th", name, "text-align:left;font-weight:normal;opacity:0.7;white-space:nowrap")
+    style = "text-align:left;font-weight:600" if is_answer else "text-align:left"
+    return f"{_ROW}{heading}{_cell('td', value, style)}</tr>"
+
+
 def html(report: Report) -> str:
-    lines = "".join(
-        _ROW
-        + _cell("th", name, "text-align:left;font-weight:normal;opacity:0.7;white-space:nowrap")
-        + _cell(
-            "td",
-            value,
-            "text-align:left"
-            + ";font-weight:600" * (name in ("p-value", "Verdict") or "%" in name),
-        )
-        + "</tr>"
-        for name, value in report.lines
-    )
+    lines = "".join(_line(name, value) for name, value in report.lines)
     styles = [
         f"{_RULE}text-align:{'left' if name in ('', 'verdict') else 'right'}"
         for name in report.table
@@ -94,7 +88,7 @@ def html(report: Report) -> str:
         'style="max-width:60em;font-variant-numeric:tabular-nums">'
         f'<div style="font-weight:600;font-size:1.1em">{_safe(report.title)}</div>'
         f"<code>{_safe(report.formula)}</code>{_TABLE}{lines}</table>"
-        + f"{_TABLE}{table}</table>" * bool(report.table)
+        + (f"{_TABLE}{table}</table>" if report.table else "")
         + "".join(f'<p style="margin:0.3em 0">{_safe(note)}</p>' for note in report.notes)
         + "</div>"
     )

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 
 from permformula.arrays import Array
 from permformula.results.explanation import interval_name
-from permformula.results.numbers import shown
+from permformula.results.numbers import limits_text, shown
 from permformula.results.outcome import Outcome
-from permformula.results.report import limits_text
 from permformula.results.style import ESTIMATE, INSIDE, QUIET, literal, tidy_up
 
 MOST_POINTS, MOST_EFFECTS = 1000, 12

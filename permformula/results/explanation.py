@@ -13,7 +13,9 @@ from permformula.plan.question import Question
 from permformula.results import display
 from permformula.results.display import Report
 from permformula.results.numbers import percent
-from permformula.results.wording import Story, story
+from permformula.results.story import Story
+from permformula.results.wording import story
+from permformula.schemes.listing import Count
 
 Lines = list[tuple[str, str]]
 ADJUSTMENTS = {
@@ -25,6 +27,11 @@ _METHODS = {"bca": "BCa", "se": "standard-error"}
 
 def noun(question: Question, exact: bool = False) -> str:
     return question.scheme.exact_noun if exact else question.scheme.noun
+
+
+def how_many(question: Question, count: Count, exact: bool) -> str:
+    """As in "all 252 arrangements" or "1000 shuffles"."""
+    return f"{'all ' if exact else ''}{big(count)} {noun(question, exact)}"
 
 
 def title(analyses: list[Analysis]) -> str:
@@ -117,22 +124,16 @@ def explained(formula: str, analyses: list[Analysis]) -> str:
     lines = [*setting(analyses, told), ("Statistic", told.measured)]
     if question.spec.infers and question.scheme.is_random:
         is_open = question.test and question.test.stopping and not first.exact
-        count = (
-            f"all {big(outcomes(first.sampler))}"
-            if first.exact
-            else f"{first.trial.resamples:,} random"
-        )
+        count = f"{first.trial.resamples:,} random {noun(question)}"
+        if first.exact:
+            count = how_many(question, outcomes(first.sampler), exact=True)
         more = ", and more where the verdict is still open" if is_open else ""
-        lines.append(("How many", f"{count} {noun(question, bool(first.exact))}{more}"))
+        lines.append(("How many", f"{count}{more}"))
     if test := question.test:
         sides = {"greater": "large values", "less": "small values"}
         side = sides.get(side_of(first.trial, test), "values far out on either side")
-        lines.append(
-            (
-                "Question",
-                f"{side} count against the null hypothesis, at the {percent(test.alpha)} level",
-            )
-        )
+        level = f"at the {percent(test.alpha)} level"
+        lines.append(("Question", f"{side} count against the null hypothesis, {level}"))
     if question.interval:
         lines.append(("Interval", f"{interval_name(question)}, {interval_method(question)}"))
     return display.text(

@@ -32,11 +32,10 @@ def confint(line: FollowUp, earlier: Outcome, scope: Scope) -> pd.DataFrame:
     again = outcome(
         [replace(own, question=asked, shift=None) for own in earlier.analyses], earlier.engine
     )
-    names = (
-        list(map(column_name, again.terms))
-        if question.spec.model and question.spec.presentation
-        else again.terms
-    )
+    if question.spec.model and question.spec.presentation:
+        names = list(map(column_name, again.terms))
+    else:
+        names = again.terms
     columns = {
         "name": names,
         "lower": again.columns["low"],

@@ -24,11 +24,9 @@ def forest(outcome: Outcome, rows: list[int], ax: Axes | None) -> Axes:
         )
     rows = rows[:MOST_ROWS]
     ax = ax or plt.subplots(figsize=(7.2, 1.6 + 0.26 * len(rows)), layout="constrained")[1]
-    places, values, label = (
-        np.arange(len(rows)),
-        columns["statistic"][rows],
-        outcome.story.measured,
-    )
+    places = np.arange(len(rows))
+    values = columns["statistic"][rows]
+    label = outcome.story.measured
     if "low" in columns or not options:
         heading = f"{interval_name(outcome.question).capitalize()}s"
         _intervals(ax, np.array([columns["low"][rows], columns["high"][rows]]), values)
@@ -75,4 +73,4 @@ def _add_pvalues(ax: Axes, outcome: Outcome, rows: list[int], options: TestOptio
     beside.set_yticks(range(len(rows)), [f"p = {shown_p(p, options.alpha)}" for p in pvalues])
     beside.tick_params(length=0)
     beside.spines["right"].set_visible(False)
-    return f"Diamonds: {'adjusted ' * adjusted}p below {options.alpha:g}"
+    return f"Diamonds: {'adjusted ' if adjusted else ''}p below {options.alpha:g}"

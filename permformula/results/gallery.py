@@ -121,7 +121,7 @@ def _draw(
         heights = np.bincount(groups.values, counts * (labels.values == level), len(below))
         shade = (colour, QUIET)[(len(labels.levels) - 1 - level) % 2]
         stack = ax.bar(range(len(below)), heights, 0.7, below, color=shade, edgecolor="white")
-        words = [literal(f"{labels.levels[level]}: {h:,.0f}", 20) * bool(h) for h in heights]
+        words = [literal(f"{labels.levels[level]}: {h:,.0f}", 20) if h else "" for h in heights]
         ax.bar_label(
             stack,
             words,

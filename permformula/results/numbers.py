@@ -5,8 +5,10 @@ import math
 
 def shown(value: float, digits: int = 4, beside: float = math.inf) -> str:
     """Significant digits; more where it takes them to show a difference as small as `beside`."""
-    if not math.isfinite(value):
-        return "undefined" if math.isnan(value) else "-infinity" if value < 0 else "infinity"
+    if math.isnan(value):
+        return "undefined"
+    if math.isinf(value):
+        return "-infinity" if value < 0 else "infinity"
     if value == 0:
         return "0"
     if 0 < beside < abs(value):
@@ -34,3 +36,10 @@ def shown_p(pvalue: float, alpha: float = math.nan) -> str:
 
 def percent(share: float) -> str:
     return f"{100 * share:.10g}%"
+
+
+def limits_text(low: float, high: float) -> str:
+    low, high = float(low), float(high)
+    if math.isnan(low) and math.isnan(high):
+        return "none"
+    return f"{shown(low, beside=high - low)} to {shown(high, beside=high - low)}"

@@ -30,7 +30,8 @@ from permformula.plan.question import Question
 from permformula.plan.testing import check_floor, tests_of
 from permformula.records import cached_property, record
 from permformula.results.intervals import estimates, is_read_off, read_off
-from permformula.results.wording import Story, story
+from permformula.results.story import Story
+from permformula.results.wording import story
 from permformula.schemes.draws import Draw
 from permformula.schemes.listing import Count, LeaveOneOut, Listing
 from permformula.schemes.samplers import Sampler

@@ -131,7 +131,9 @@ def _rejections(simulation: Simulation, engine: Engine) -> Array:
     """Pilots by sizes, by the share that reject and its standard error, by effects."""
     pilots, sizes, runs = simulation.pilots, simulation.sizes, simulation.runs
     found = np.empty((len(pilots), len(sizes), 2, len(simulation.effects)))
-    rng, streams, done = np.random.default_rng(engine.key), count(), 0
+    rng = np.random.default_rng(engine.key)
+    streams = count()
+    done = 0
     progress = Progress(len(pilots) * len(sizes) * runs, engine.progress, " studies")
     quiet = replace(engine, progress=False)
     try:

@@ -15,6 +15,7 @@ from permformula.results.explanation import ADJUSTMENTS, noun
 from permformula.results.intervals import ReadOff
 from permformula.results.numbers import percent, shown, shown_p
 from permformula.results.outcome import Outcome
+from permformula.results.phrases import method_text
 
 MOST_LISTED = 6  # quantities or clusters; more are counted
 
@@ -44,9 +45,9 @@ def _measured(outcome: Outcome) -> str:
         measured += ","
     if first.endswith("'s"):
         return measured
-    return (
-        f"the value of {measured}" if "(" in first or not first[0].isalpha() else f"the {measured}"
-    )
+    if "(" in first or not first[0].isalpha():
+        return f"the value of {measured}"
+    return f"the {measured}"
 
 
 def _subject(outcome: Outcome) -> str:
@@ -64,7 +65,9 @@ def _numbers(outcome: Outcome, at: int) -> tuple[str, list[str]]:
     question, details, width = outcome.question, [], math.inf
     row: dict[str, Any] = {name: values[at] for name, values in outcome.columns.items()}
     if question.interval:
-        low, high, level = float(row["low"]), float(row["high"]), percent(question.interval.level)
+        low = float(row["low"])
+        high = float(row["high"])
+        level = percent(question.interval.level)
         name = f"middle {level}" if question.scheme.is_simulation else f"{level} CI"
         width = high - low
         limits = f"{name} {shown(low, 3, width)} to {shown(high, 3, width)}"
@@ -121,8 +124,7 @@ def _methods(outcome: Outcome) -> list[str]:
     elif question.scheme.is_simulation:
         methods.append("sampling distribution")
     elif question.interval:
-        how = explanation.interval_method(question, (own.method for own in outcome.estimated))
-        methods.append(f"interval: {how}")
+        methods.append(f"interval: {method_text(outcome)}")
     methods.append(_resamples(outcome))
     if question.test and len(outcome.terms) > 1:
         kinds = {"cluster": "cluster mass", "tfce": "threshold-free cluster enhancement"}

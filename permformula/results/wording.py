@@ -1,4 +1,4 @@
-"""An analysis in words."""
+"""An analysis in words; `model_wording.py` has those of a model."""
 
 from __future__ import annotations
 
@@ -7,42 +7,24 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.errors import listing
-from permformula.language.syntax import Call, Expr, Name, as_call, is_dot, unbracketed
+from permformula.language.syntax import Expr, Name, as_call, is_dot, unbracketed
 from permformula.plan.analysis import Analysis
 from permformula.plan.schemes.words import Words
 from permformula.plan.statistic import Statistic
 from permformula.plan.summaries import Summary
-from permformula.plan.variables import Binary, SecondColumn
-from permformula.records import record
+from permformula.plan.variables import SecondColumn
+from permformula.results.model_wording import of_model
+from permformula.results.story import Story, tested_side
 from permformula.statistics import STATISTICS
 from permformula.statistics.blocked import IN_BLOCKS
 from permformula.statistics.combine import REDUCERS
 
 WELCH = "Welch's "
-_MEASURES = {
-    "t": "t statistic of {}",
-    "coef": "coefficient of {}",
-    "F": "F statistic of {}",
-    "anova": "F statistic of {}",
-    "rsquared": "R-squared of {}",
-    "deviance": "drop in deviance from {}",
-}
-
-
-@record
-class Story:
-    measured: str  # "mean of weight, trt minus ctrl"
-    redrawn: str  # what happens in one resample
-    null: str
-    finding: str  # what a small p-value is evidence of
-    groups: tuple[tuple[str, int], ...]
-    notes: tuple[str, ...]
-    picture: tuple[Expr | None, Expr | None]  # the columns to draw the data by: across, and up
 
 
 def story(analysis: Analysis) -> Story:
     statistic = analysis.question.statistic
-    found = _of_model(analysis) if statistic.measures else _of_columns(analysis)
+    found = of_model(analysis) if statistic.measures else _of_columns(analysis)
     notes = analysis.question.scheme.notes(analysis.arrangement)
     return replace(found, notes=(*found.notes, *notes))
 
@@ -62,11 +44,8 @@ def _of_columns(analysis: Analysis) -> Story:
     right = " and ".join(statistic.right.names) if statistic.right else ""
     names = frame[statistic.groups].levels if statistic.groups else ()
     sizes = np.bincount(statistic.grouping(frame)[0], frame.counts).astype(np.int64).tolist()
-    groups = (
-        ()
-        if question.pairwise or question.by or frame.among or not names
-        else tuple(zip(names, sizes, strict=True))
-    )
+    has_one_table = not (question.pairwise or question.by or frame.among)
+    groups = tuple(zip(names, sizes, strict=True)) if names and has_one_table else ()
     varies = (
         question.by
         and statistic.groups
@@ -92,10 +71,9 @@ def _of_columns(analysis: Analysis) -> Story:
             0 if quantity.neutral is None else quantity.neutral
         )
         null = float(usual) if question.null is None else question.null
-        tested = (
-            ("difference of means" if names else f"mean of {y}") if quantity.effect else measured
-        )
-    words = Words(y, right, tested, null, side=_side(analysis), carried=carried)
+        if quantity.effect:
+            tested = "difference of means" if names else f"mean of {y}"
+    words = Words(y, right, tested, null, side=tested_side(analysis), carried=carried)
     first = statistic.responses[0].expr
     across = statistic.right.expr if statistic.right else None
     if statistic.right and len(statistic.right.exprs) > 1:
@@ -108,11 +86,6 @@ def _of_columns(analysis: Analysis) -> Story:
         (),
         (across, Name(first.span, columns[0]) if is_dot(first) else first),
     )
-
-
-def _side(analysis: Analysis) -> str:
-    test = analysis.question.test
-    return test.alternative if test and test.alternative != "two-sided" else ""
 
 
 def _measured(analysis: Analysis, groups: list[str]) -> str:
@@ -139,13 +112,9 @@ def _is_per_group(expr: Expr, statistic: Statistic) -> bool:
     """Whether it still has a value for each group, which the formula then compares."""
     if isinstance(statistic.groups, SecondColumn):
         return False
-    if as_call(expr, "F", "chisq", "ks", "levene", "tally") or expr.functions & {
-        "diff",
-        ".gap",
-        "ratio",
-        "each",
-        "pairwise",
-    }:
+    if as_call(expr, "F", "chisq", "ks", "levene", "tally"):
+        return False
+    if expr.functions & {"diff", ".gap", "ratio", "each", "pairwise"}:
         return False
     leaves = {own.call for own in statistic.summaries}
     reducers = (e for e in expr.walk() if as_call(e, *REDUCERS) and e not in leaves)
@@ -159,7 +128,8 @@ def _summary(expr: Expr, analysis: Analysis) -> str:
         if summary and statistic.several:
             return f"{summary.call.function} of each column"
         return expr.text
-    options, y = summary.options, "each column" if statistic.several else summary.y.names[0]
+    options = summary.options
+    y = "each column" if statistic.several else summary.y.names[0]
     if summary.reads == "successes" and success(analysis, summary) not in ("", "TRUE"):
         y = f"{y} = {success(analysis, summary)}"
     x = summary.second or statistic.right
@@ -176,101 +146,3 @@ def _summary(expr: Expr, analysis: Analysis) -> str:
         return WELCH + words
     method = options.get("method", "pearson")
     return words if method == "pearson" else f"{method.title()} {words}"
-
-
-def _of_model(analysis: Analysis) -> Story:
-    question, statistic = analysis.question, analysis.question.statistic
-    measure = statistic.measures[0]
-    fitting, refitting = measure.fitting, analysis.refitting(measure)
-    model, terms, targets = fitting.model, fitting.terms, analysis.targets
-    y = "each response" if fitting.response.is_several else fitting.response.names[0]
-    name = _measure_name(analysis)
-    term = targets[0].name if len(targets) == 1 else "each term"
-    measured = _MEASURES[name].format(term) if name in _MEASURES else statistic.expr.text
-    if name in ("t", "F", "anova") and (
-        sandwich := refitting.measures().sandwich(refitting.robust(measure))
-    ):
-        measured += f", with {sandwich.name} errors,"
-    if len(statistic.fittings) == 1 and not statistic.summaries and question.spec.model:
-        options = "" if model.family == "gaussian" else f", family = {model.family}"
-        if model.weights:
-            options += f", weights = {model.weights.text}"
-        left = f"cbind({y}, {fitting.failures.names[0]})" if fitting.failures else y
-        measured += f" in {model.call.function}({left} ~ {model.terms.text}{options})"
-    within = question.scheme.within
-    if within and any(own.label == within.label for own in fitting.effects):
-        measured += f", inside each {within.label}"
-    if refitting.drawn and name != "anova":
-        targets = [refitting.drawn] if name != "coef" else targets
-        term = targets[0].name
-    others = [own for own in terms.terms if targets and own not in targets[0].terms]
-    if measure.type == 1 and targets:  # a sequential F allows only for the terms before it
-        others = [
-            own
-            for own in others
-            if terms.terms.index(own) < terms.terms.index(targets[-1].terms[0])
-        ]
-    given = ""
-    if others or (len(targets) > 1 and len(terms.terms) > 1):
-        every = "the terms before it" if measure.type == 1 else "the others"
-        given = f", given {listing(map(terms.label, others)) if len(targets) == 1 else every}"
-    if effects := [own.label for own in fitting.effects]:
-        given += f"{' and' if given else ', given'} the effects of {listing(effects)}"
-    words = Words(y, term, measured, question.null, bool(given), _side(analysis))
-    value = f"{question.null or 0:g}"
-    after = f", once an effect of {value} is taken out" if question.null else ""
-    null = f"{term} has no bearing on {y}{given}{after}"
-    finding = words.sided(f"{term} has a bearing on {y}{after}")
-    # Only a test that allows for unequal spreads may speak of the coefficient itself.
-    is_robust = refitting.robust(measure) or not question.scheme.assumes_one_spread
-    if (name in ("t", "coef") and is_robust) or (name not in _MEASURES and not refitting.drawn):
-        what = f"the coefficient of {term}" if name in _MEASURES else statistic.expr.text
-        null, finding = f"{what} is {value}", f"it is {words.unlike} {value}"
-    keys = [key for target in targets for own in target.terms for key in terms.ordered(own)]
-    notes = [
-        f"In a model, {p.text} means just {p.args[0].text}; the power is I({p.text})."
-        for p in terms.idle_powers
-    ]
-    if isinstance(fitting.response, Binary) and (levels := analysis.frame[fitting.response].names):
-        notes.append(f"The success is {y} = {' or '.join(levels)}.")
-    if name in ("t", "coef") and terms.intercept:
-        columns = refitting.fit.columns.items()
-        notes += [
-            f"The reference level of {terms.variables[key].label} is {c.levels[0]}."
-            for key, c in columns
-            if c.has_levels and key in keys
-        ]
-    up = (
-        Name(model.call.span, fitting.response.names[0])
-        if is_dot(model.responses[0])
-        else model.responses[0]
-    )
-    across = next((terms.variables[key] for key in keys if key in terms.variables), None)
-    if statistic.has_distances:
-        measured = measured.replace("F statistic", "pseudo-F", 1)
-        notes.append("PERMANOVA also responds to groups that differ only in their spread.")
-    return Story(
-        measured,
-        question.scheme.describe(words, analysis.arrangement),
-        null,
-        finding,
-        (),
-        tuple(notes),
-        (across, up),
-    )
-
-
-def _measure_name(analysis: Analysis) -> str:
-    """Empty after arithmetic."""
-    lone, is_linear = (
-        analysis.question.statistic.lone,
-        analysis.question.statistic.fittings[0].model.family == "gaussian",
-    )
-    name = (
-        lone.call.function
-        if lone and isinstance(lone.call, Call) and not analysis.question.spec.models
-        else ""
-    )
-    if name == ".effect":
-        name = "anova" if analysis.targets[0].hypothesis.coefficient is None else "coef"
-    return "deviance" if name == "anova" and not is_linear else name

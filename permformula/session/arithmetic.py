@@ -12,7 +12,7 @@ from permformula.data.column import Column, logical, numbers
 from permformula.data.operators import operate
 from permformula.language.syntax import is_script_syntax
 from permformula.session.coercion import as_matrix, as_number, as_vector
-from permformula.session.values import Axis, Frame, Vector, check_size, matrix, recycled
+from permformula.session.values import Axis, Frame, Vector, check_size, matrix, recycled, size_of
 from permformula.session.vocabulary import Site
 
 
@@ -60,11 +60,7 @@ def _combined(site: Site, values: list[Any]) -> Any:
             )
         columns = [recycled(column, lengths[-1]) for column in columns]
     column = operate(site.call, columns)
-    if (
-        tables
-        and column.kind == "number"
-        and len(column) == tables[0].length * len(tables[0].columns)
-    ):
+    if tables and column.kind == "number" and len(column) == size_of(tables[0]):
         places = np.arange(len(column)).reshape(-1, tables[0].length)
         return tables[0].holding(
             dict(zip(tables[0].columns, map(column.take, places), strict=True))

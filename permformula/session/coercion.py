@@ -13,9 +13,9 @@ from permformula.data.column import logical
 from permformula.errors import FormulaError, counted
 from permformula.session.values import (
     Axis,
-    Bundle,
     Formula,
     Frame,
+    RList,
     Vector,
     check_size,
     described,
@@ -36,8 +36,8 @@ def as_vector(value: Any) -> Vector:
     if value is None:
         return Vector(logical(np.zeros(0)))
     if isinstance(value, Frame):
-        return as_bundle(value).items[0] if len(value.columns) == 1 else as_matrix(value)
-    if isinstance(value, Bundle) and value.kind == "list":
+        return as_rlist(value).items[0] if len(value.columns) == 1 else as_matrix(value)
+    if isinstance(value, RList) and value.kind == "list":
         return flattened(value.pairs)
     raise needed("a vector of values", value)
 
@@ -47,7 +47,7 @@ def flattened(items: list[tuple[str, Any]]) -> Vector:
     parts, size = [], 0
     for name, item in items:
         if item is not None:
-            parts.append((name, as_vector(as_bundle(item) if isinstance(item, Frame) else item)))
+            parts.append((name, as_vector(as_rlist(item) if isinstance(item, Frame) else item)))
             check_size(size := size + size_of(parts[-1][1]))
     column = joined([part.column for _, part in parts])
     if not any(name or part.names for name, part in parts):
@@ -73,18 +73,18 @@ def as_matrix(value: Any) -> Vector:
     return Vector(own.column, None, (Axis(len(own), own.names), Axis(1)))
 
 
-def as_bundle(value: Any) -> Bundle:
+def as_rlist(value: Any) -> RList:
     """Its elements, one by one."""
-    if isinstance(value, Bundle):
+    if isinstance(value, RList):
         return value
     if isinstance(value, Frame):
-        return Bundle(tuple(map(Vector, value.columns.values())), tuple(value.columns))
+        return RList(tuple(map(Vector, value.columns.values())), tuple(value.columns))
     own = as_vector(value)
     if len(own) > limits.ROUNDS:
         raise FormulaError(
             f"So many values cannot be taken one by one; the limit is {limits.ROUNDS:,}."
         )
-    return Bundle(tuple(map(own.element, range(len(own)))), own.names)
+    return RList(tuple(map(own.element, range(len(own)))), own.names)
 
 
 def as_frame(value: Any) -> Frame:
@@ -92,7 +92,7 @@ def as_frame(value: Any) -> Frame:
         return value
     if hasattr(value, "result"):  # of the short form
         return value.table
-    if isinstance(value, Bundle) and value.names and value.kind == "list":
+    if isinstance(value, RList) and value.names and value.kind == "list":
         return frame(dict(zip(value.names, map(as_vector, value.items), strict=True)))
     if not isinstance(value, Vector) or not value.axes:
         raise needed("a data table", value)

@@ -44,7 +44,7 @@ def chunks(text: str, is_script: bool) -> Iterator[Chunk]:
     start = 0
     if header := re.match(r"---\n(.*?)\n---\n", text, re.S):
         title, start = re.search(r"^title:\s*(.*)", header[1], re.M), header.end()
-        yield Chunk(f"# {title[1].strip(chr(34))}" if title else "", "", 0, "")
+        yield Chunk("# " + title[1].strip('"') if title else "", "", 0, "")
     for found in _CHUNK.finditer(text, start):
         yield Chunk(
             text[start : found.start()], found[2], text.count("\n", 0, found.start(2)), found[1]
@@ -82,11 +82,8 @@ class Page(Screen):
             self.parts.append(markdown.render(text))
 
     def html(self, title: str) -> str:
-        head = (
-            "<!doctype html>\n<meta "
-            f'charset="utf-8">\n<title>{escape(title)}</title>\n<style>{_STYLE}</style>'
-        )
-        return "\n".join([head, *self.parts, ""])
+        head = ["<!doctype html>", '<meta charset="utf-8">', f"<title>{escape(title)}</title>"]
+        return "\n".join([*head, f"<style>{_STYLE}</style>", *self.parts, ""])
 
 
 def run_document(path: Path, session: Session, page: Page | None) -> None:

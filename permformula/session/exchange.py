@@ -15,8 +15,8 @@ from permformula.data.table import with_codes
 from permformula.errors import FormulaError
 from permformula.records import cached_property, record
 from permformula.session import planner
-from permformula.session.coercion import as_bundle
-from permformula.session.values import Axis, Bundle, Frame, OnDemand, Vector, matrix
+from permformula.session.coercion import as_rlist
+from permformula.session.values import Axis, Frame, OnDemand, RList, Vector, matrix
 
 
 @record
@@ -37,9 +37,9 @@ class Analysed:
         return table_from_python(self.result)
 
     @cached_property
-    def parts(self) -> Bundle:
+    def parts(self) -> RList:
         """What `$` finds: the columns of `tidy()`."""
-        return as_bundle(table_from_python(self.result.tidy()))
+        return as_rlist(table_from_python(self.result.tidy()))
 
 
 class Later(Mapping[str, Any]):
@@ -64,9 +64,9 @@ def from_python(value: Any) -> Any:
     if isinstance(value, SINGLE):
         return Vector(to_column([value]))
     if isinstance(value, np.ndarray) and value.ndim != 1:
-        return (
-            matrix(value, [Axis(n) for n in value.shape]) if value.ndim else from_python(value[()])
-        )
+        if value.ndim:
+            return matrix(value, [Axis(n) for n in value.shape])
+        return from_python(value[()])
     if isinstance(value, pd.Series):
         has_names = value.index.dtype.kind not in "iu"
         return Vector(to_column(value), tuple(map(str, value.index)) if has_names else None)
@@ -77,7 +77,7 @@ def from_python(value: Any) -> Any:
     if callable(value):
         return Foreign(value)
     if isinstance(value, Mapping) and not _is_table(value):
-        return Bundle(tuple(map(from_python, value.values())), tuple(map(str, value)))
+        return RList(tuple(map(from_python, value.values())), tuple(map(str, value)))
     return table_from_python(value)
 
 
@@ -99,7 +99,7 @@ def to_python(value: Any) -> Any:
     """A float, a string, a Series, a DataFrame, a dict or a result; a model or plot as it is."""
     if isinstance(value, Frame):
         return to_pandas(value) if value.source is None else value.source
-    if isinstance(value, Bundle):
+    if isinstance(value, RList):
         items = list(map(to_python, value.items))
         return dict(zip(value.names, items, strict=True)) if value.names else items
     if isinstance(value, Foreign):

@@ -20,11 +20,13 @@ _BETWEEN_VARIABLES = ("+", "-", "*", ":", "/", "^", "%in%", "(", "offset", "poly
 
 
 def fitted_model(site: Site, given: dict[str, Expr]) -> Model:
-    source, written = site.value(given["data"]) if "data" in given else None, given["formula"]
+    source = site.value(given["data"]) if "data" in given else None
+    written = given["formula"]
     formula = site.formula_or_value(written)
     if isinstance(formula, Frame) and isinstance(source, Formula):  # the table was piped in
         formula, source = source, formula
-    formula, table = as_formula(formula), None if source is None else as_frame(source)
+    formula = as_formula(formula)
+    table = None if source is None else as_frame(source)
     if len(formula.expr.args) != 2:
         raise written.error("A model needs a response and terms.", "Write lm(y ~ x, data = D).")
     left, right = formula.expr.args
@@ -66,8 +68,6 @@ def _without_dot(terms: Expr, response: Expr, table: Frame | None) -> Expr:
             if name not in (*response.names, "orig.id")
         ]
         return terms.call("(", terms.call("+", *others) if len(others) > 1 else others[0])
-    return (
-        terms.mapped(lambda e: _without_dot(e, response, table))
-        if isinstance(terms, Call)
-        else terms
-    )
+    if isinstance(terms, Call):
+        return terms.mapped(lambda e: _without_dot(e, response, table))
+    return terms

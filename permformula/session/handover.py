@@ -138,11 +138,7 @@ class _Line:
                 return value.expr
         if not isinstance(expr, Call) or expr.function == "~":
             return expr
-        if (
-            expr.function == "relm"
-            and len(expr.children) == 1
-            and isinstance(expr.children[0], Name)
-        ):
+        if expr.function == "relm" and [type(arg) for arg in expr.children] == [Name]:
             model = self.site.value(expr.children[0])
             if not hasattr(model, "as_written"):
                 raise NotForKernels
@@ -158,7 +154,7 @@ class _Line:
     def settled(self, expr: Expr) -> Expr:
         if isinstance(expr, Literal | Held) or as_call(expr, "~"):
             return expr
-        if expr.functions.isdisjoint(RANDOM) and not self.is_model(expr):
+        if expr.functions.isdisjoint(RANDOM) and not as_call(expr, *MODELS):
             return self.constant(expr)
         assert isinstance(expr, Call)
         reads_table = "data" in expr.keywords
@@ -169,9 +165,6 @@ class _Line:
             raise NotForKernels  # sample(6) draws from 1:6
         keywords = {k: v if k in _ABOUT_ROWS else self.settled(v) for k, v in expr.keywords.items()}
         return expr.changed_to(tuple(args), keywords)
-
-    def is_model(self, expr: Expr) -> bool:
-        return bool(as_call(expr, *MODELS))
 
     def constant(self, expr: Expr) -> Expr:
         interpreter = self.site.interpreter

@@ -13,13 +13,13 @@ from permformula.data.checks import as_logical
 from permformula.data.column import Column
 from permformula.errors import FormulaError, counted, suggestion
 from permformula.language.syntax import is_left_out
-from permformula.session.coercion import as_bundle, as_flag, as_vector, needed
+from permformula.session.coercion import as_flag, as_rlist, as_vector, needed
 from permformula.session.values import (
     NA,
     Axis,
-    Bundle,
     Frame,
     Labels,
+    RList,
     Vector,
     check_size,
     joined,
@@ -36,7 +36,7 @@ def part(site: Site, whole: Any) -> Any:
         whole = whole.parts
     if whole is None and site.word != "$":
         return None
-    if not isinstance(whole, Vector | Frame | Bundle):
+    if not isinstance(whole, Vector | Frame | RList):
         raise needed("a vector, a list or a table", whole)
     drop = as_flag(site.value(site.call.keywords["drop"])) if site.call.keywords else True
     if len(indices) > 1:
@@ -49,11 +49,9 @@ def part(site: Site, whole: Any) -> Any:
     if _is_coordinates(index, whole):
         return as_vector(whole).take(_at_coordinates(index, as_vector(whole)))
     if isinstance(whole, Frame):
-        return (
-            as_vector(whole).take(places(index, len(index)))
-            if _is_mask(index)
-            else (_cells(whole, None, index, False))
-        )
+        if _is_mask(index):
+            return as_vector(whole).take(places(index, len(index)))
+        return _cells(whole, None, index, False)
     found = places(index, len(whole), whole.names)
     return whole.take(np.where(found < len(whole), found, -1))
 
@@ -114,12 +112,12 @@ def _inside(index: Vector | None, length: int, names: Labels | None, noun: str) 
     return found
 
 
-def _element(whole: Vector | Frame | Bundle, index: Vector | None, is_member: bool) -> Any:
+def _element(whole: Vector | Frame | RList, index: Vector | None, is_member: bool) -> Any:
     if index is None or len(index) != 1 or index.column.missing[0]:
         raise FormulaError("[[ ]] takes one name or one number.", "For several, write [ ].")
     if index.column.kind == "text":
         name = index.strings[0]
-        if isinstance(whole, Bundle):
+        if isinstance(whole, RList):
             return whole.get(name) if is_member or name in (whole.names or ()) else None
         if isinstance(whole, Frame):
             if is_member and whole.find(name) is None:  # the start of one name will do
@@ -128,7 +126,7 @@ def _element(whole: Vector | Frame | Bundle, index: Vector | None, is_member: bo
             return Vector(whole.column(name))
     if isinstance(whole, Vector):
         return Vector(whole.column.take(_inside(index, len(whole), whole.names, "value")))
-    items = as_bundle(whole)
+    items = as_rlist(whole)
     return items.items[_inside(index, len(items), None, "element")[0]]
 
 
@@ -178,9 +176,9 @@ def with_part(site: Site, whole: Any, value: Any) -> Any:
         rows, columns = [None, *indices] if len(indices) == 1 else indices
         return _with_cells(whole, rows, columns, value)
     is_list = site.word == "$" or (site.word == "[[" and not _is_one_value(value))
-    if isinstance(whole, Bundle) or is_list:
-        items = as_bundle(value).items if site.word == "[" and value is not None else (value,)
-        return _with_items(as_bundle(whole), indices[0], items)
+    if isinstance(whole, RList) or is_list:
+        items = as_rlist(value).items if site.word == "[" and value is not None else (value,)
+        return _with_items(as_rlist(whole), indices[0], items)
     own, new = as_vector(whole), as_vector(value).column
     if len(indices) > 1:
         return own.holding(_overwritten(own.column, _crossed(own, indices)[0], new))
@@ -220,7 +218,7 @@ def _overwritten(old: Column, found: Array, new: Column) -> Column:
     return replace(both, values=both.values[:length])
 
 
-def _with_items(whole: Bundle, index: Vector | None, values: tuple[Any, ...]) -> Bundle:
+def _with_items(whole: RList, index: Vector | None, values: tuple[Any, ...]) -> RList:
     found = places(index, len(whole), whole.names)
     if len(values) == 1 and values[0] is None:
         return whole.take(np.setdiff1d(np.arange(len(whole)), found))
@@ -228,7 +226,7 @@ def _with_items(whole: Bundle, index: Vector | None, values: tuple[Any, ...]) ->
     items = [*whole.items, *[None] * (length - len(whole))]
     for i, place in enumerate(found):
         items[place] = values[i % len(values)]
-    return Bundle(tuple(items), _longer(whole.names, len(whole), length, index))
+    return RList(tuple(items), _longer(whole.names, len(whole), length, index))
 
 
 def _with_cells(table: Frame, rows: Vector | None, index: Vector | None, value: Any) -> Frame:
@@ -259,7 +257,7 @@ def _with_cells(table: Frame, rows: Vector | None, index: Vector | None, value: 
 
 def _shares(value: Any, columns: int, rows: int) -> list[Column]:
     """What goes into each column."""
-    if isinstance(value, Frame | Bundle) and len(items := as_bundle(value)) == columns:
+    if isinstance(value, Frame | RList) and len(items := as_rlist(value)) == columns:
         return [as_vector(item).column for item in items.items]
     column = as_vector(value).column
     if columns > 1 and len(column) == columns * rows:

@@ -17,10 +17,10 @@ from permformula.data.scope import label_hint
 from permformula.errors import FormulaError, suggestion
 from permformula.language.syntax import Call, Expr, Literal, Name, is_left_out
 from permformula.session import arithmetic, indexing, planner, repeats, short_form
-from permformula.session.coercion import as_bundle, as_flag, as_vector
+from permformula.session.coercion import as_flag, as_rlist, as_vector
 from permformula.session.exchange import Foreign, call_python
 from permformula.session.names import ABSENT, Columns, Names
-from permformula.session.values import NA, Bundle, Closure, Formula, Known, Vector, size_of, vector
+from permformula.session.values import NA, Closure, Formula, Known, RList, Vector, size_of, vector
 from permformula.session.vocabulary import OPERATORS, WORDS, Site, Word, matched
 
 if TYPE_CHECKING:
@@ -170,7 +170,7 @@ class Interpreter:
         own = Names(function.names, {name: self.value(e, names) for name, e in bound.items()})
         if "..." in defaults:
             dots = tuple(self.value(expr, names) for _, expr in rest)
-            own.own["..."] = Bundle(dots, tuple(name for name, _ in rest))
+            own.own["..."] = RList(dots, tuple(name for name, _ in rest))
         self.depth += 1
         try:
             waiting = [n for n, e in defaults.items() if n not in bound and not is_left_out(e)]
@@ -246,13 +246,13 @@ class Interpreter:
         rounds: Iterable[int] = count()
         if call.function == "for":
             over = self.value(call.args[1], names)
-            over = over if isinstance(over, Vector) else as_bundle(over)
+            over = over if isinstance(over, Vector) else as_rlist(over)
             repeats.check_rounds(len(over))
             rounds = range(len(over))
         for i in rounds:
             repeats.check_rounds(i)
             if call.function == "for":
-                item = over.items[i] if isinstance(over, Bundle) else over.element(i)
+                item = over.items[i] if isinstance(over, RList) else over.element(i)
                 names.own[call.args[0].label] = item
             elif call.function == "while" and not self._holds(call.args[0], names):
                 break
@@ -309,9 +309,11 @@ def _nearest(name: str, choices: list[str]) -> str:
 
 def _with_dots(call: Call, names: Names) -> Call:
     """`f(x, ...)`, with what the dots stand for."""
-    args, keywords, dots = list[Expr](), dict(call.keywords), names.find("...")
+    args = list[Expr]()
+    keywords = dict(call.keywords)
+    dots = names.find("...")
     for arg in call.args:
-        if not (isinstance(arg, Name) and arg.name == "..." and isinstance(dots, Bundle)):
+        if not (isinstance(arg, Name) and arg.name == "..." and isinstance(dots, RList)):
             args.append(arg)
             continue
         for name, item in dots.pairs:

@@ -22,14 +22,14 @@ from permformula.session.coercion import checked_level
 from permformula.session.planner import Held
 from permformula.session.printing import printed
 from permformula.session.values import (
-    Bundle,
     Formula,
     Frame,
+    RList,
     Vector,
-    bundle,
     frame,
     labelled_matrix,
     named,
+    rlist,
     vector,
 )
 from permformula.session.vocabulary import Site
@@ -271,10 +271,10 @@ class Model:
         return named(own | (self.fit if self.family == "gaussian" else {}))
 
     @cached_property
-    def parts(self) -> Bundle:
+    def parts(self) -> RList:
         """What `$` finds."""
         residuals = (self.response - self.fitted) / self.variances
-        return bundle(
+        return rlist(
             {
                 "coefficients": vector(self.coefficients, self.names),
                 "residuals": self.by_row(residuals),

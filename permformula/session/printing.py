@@ -13,7 +13,7 @@ from permformula.data.column import Column
 from permformula.errors import printable
 from permformula.results.result import Result
 from permformula.session.exchange import Analysed
-from permformula.session.values import Bundle, Closure, Formula, Frame, Tosses, Vector, described
+from permformula.session.values import Closure, Formula, Frame, RList, Tosses, Vector, described
 
 if TYPE_CHECKING:
     from permformula.session.interpreter import Interpreter
@@ -47,7 +47,7 @@ def printed(value: Any, digits: int = 7) -> str:
         return _array(value, digits) if len(value.axes) > 1 else _vector(value, digits)
     if isinstance(value, Frame):
         return _frame(value, digits)
-    if isinstance(value, Bundle):
+    if isinstance(value, RList):
         return value.printed() if value.printed else _list(value, digits, "", [MOST_VALUES])
     if isinstance(value, Formula):
         return value.expr.key
@@ -88,7 +88,8 @@ def _vector(value: Vector, digits: int) -> str:
         return f"{kinds.get(value.column.kind, value.column.kind)}(0)"
     own = cells(value.column.take(np.arange(min(len(value), MOST_VALUES))), digits, quote=True)
     names = [printable(name) for name in (value.names or ())[:MOST_VALUES]]
-    width, margin = max(map(len, own + names)), 0 if names else len(str(len(own))) + 2
+    width = max(map(len, own + names))
+    margin = 0 if names else len(str(len(own))) + 2
     across = max((WIDTH - margin) // (width + 1), 1)
     lines = [value.axes[0].title] if value.axes and value.axes[0].title else []
     pad = str.ljust if value.column.has_levels and not names else str.rjust
@@ -130,9 +131,8 @@ def _array(value: Vector, digits: int) -> str:
     down = [f"  {label}" if rows.title else label for label in down[:MOST_ROWS]]
     blocks = []
     for layer in list(product(*(range(min(axis.length, MOST_ROWS)) for axis in others[:3])))[:60]:
-        own = places[(slice(None), slice(None), *layer)].reshape(len(places), places.shape[1], -1)[
-            :, :, 0
-        ]
+        block = places[(slice(None), slice(None), *layer)]
+        own = block.reshape(*places.shape[:2], -1)[:, :, 0]
         body = [
             [name, *cells(value.column.take(own[:, i]), digits, quote=True)]
             for i, name in enumerate(across[:MOST_ROWS])
@@ -159,7 +159,7 @@ def _frame(table: Frame, digits: int) -> str:
     return laid_out(rows, columns) + more
 
 
-def _list(value: Bundle, digits: int, path: str, room: list[int]) -> str:
+def _list(value: RList, digits: int, path: str, room: list[int]) -> str:
     """`room` counts down, through all the lists inside it."""
     blocks: list[str] = []
     for i, item in enumerate(value.items):
@@ -167,7 +167,7 @@ def _list(value: Bundle, digits: int, path: str, room: list[int]) -> str:
         if room[0] < 0:
             return "\n".join([*blocks, "..."])
         own = path + (f"${value.names[i]}" if value.names and value.names[i] else f"[[{i + 1}]]")
-        is_list = isinstance(item, Bundle) and not item.printed
+        is_list = isinstance(item, RList) and not item.printed
         blocks.append(
             f"{own}\n{_list(item, digits, own, room) if is_list else printed(item, digits)}\n"
         )

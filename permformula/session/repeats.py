@@ -23,9 +23,9 @@ from permformula.session.handover import NotForKernels, for_kernels, written
 from permformula.session.names import Names
 from permformula.session.stacking import stacked
 from permformula.session.values import (
-    Bundle,
     Frame,
     Repeated,
+    RList,
     Tosses,
     Vector,
     check_size,
@@ -168,7 +168,7 @@ def culled(value: Any) -> Vector | Frame:
     if isinstance(value, Tosses):
         n, heads = len(value.heads), value.heads.sum()
         return named({"n": n, "heads": heads, "tails": n - heads, "prop": heads / max(n, 1)})
-    if isinstance(value, Bundle):
+    if isinstance(value, RList):
         return as_frame(value) if value.kind == "list" else _of_test(value)
     if isinstance(value, Frame):
         return value if not value.row_names or "Df" not in value.columns else _of_anova(value)
@@ -192,7 +192,7 @@ def _of_anova(table: Frame) -> Frame:
     )
 
 
-def _of_test(test: Bundle) -> Vector | Frame:
+def _of_test(test: RList) -> Vector | Frame:
     if test.kind != "test":
         return culled(test.get("coefficients") or test.items[0])
     columns: dict[str, Any] = {}

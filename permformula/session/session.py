@@ -136,6 +136,5 @@ def _with_line(error: FormulaError, script: str, statement: Expr | None) -> Form
     first = span.source.rfind("\n", 0, span.start) + 1
     line = span.source[first:].split("\n", 1)[0]
     quoted = Span(line, span.start - first, min(span.end - first, len(line) + 1))
-    return FormulaError(
-        f"Line {script.count(chr(10), 0, at) + 1}: {error.cause}", error.fix, quoted
-    )
+    number = script.count("\n", 0, at) + 1
+    return FormulaError(f"Line {number}: {error.cause}", error.fix, quoted)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from permformula.data.functions import FUNCTIONS
 from permformula.errors import listing
 from permformula.language.models import MODELS
 from permformula.language.steps import STEPS
@@ -15,8 +14,13 @@ from permformula.session.exchange import Analysed
 from permformula.session.handover import for_planner, visible, written
 from permformula.session.names import ABSENT, Columns
 from permformula.session.values import Frame
-from permformula.session.vocabulary import WORDS, Site
+from permformula.session.vocabulary import Site
 from permformula.statistics.table import STATISTICS
+
+ROW_BY_ROW = frozenset({
+    "pmin", "pmax", "if_else", "case_when", "paste", "paste0", "nchar", "substr",
+    "grepl", "between",
+})  # fmt: skip
 
 
 def is_short_form(site: Site) -> bool:
@@ -42,7 +46,7 @@ def analysed(site: Site) -> Analysed:
         """Row by row functions that only a session has are worked out here."""
         if not isinstance(expr, Call):
             return expr
-        if is_script_syntax(expr) or _picks_from_column(expr) or _is_only_ours(expr):
+        if is_script_syntax(expr) or _picks_from_column(expr) or expr.function in ROW_BY_ROW:
             env[expr.key] = planner.array(as_vector(site.value(expr, table)).column)
             return planner.Held(expr.span, expr.key, expr)
         return expr.mapped(readable)
@@ -55,27 +59,6 @@ def analysed(site: Site) -> Analysed:
 def _picks_from_column(call: Call) -> bool:
     """An index on a model's coefficients belongs to the statistic."""
     return call.function == "[" and call.args[0].functions.isdisjoint(MODELS)
-
-
-def _is_only_ours(call: Call) -> bool:
-    word = WORDS.get(call.function)
-    return bool(word and call.function in ROW_BY_ROW and call.function not in FUNCTIONS)
-
-
-ROW_BY_ROW = frozenset(
-    {
-        "pmin",
-        "pmax",
-        "if_else",
-        "case_when",
-        "paste",
-        "paste0",
-        "nchar",
-        "substr",
-        "grepl",
-        "between",
-    }
-)
 
 
 def _table(site: Site) -> Any:

@@ -140,7 +140,7 @@ class Frame:
 
 
 @record
-class Bundle:
+class RList:
     """R's list. A test or a summary is one too, with a `kind` and its own printed form."""
 
     items: tuple[Any, ...]
@@ -174,9 +174,9 @@ class Bundle:
         found = [name] if name in names else [n for n in names if n.startswith(name)]
         return self.items[names.index(found[0])] if len(found) == 1 else None
 
-    def take(self, places: Array) -> Bundle:
+    def take(self, places: Array) -> RList:
         items = tuple(None if i < 0 else self.items[i] for i in places.tolist())
-        return Bundle(items, _labels_at(self.names, places, "<NA>"))
+        return RList(items, _labels_at(self.names, places, "<NA>"))
 
 
 def _labels_at(labels: Labels | None, places: Array, gap: str) -> Labels | None:
@@ -228,7 +228,7 @@ def size_of(value: Any) -> int:
     """Roughly, how many values it keeps in memory."""
     if isinstance(value, Frame):
         return value.length * len(value.columns)
-    if isinstance(value, Bundle):
+    if isinstance(value, RList):
         return value.size
     return len(value) if isinstance(value, Vector) else 1
 
@@ -325,10 +325,10 @@ def labelled_matrix(grid: Array, rows: Sequence[str], columns: Sequence[str]) ->
     return matrix(grid, [Axis(len(rows), tuple(rows)), Axis(len(columns), tuple(columns))])
 
 
-def bundle(
+def rlist(
     parts: Mapping[str, Any], kind: str = "list", printed: Callable[[], str] | None = None
-) -> Bundle:
-    return Bundle(tuple(map(as_value, parts.values())), tuple(parts), kind, printed)
+) -> RList:
+    return RList(tuple(map(as_value, parts.values())), tuple(parts), kind, printed)
 
 
 def frame(columns: Mapping[str, Any], row_names: Iterable[str] | None = None) -> Frame:
@@ -353,7 +353,7 @@ def described(value: Any) -> str:
     if isinstance(value, Vector):
         kinds = {"number": "numbers", "logical": "logicals", "factor": "categories"}
         return kinds.get(value.column.kind, value.column.kind)
-    if isinstance(value, Bundle):
+    if isinstance(value, RList):
         return "a list" if value.kind == "list" else f"the result of a {value.kind}"
     others = {
         "Frame": "a data table", "NoneType": "NULL", "Formula": "a formula", "Model": "a model",

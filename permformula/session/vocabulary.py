@@ -31,7 +31,7 @@ Count = int  # 0 or more, and within the limit on a vector's length
 OPERATORS = ("+", "-", "*", "/", "^", "%%", "==", "!=", "<", "<=", ">", ">=", "&", "|", "[", "[[")
 _TAKES: dict[str, Callable[[Any], Any]] = {
     "Any": lambda value: value, "Vector": coercion.as_vector, "Frame": coercion.as_frame,
-    "Bundle": coercion.as_bundle, "Formula": coercion.as_formula, "Array": coercion.as_numbers,
+    "RList": coercion.as_rlist, "Formula": coercion.as_formula, "Array": coercion.as_numbers,
     "float": coercion.as_number, "int": coercion.as_whole, "Count": coercion.as_count,
     "bool": coercion.as_flag, "str": coercion.as_string, "list[str]": coercion.as_strings,
 }  # fmt: skip

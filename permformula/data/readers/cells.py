@@ -15,8 +15,8 @@ from permformula.data.numerals import (
     possible_marks,
     read_number,
 )
+from permformula.data.readers.questions import refuse_row_of_questions
 from permformula.data.readers.totals import count_totals
-from permformula.data.readers.wording import refuse_wording
 
 MISSING = {"", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "NULL"}  # "None" is a label like any other
 _TRUTH = {"TRUE": True, "True": True, "true": True, "FALSE": False, "False": False, "false": False}
@@ -26,7 +26,7 @@ _TICKED = re.compile(r"\d+|[1-9],[1-9]")  # perhaps the boxes ticked in a survey
 def as_frame(cells: pd.DataFrame, names: list[str], separator: str, name: str) -> pd.DataFrame:
     """The columns that have names. A sheet's `separator` is ""."""
     cells = cells.iloc[:, : len(names)]
-    refuse_wording(cells, name)
+    refuse_row_of_questions(cells, name)
     table, usual = _typed_table(cells, separator)
     if len(names) > 1 or not separator:  # in one column of text, NA is a case and no empty row
         table = table.dropna(how="all")

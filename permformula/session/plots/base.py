@@ -13,10 +13,10 @@ from permformula.errors import FormulaError
 from permformula.language.syntax import Expr
 from permformula.results.style import QUIET
 from permformula.session.coercion import (
-    as_bundle,
     as_flag,
     as_frame,
     as_numbers,
+    as_rlist,
     as_string,
     as_vector,
 )
@@ -32,7 +32,7 @@ from permformula.session.plots.layers import (
 )
 from permformula.session.plots.plot import Plot, ResultPlot
 from permformula.session.template import template
-from permformula.session.values import Bundle, Frame, Vector, bundle, vector
+from permformula.session.values import Frame, RList, Vector, rlist, vector
 from permformula.session.vocabulary import Dots, Site, Values, word
 from permformula.session.words.models import as_model
 
@@ -62,8 +62,8 @@ def _points(site: Site, dots: Dots) -> tuple[dict[str, Expr], dict[str, Expr]]:
     if own.formula:
         left, right, _ = split_formula(own.formula)
         exprs = [*right, *left]
-    elif isinstance(own.value, Frame | Bundle):
-        parts = as_bundle(own.value)
+    elif isinstance(own.value, Frame | RList):
+        parts = as_rlist(own.value)
         exprs = [
             site.known(item, name)
             for name, item in zip(parts.names or "xy", parts.items[:2], strict=False)
@@ -136,7 +136,7 @@ def boxplot(site: Site, dots: Dots) -> None:
     mapping, given = _points(site, dots)
     if "y" in mapping and "~" not in dots[0][1].functions:
         samples = [site.value(expr) for name, expr in dots if not name]
-        parts = as_bundle(samples[0]) if len(samples) == 1 else Bundle(tuple(samples))
+        parts = as_rlist(samples[0]) if len(samples) == 1 else RList(tuple(samples))
         labels = np.repeat(parts.names or np.arange(len(parts)) + 1, list(map(len, parts.items)))
         mapping = {"x": site.known(labels, ""), "y": site.known(as_vector(parts), "")}
     _drawn(site, "boxplot", mapping if "y" in mapping else {"y": mapping["x"]}, given)
@@ -198,7 +198,7 @@ def write_on(site: Site, x: Vector, y: Vector, labels: Vector, dots: Dots) -> No
 
 
 @word("density", ignored="na.rm")
-def density(x: Vector, adjust: float = 1) -> Bundle:
+def density(x: Vector, adjust: float = 1) -> RList:
     """With Silverman's rule of thumb for the bandwidth."""
     values = as_numbers(x)[~x.column.missing]
     spread = values.std(ddof=1)
@@ -207,7 +207,7 @@ def density(x: Vector, adjust: float = 1) -> Bundle:
     )
     grid = np.linspace(values.min() - 3 * width, values.max() + 3 * width, 512)
     curve = {"x": grid, "y": scipy.stats.gaussian_kde(values, width / spread)(grid), "bw": width}
-    return bundle(
+    return rlist(
         curve, "density", lambda: f"A density of {len(values):,} values, with bandwidth {width:.4g}"
     )
 

@@ -16,13 +16,13 @@ from permformula.session.plots.layers import layer_of, usual, with_trimmings
 from permformula.session.plots.plot import Plot
 from permformula.session.printing import figure, printed
 from permformula.session.repeats import check_rounds
-from permformula.session.values import Bundle, Frame, Vector, frame, vector
+from permformula.session.values import Frame, RList, Vector, frame, vector
 from permformula.session.vocabulary import Count, Dots, Site, word
 
 MOST_DRAWN = 200
 
 
-def _keywords(items: Bundle | None) -> dict[str, Any]:
+def _keywords(items: RList | None) -> dict[str, Any]:
     return items.by_name if items else {}
 
 
@@ -32,12 +32,12 @@ def simulated_intervals(
     n: Array,
     samples: Count = 100,
     rdist: Any = "rnorm",
-    args: Bundle | None = None,
+    args: RList | None = None,
     plot: str | None = None,
     estimand: float = 0,
     conf_level: float = 0.95,
     method: Any = "t.test",
-    method_args: Bundle | None = None,
+    method_args: RList | None = None,
     verbose: bool = True,
 ) -> Frame | Plot:
     check_rounds(samples * len(n))

@@ -14,7 +14,7 @@ from permformula.data.column import Column
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr, Name, as_call
 from permformula.results.style import ESTIMATE
-from permformula.session.coercion import as_bundle, as_flag, as_numbers, as_string
+from permformula.session.coercion import as_flag, as_numbers, as_rlist, as_string
 from permformula.session.names import Names
 from permformula.session.plots.layers import layer_of, look, usual, with_trimmings
 from permformula.session.plots.plot import Addition, Layer, Plot
@@ -108,7 +108,7 @@ def distribution(site: Site, dots: Dots) -> Plot | None:
     family = family_of(
         as_string(site.value(given["distribution"]) if "distribution" in given else values.pop(0))
     )
-    listed = as_bundle(site.value(given["params"])) if "params" in given else as_bundle(None)
+    listed = as_rlist(site.value(given["params"])) if "params" in given else as_rlist(None)
     parameters = {name: site.value(given[name]) for name in family.parameters if name in given}
     parameters |= {"size": site.value(dict(dots)["size"])} if "size" in parameters else {}
     parameters |= listed.by_name
@@ -143,11 +143,10 @@ def fitted(site: Site, dots: Dots) -> Plot | None:
         raise FormulaError(
             "gf_fitdistr() adds to a plot.", "Write gf_dhistogram(~ y, data = D) %>% gf_fitdistr()."
         )
-    name = (
-        given["distribution"].label.strip('"').removeprefix("d")
-        if "distribution" in given
-        else "norm"
-    )
+    if "distribution" in given:
+        name = given["distribution"].label.strip('"').removeprefix("d")
+    else:
+        name = "norm"
     return plot.with_layers(
         replace(fitted_curve(plot.layers[0].columns["x"], name), settings=_looks(site, given))
     )
@@ -167,7 +166,7 @@ def _with_function(site: Site, plot: Plot | None, function: Any, given: dict[str
         extra = {own: site.value(given[own]) for own in function.expr.names if own in given}
         y = site.interpreter.value(function.expr.args[0], Names(function.names, extra | {name: x}))
     else:
-        listed = as_bundle(site.value(given["args"])) if "args" in given else as_bundle(None)
+        listed = as_rlist(site.value(given["args"])) if "args" in given else as_rlist(None)
         y = site.apply(function, x, **listed.by_name)
     layer = layer_of("line", _looks(site, given), x=x.column, y=recycled(y.column, POINTS))
     return (plot or Plot(labels={"x": name, "y": ""})).with_layers(layer)
@@ -213,7 +212,8 @@ def shaded(site: Site, dots: Dots) -> Any:
         named = call.keywords.get("dist")
         kind, name = site.word[0], as_string(site.value(named or call.args[0]))
         call = replace(call, args=call.args if named else call.args[1:])
-    family, first = family_of(name), "q" if kind == "p" else "p"
+    family = family_of(name)
+    first = "q" if kind == "p" else "p"
     ignored = "dist verbose digits invisible xlim ylim alpha vlwd vcol rot manipulate refinements"
     given = arguments_of(
         replace(site, call=call), family, first, "lower.tail", "plot", "return", ignored=ignored
@@ -264,17 +264,14 @@ def _shaded(own: Distribution, cuts: Array) -> Plot:
         x, parts = grid, np.searchsorted(cuts, grid)
     else:
         ends = np.array([min([grid[0], *cuts]), *cuts, max([grid[-1], *cuts])])
-        x, parts = (
-            np.linspace(ends[:-1], ends[1:], POINTS, axis=1).ravel(),
-            np.arange(len(labels)).repeat(POINTS),
-        )
+        x = np.linspace(ends[:-1], ends[1:], POINTS, axis=1).ravel()
+        parts = np.arange(len(labels)).repeat(POINTS)
     y, fill = own("pdf", x), Column("factor", parts, tuple(labels))
     y = np.where(np.isfinite(y), y, np.nan)
-    area = (
-        layer_of("col", x=x, y=y, fill=fill)
-        if own.is_discrete
-        else layer_of("ribbon", x=x, ymin=0, ymax=y, fill=fill)
-    )
+    if own.is_discrete:
+        area = layer_of("col", x=x, y=y, fill=fill)
+    else:
+        area = layer_of("ribbon", x=x, ymin=0, ymax=y, fill=fill)
     layers = (
         (area,) if own.is_discrete or not len(cuts) else (area, layer_of("vline", xintercept=cuts))
     )

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 SIZE, MOST_PANELS = (6.4, 3.8), 100
 PALETTE = [INSIDE, COUNTED, "#009E73", "#E69F00", ESTIMATE, "#CC79A7", "#F0E442", "#000000"]
+_LABELLED = ("x", "y", "title", "subtitle", "caption",
+             "fill", "color", "size", "shape", "alpha", "linetype")  # fmt: skip
 _GEOMS = {
     "histogram": "rect",
     "dots": "point",
@@ -50,9 +52,7 @@ def drawn(plot: Plot, show: bool) -> Figure:
     p9 = extra("plotnine", "A plot")
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore"
-            )  # of rows with missing values, and plotnine's own upkeep
+            warnings.simplefilter("ignore")  # of missing values, and plotnine's own upkeep
             return _assembled(p9, plot).draw(show=show)
     except FormulaError:
         raise
@@ -90,11 +90,9 @@ def _assembled(p9: Any, plot: Plot) -> Any:
     own += (p9.coord_flip if flips else p9.coord_cartesian)(**ends)
     for part in (*_scales(p9, options, levels), *_panels(p9, options, levels)):
         own += part
-    legend = (
-        options.get("legend")
-        if options.get("legend") in ("none", "top", "bottom", "left")
-        else "right"
-    )
+    legend = options.get("legend")
+    if legend not in ("none", "top", "bottom", "left"):
+        legend = "right"
     look = getattr(p9, options.get("theme", "theme_bw"))()
     return (
         own
@@ -103,21 +101,6 @@ def _assembled(p9: Any, plot: Plot) -> Any:
             figure_size=SIZE, dpi=100, legend_position=legend, panel_grid_minor=p9.element_blank()
         )
     )
-
-
-_LABELLED = (
-    "x",
-    "y",
-    "title",
-    "subtitle",
-    "caption",
-    "fill",
-    "color",
-    "size",
-    "shape",
-    "alpha",
-    "linetype",
-)
 
 
 def _ends(given: list[float] | None) -> tuple[float | None, ...] | None:
@@ -161,14 +144,11 @@ def _prepared(
     if is_sideways:
         columns = {{"x": "y", "y": "x"}.get(name, name): c for name, c in columns.items()}
     is_binned, is_box = geom in ("histogram", "freqpoly", "dots"), geom in ("boxplot", "violin")
-    discrete = {
-        "shape",
-        "linetype",
-        "group",
-        "label",
-        *(["x"] if is_box else []),
-        *(["fill", "color"] if is_binned or is_box or geom == "bar" else []),
-    }
+    discrete = {"shape", "linetype", "group", "label"}
+    if is_box:
+        discrete.add("x")
+    if is_binned or is_box or geom == "bar":
+        discrete |= {"fill", "color"}
     table = pd.DataFrame(
         {name: _series(column, name in discrete) for name, column in columns.items()}
     )
@@ -183,9 +163,8 @@ def _prepared(
     if geom == "bar" and given.get("stat") == "identity":
         geom = "col"
     if is_binned:
-        table = {"histogram": binning.bars, "freqpoly": binning.polygon, "dots": binning.dots}[
-            geom
-        ](table, given)
+        shapes = {"histogram": binning.bars, "freqpoly": binning.polygon, "dots": binning.dots}
+        table = shapes[geom](table, given)
         table = table.drop(columns="y") if geom == "histogram" else table
     if geom == "histogram" and table["xmin"].nunique() > 100 and "color" not in given:
         settings["color"] = "none"  # the outlines would hide the bars
@@ -242,17 +221,14 @@ def _panels(p9: Any, options: dict[str, Any], levels: dict[str, list[str]]) -> l
     sides = {
         side: [name for name in levels if name[:-1] == side] for side in ("panel", "row", "column")
     }
-    if (
-        count := np.prod([float(len(levels[name])) for own in sides.values() for name in own])
-    ) > MOST_PANELS:
+    count = np.prod([float(len(levels[name])) for own in sides.values() for name in own])
+    if count > MOST_PANELS:
         raise FormulaError(f"This would draw {count:,.0f} panels; the limit is {MOST_PANELS}.")
     scales = options.get("scales", "fixed")
     if sides["panel"]:
         across = min(options["ncol"], MOST_PANELS) if options.get("ncol") else None
         down = min(options["nrow"], MOST_PANELS) if options.get("nrow") and not across else None
         return [p9.facet_wrap(sides["panel"], ncol=across, nrow=down, scales=scales)]
-    return (
-        [p9.facet_grid(sides["row"] or None, sides["column"] or None, scales=scales)]
-        if count > 1
-        else []
-    )
+    if count > 1:
+        return [p9.facet_grid(sides["row"] or None, sides["column"] or None, scales=scales)]
+    return []

@@ -87,7 +87,8 @@ def _added(site: Site, plot: Plot, name: str, dots: Dots, found: dict[type, Any]
     names = (formula.names if formula else site.names).within(found.get(Frame))
     if Frame not in found and plot.names:
         names = site.names.within(getattr(plot.names, "table", None))
-    mapping, panels = {} if geom in LINES else dict(plot.mapping), None
+    mapping = {} if geom in LINES else dict(plot.mapping)
+    panels = None
     if site.word.startswith("gf_") and formula:
         left, right, panels = split_formula(formula.expr)
         mapping = {aes: expr for aes, expr in mapping.items() if aes not in ("x", "y")}
@@ -113,10 +114,8 @@ def _added(site: Site, plot: Plot, name: str, dots: Dots, found: dict[type, Any]
         and "interval" in given
         and plain(site.value(given["interval"])) == "prediction"
     ):
-        plot, given = (
-            _with_prediction_band(site, plot, mapping, names, given),
-            given | {"interval": site.known("none")},
-        )
+        plot = _with_prediction_band(site, plot, mapping, names, given)
+        given = given | {"interval": site.known("none")}
     if not plot.names:
         looks = {
             k: e.children[0] for k, e in given.items() if k in ("color", "fill") and as_call(e, "~")
@@ -272,17 +271,17 @@ def palette(site: Site, dots: Dots, values: Any) -> Addition:
 @word("scale_shape_manual scale_linetype_manual scale_size_manual scale_alpha_manual")
 def fine_tuning(site: Site, dots: Dots) -> Addition:
     """Of these, only what changes the meaning of an axis, and the legend's place, is followed."""
-    given, axis = dict(dots), site.word[6:7] if site.word[7:8] == "_" else ""
+    given = dict(dots)
+    axis = site.word[6:7] if site.word[7:8] == "_" else ""
     own = {
         f"{axis}{new}": given[old]
         for old, new in (("limits", "lim"), ("name", "lab"))
         if old in given
     }
-    legend = (
-        {"legend": plain(site.value(given["legend.position"]))}
-        if "legend.position" in given
-        else {}
-    )
+    if "legend.position" in given:
+        legend = {"legend": plain(site.value(given["legend.position"]))}
+    else:
+        legend = {}
     return Addition(
         lambda plot: with_trimmings(
             site, plot, own if "continuous" in site.word else {}

@@ -83,11 +83,10 @@ def lattice_plot(site: Site, dots: Dots) -> Plot:
     )
     if geom == "point" and kinds != ["l"]:
         for extra in {_TYPES.get(kind, "point") for kind in kinds} - {"point"}:
-            method = (
-                {"method": "lm" if "r" in kinds else "loess", "se": False}
-                if extra == "smooth"
-                else {}
-            )
+            if extra == "smooth":
+                method = {"method": "lm" if "r" in kinds else "loess", "se": False}
+            else:
+                method = {}
             plot = with_layer(site, plot, extra, mapping, own.names, {}, **method)
     if site.word == "xqqmath":
         plot = with_layer(site, plot, "qqline", mapping, own.names, given)
@@ -127,11 +126,9 @@ def _with_marks(site: Site, plot: Plot, given: dict[str, Expr], names: Names) ->
         family = as_string(value("fit")) if "fit" in given else "normal"
         plot = plot.with_layers(fitted_curve(plot.layers[0].columns["x"], family))
     has_key = "auto.key" in given
-    return (
-        plot
-        if has_key or plot.layers[0].geom not in _BINNED
-        else plot.with_options(legend="bottom")
-    )
+    if has_key or plot.layers[0].geom not in _BINNED:
+        return plot
+    return plot.with_options(legend="bottom")
 
 
 @word("ladd", quiet=True)

@@ -119,11 +119,10 @@ def with_layer(
 
 
 def _law_of(site: Site, given: dict[str, Expr]) -> Any:
-    name = (
-        given["distribution"].label.strip('"').removeprefix("q")
-        if "distribution" in given
-        else "norm"
-    )
+    if "distribution" in given:
+        name = given["distribution"].label.strip('"').removeprefix("q")
+    else:
+        name = "norm"
     if name not in FAMILIES:
         raise given["distribution"].error("This takes a quantile function, such as qnorm or qunif.")
     listed = site.value(given["dparams"]) if "dparams" in given else None

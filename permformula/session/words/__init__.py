@@ -6,7 +6,7 @@ from calendar import month_abbr, month_name
 import numpy as np
 
 from permformula.session import plots  # noqa: F401
-from permformula.session.values import NA, Vector, bundle, text, vector
+from permformula.session.values import NA, Vector, rlist, text, vector
 from permformula.session.vocabulary import WORDS
 from permformula.session.words import (  # noqa: F401
     anova,
@@ -40,7 +40,7 @@ from permformula.session.words import (  # noqa: F401
 )
 
 _CARDS = [rank + suit for suit in "CDHS" for rank in [*map(str, range(2, 11)), *"JQKA"]]
-_KNITR = bundle({"set": WORDS["set"]})
+_KNITR = rlist({"set": WORDS["set"]})
 CONSTANTS = {
     "opts_chunk": _KNITR, "opts_knit": _KNITR, "knit_hooks": _KNITR,
     "NULL": None, "T": vector(True), "F": vector(False), "pi": vector(np.pi),

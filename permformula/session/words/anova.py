@@ -14,7 +14,7 @@ from permformula.session.exchange import Analysed
 from permformula.session.model import Model
 from permformula.session.printing import printed
 from permformula.session.repeats import culled
-from permformula.session.values import Bundle, Frame, bundle, frame, labelled_matrix, rows_by_level
+from permformula.session.values import Frame, RList, frame, labelled_matrix, rlist, rows_by_level
 from permformula.session.vocabulary import Dots, Site, Values, word
 from permformula.session.words.intervals import model_interval
 from permformula.session.words.models import as_model
@@ -63,7 +63,7 @@ def _compared(models: list[Model]) -> Frame:
 
 
 @word("TukeyHSD")
-def tukey(site: Site, dots: Dots, conf_level: float = 0.95) -> Bundle:
+def tukey(site: Site, dots: Dots, conf_level: float = 0.95) -> RList:
     """Tukey and Kramer's intervals, for a model with one factor."""
     model = site.value(dots[0][1])
     if not isinstance(model, Model):
@@ -72,10 +72,8 @@ def tukey(site: Site, dots: Dots, conf_level: float = 0.95) -> Bundle:
     if others or not groups.has_levels or model.family != "gaussian" or np.ptp(model.weights):
         raise FormulaError("TukeyHSD() takes a linear model with one factor, and no weights.")
     found = scipy.stats.tukey_hsd(*(model.response[rows] for rows in rows_by_level(groups)))
-    ends, pairs = (
-        found.confidence_interval(conf_level),
-        list(combinations(range(len(groups.levels)), 2)),
-    )
+    ends = found.confidence_interval(conf_level)
+    pairs = list(combinations(range(len(groups.levels)), 2))
     rows = [
         [own[j, i] for own in (found.statistic, ends.low, ends.high, found.pvalue)]
         for i, j in pairs
@@ -86,14 +84,14 @@ def tukey(site: Site, dots: Dots, conf_level: float = 0.95) -> Bundle:
         f"Tukey's comparisons of means, {100 * conf_level:g}% family-wise confidence "
         f"level\n\n${key}\n"
     )
-    return bundle({key: table}, "summary", lambda: heading + printed(table))
+    return rlist({key: table}, "summary", lambda: heading + printed(table))
 
 
 @word("tidy")
 def tidy(x: Any, conf_int: bool = False, conf_level: float = 0.95) -> Frame:
     if isinstance(x, Analysed):
         return as_frame(x.parts)
-    if isinstance(x, Bundle) and x.kind == "test":
+    if isinstance(x, RList) and x.kind == "test":
         own = dict(as_frame(culled(x)).columns)
         for part in ("statistic", "parameter"):
             if values := x.get(part):
@@ -106,7 +104,7 @@ def tidy(x: Any, conf_int: bool = False, conf_level: float = 0.95) -> Frame:
     if isinstance(x, Model):
         table = anova([("", x)]) if x.written.function == "aov" else as_frame(x.coefficient_table())
     else:
-        table = as_frame(x.items[0] if isinstance(x, Bundle) and x.kind == "summary" else x)
+        table = as_frame(x.items[0] if isinstance(x, RList) and x.kind == "summary" else x)
     own = {_TIDY.get(name, name): column for name, column in table.columns.items()}
     if conf_int:
         ends = as_frame(model_interval(as_model(x), conf_level, False)).columns.values()

@@ -11,8 +11,8 @@ import numpy as np
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr
 from permformula.session.coercion import (
-    as_bundle,
     as_matrix,
+    as_rlist,
     as_vector,
 )
 from permformula.session.names import Names
@@ -21,9 +21,9 @@ from permformula.session.stacking import stacked
 from permformula.session.values import (
     NA,
     Axis,
-    Bundle,
     Formula,
     Frame,
+    RList,
     Vector,
     check_size,
     joined,
@@ -50,16 +50,16 @@ def apply_once(site: Site, _f: Any, _x: Any, values: Values) -> Any:
     return called(site, _f, [_x], values)
 
 
-def _each(site: Site, function: Any, lists: list[Any], extra: Values) -> Bundle:
+def _each(site: Site, function: Any, lists: list[Any], extra: Values) -> RList:
     check_rounds(max(len(own) if isinstance(own, Vector) else 0 for own in lists))
-    parts, results, size = list(map(as_bundle, lists)), [], 0
+    parts, results, size = list(map(as_rlist, lists)), [], 0
     for i in range(max(map(len, parts))):
         results.append(called(site, function, (own.items[i % len(own)] for own in parts), extra))
         check_size(size := size + size_of(results[-1]))
-    return Bundle(tuple(results), parts[0].names)
+    return RList(tuple(results), parts[0].names)
 
 
-def simplified(results: Bundle) -> Any:
+def simplified(results: RList) -> Any:
     """A vector of lone values, or a matrix with a column for each result."""
     items = results.items
     if not all(isinstance(item, Vector) for item in items) or len(set(map(len, items))) != 1:
@@ -98,7 +98,7 @@ def purrr_map2(site: Site, _x: Any, _y: Any, _f: Any, values: Values) -> Any:
 
 @word("mapply Map")
 def apply_in_step(site: Site, FUN: Any, values: Values) -> Any:
-    lists = [as_bundle(value) for _, value in values]
+    lists = [as_rlist(value) for _, value in values]
     check_rounds(count := max(map(len, lists)))
     results = []
     for i in range(count):
@@ -107,7 +107,7 @@ def apply_in_step(site: Site, FUN: Any, values: Values) -> Any:
         ]
         results.append(called(site, FUN, [], args))
         check_size(size_of(results[-1]) * count)
-    return simplified(Bundle(tuple(results))) if site.word == "mapply" else Bundle(tuple(results))
+    return simplified(RList(tuple(results))) if site.word == "mapply" else RList(tuple(results))
 
 
 @word("apply")
@@ -121,21 +121,21 @@ def apply_along(site: Site, X: Any, MARGIN: int, FUN: Any, values: Values) -> An
     lines = [
         Vector(own.column.take(line), across.labels) for line in (cells if MARGIN == 1 else cells.T)
     ]
-    return simplified(_each(site, FUN, [Bundle(tuple(lines), along.labels)], values))
+    return simplified(_each(site, FUN, [RList(tuple(lines), along.labels)], values))
 
 
 @word("split")
-def split(site: Site, x: Any, f: Any) -> Bundle:
-    if isinstance(f, Bundle | Frame):
-        f = site.apply("interaction", *as_bundle(f).items)
+def split(site: Site, x: Any, f: Any) -> RList:
+    if isinstance(f, RList | Frame):
+        f = site.apply("interaction", *as_rlist(f).items)
     labels = recycled(as_vector(f).column, x.length if isinstance(x, Frame) else len(x))
     labels = labels.as_labels() if labels.kind == "factor" else labels.as_labels().without_unused()
-    return Bundle(tuple(map(x.take, rows_by_level(labels))), labels.levels)
+    return RList(tuple(map(x.take, rows_by_level(labels))), labels.levels)
 
 
 @word("tapply")
 def apply_by_group(site: Site, X: Vector, INDEX: Any, FUN: Any, values: Values) -> Any:
-    keys = as_bundle(INDEX) if isinstance(INDEX, Bundle | Frame) else Bundle((INDEX,))
+    keys = as_rlist(INDEX) if isinstance(INDEX, RList | Frame) else RList((INDEX,))
     if any(len(as_vector(key)) != len(X) for key in keys.items):
         raise FormulaError(f"tapply() needs a group for each of the {len(X):,} values.")
     counts = cross_table([("", key) for key in keys.items])
@@ -154,19 +154,19 @@ def apply_by_group(site: Site, X: Vector, INDEX: Any, FUN: Any, values: Values) 
 
 @word("replicate")
 def replicate(site: Site, n: Count, expr: Expr, simplify: bool = True) -> Any:
-    results = Bundle(tuple(rounds(site, expr, n)))
+    results = RList(tuple(rounds(site, expr, n)))
     return simplified(results) if simplify else results
 
 
 @word("do.call")
-def do_call(site: Site, what: Any, args: Bundle) -> Any:
+def do_call(site: Site, what: Any, args: RList) -> Any:
     return called(site, what, [], args.pairs)
 
 
 @word("Reduce reduce")
 def fold(site: Site, f: Any, x: Any) -> Any:
     f, x = (f, x) if site.word == "Reduce" else (x, f)
-    total, *items = as_bundle(x).items
+    total, *items = as_rlist(x).items
     for item in items:
         total = called(site, f, [total, item], [])
     return total

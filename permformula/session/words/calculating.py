@@ -14,14 +14,14 @@ from permformula.arrays import Array
 from permformula.data.column import Column, logical, numbers
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr, as_call
-from permformula.session.coercion import as_bundle, as_count, as_numbers, as_vector, flattened
+from permformula.session.coercion import as_count, as_numbers, as_rlist, as_vector, flattened
 from permformula.session.indexing import with_part
 from permformula.session.repeats import check_rounds
 from permformula.session.template import template
 from permformula.session.values import (
     NA,
-    Bundle,
     Frame,
+    RList,
     Vector,
     check_size,
     joined,
@@ -194,10 +194,10 @@ def ntile(x: Vector, n: Count = 3) -> Array:
 
 
 @word("rle")
-def runs(x: Vector) -> Bundle:
+def runs(x: Vector) -> RList:
     starts = np.flatnonzero(np.diff(sort_key(x.column), prepend=np.nan) != 0)
     lengths = vector(np.diff(starts, append=len(x)))
-    return Bundle((lengths, Vector(x.column.take(starts))), ("lengths", "values"))
+    return RList((lengths, Vector(x.column.take(starts))), ("lengths", "values"))
 
 
 @word("findInterval")
@@ -218,7 +218,7 @@ def tabulate(bin: Vector, nbins: Count | None = None) -> Array:
 def replace_missing(data: Any, replace_: Any) -> Any:
     if not isinstance(data, Frame):
         return coalesce(as_vector(data), as_vector(replace_))
-    pairs = as_bundle(replace_).by_name.items()
+    pairs = as_rlist(replace_).by_name.items()
     filled = {name: coalesce(Vector(data.column(name)), value) for name, value in pairs}
     return data.holding({**data.columns, **filled})
 

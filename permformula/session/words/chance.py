@@ -16,9 +16,9 @@ from permformula.session.indexing import matrix_rows
 from permformula.session.model import Model
 from permformula.session.template import template
 from permformula.session.values import (
-    Bundle,
     Formula,
     Frame,
+    RList,
     Tosses,
     Vector,
     check_size,
@@ -46,11 +46,9 @@ def _drawn(site: Site, count: int, size: int, again: bool, chances: Array | None
             "Add replace = TRUE, or use resample().",
         )
     if chances is None:
-        return (
-            site.rng.integers(count, size=size)
-            if again and count
-            else site.rng.choice(count, size, False)
-        )
+        if again and count:
+            return site.rng.integers(count, size=size)
+        return site.rng.choice(count, size, False)
     if len(chances) != count or not (chances >= 0).all() or not 0 < chances.sum() < np.inf:
         raise FormulaError(f"prob needs a chance for each of the {count:,} values, 0 or more.")
     return site.rng.choice(count, size, again, chances / chances.sum())
@@ -76,7 +74,7 @@ def sample(
     if isinstance(x, Vector) and len(x.axes) == 2:
         rows = _drawn(site, x.shape[0], x.shape[0] if size is None else size, again, prob)
         return matrix_rows(x, rows, drop=True)
-    x = x if isinstance(x, Frame | Bundle) else as_vector(x)
+    x = x if isinstance(x, Frame | RList) else as_vector(x)
     count = x.length if isinstance(x, Frame) else len(x)
     if groups is None:
         rows = _drawn(site, count, count if size is None else size, again, prob)

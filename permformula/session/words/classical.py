@@ -14,11 +14,11 @@ from permformula.inference.adjust import by_formula
 from permformula.session.coercion import as_numbers, as_vector, checked_level, one_of
 from permformula.session.printing import printed
 from permformula.session.values import (
-    Bundle,
     Frame,
+    RList,
     Vector,
-    bundle,
     named,
+    rlist,
 )
 from permformula.session.vocabulary import Site, word
 from permformula.session.words.testing import (
@@ -42,14 +42,15 @@ def t_test(
     conf_level: float = 0.95,
     data: Frame | None = None,
     formula: Any = None,
-) -> Bundle:
+) -> RList:
     samples, side = samples_of(site, formula or x, y, data, paired), side_of(alternative)
     first, *others = samples.values()
     if min(map(len, samples.values())) < 2 or not any(map(np.ptp, samples.values())):
         raise FormulaError("A t test needs two or more values in each sample, not all the same.")
     if others:
         found = scipy.stats.ttest_ind(first - mu, others[0], equal_var=var_equal, alternative=side)
-        method, name = "Two Sample" if var_equal else "Welch Two Sample", "difference in means"
+        method = "Two Sample" if var_equal else "Welch Two Sample"
+        name = "difference in means"
     else:
         found = scipy.stats.ttest_1samp(first - mu, 0, alternative=side)
         method, name = ("Paired", "mean difference") if paired else ("One Sample", "mean")
@@ -87,7 +88,7 @@ def wilcoxon(
     exact: bool | None = None,
     correct: bool = True,
     data: Frame | None = None,
-) -> Bundle:
+) -> RList:
     (first, *others), side = samples_of(site, x, y, data, paired).values(), side_of(alternative)
     first = first - mu
     pooled = np.concatenate([first, *others]) if others else np.abs(first)
@@ -103,10 +104,8 @@ def wilcoxon(
             first, correction=correct, alternative=side, method="exact" if is_exact else "approx"
         )
         moved = first[first != 0]
-        method, statistic = (
-            "Wilcoxon signed rank",
-            {"V": scipy.stats.rankdata(abs(moved))[moved > 0].sum()},
-        )
+        method = "Wilcoxon signed rank"
+        statistic = {"V": scipy.stats.rankdata(abs(moved))[moved > 0].sum()}
     method += " exact test" if is_exact else " test"
     return test_result(
         site, method, found.pvalue, statistic, side=side, null={"location shift": mu}
@@ -114,7 +113,7 @@ def wilcoxon(
 
 
 @word("kruskal.test")
-def kruskal(site: Site, x: Any, g: Any = None, data: Frame | None = None) -> Bundle:
+def kruskal(site: Site, x: Any, g: Any = None, data: Frame | None = None) -> RList:
     groups = (sides_of(site, x, g, data) or Sides(as_vector(x), as_vector(g))).split().values()
     found = scipy.stats.kruskal(*(own.floats[~own.missing] for own in groups))
     statistic = {"Kruskal-Wallis chi-squared": found.statistic}
@@ -131,13 +130,13 @@ def variance_test(
     alternative: str = "two.sided",
     conf_level: float = 0.95,
     data: Frame | None = None,
-) -> Bundle:
+) -> RList:
     (first, second), side = samples_of(site, x, y, data, False).values(), side_of(alternative)
-    ratio, law = (
-        first.var(ddof=1) / second.var(ddof=1),
-        scipy.stats.f(len(first) - 1, len(second) - 1),
-    )
-    below, above, rest = law.cdf(ratio), law.sf(ratio), 1 - checked_level(conf_level)
+    ratio = first.var(ddof=1) / second.var(ddof=1)
+    law = scipy.stats.f(len(first) - 1, len(second) - 1)
+    below = law.cdf(ratio)
+    above = law.sf(ratio)
+    rest = 1 - checked_level(conf_level)
     pvalue = {"less": below, "greater": above}.get(side, 2 * min(below, above))
     tails = {"less": [1, rest], "greater": [1 - rest, 0]}.get(side, [1 - rest / 2, rest / 2])
     name, dfs = "ratio of variances", dict(zip(("num df", "denom df"), law.args, strict=True))
@@ -163,7 +162,7 @@ def power_of_t(
     power: float | None = None,
     type: str = "two.sample",
     alternative: str = "two.sided",
-) -> Bundle:
+) -> RList:
     """Whichever of n, delta and power is left out."""
     if [n, delta, power].count(None) != 1:
         raise FormulaError("Give two of n, delta and power.")
@@ -177,22 +176,20 @@ def power_of_t(
             scipy.stats.nct.sf(cut, df, abs(shift) if sides == 2 else shift), nan=1
         )
 
-    n = (
-        scipy.optimize.brentq(lambda size: chance(size, delta) - (power or 0), 2, 1e7)
-        if n is None
-        else n
-    )
-    delta = (
-        scipy.optimize.brentq(lambda gap: chance(n, gap) - (power or 0), 0, sd * 1e3)
-        if delta is None
-        else delta
-    )
+    if n is None:
+        n = scipy.optimize.brentq(lambda size: chance(size, delta) - (power or 0), 2, 1e7)
+    else:
+        n = n
+    if delta is None:
+        delta = scipy.optimize.brentq(lambda gap: chance(n, gap) - (power or 0), 0, sd * 1e3)
+    else:
+        delta = delta
     found = {"n": n, "delta": delta, "sd": sd, "sig.level": sig_level, "power": chance(n, delta)}
-    return bundle(found, "power calculation", lambda: printed(named(found), 4))
+    return rlist(found, "power calculation", lambda: printed(named(found), 4))
 
 
 @word("shapiro.test")
-def shapiro(site: Site, x: Array) -> Bundle:
+def shapiro(site: Site, x: Array) -> RList:
     found = scipy.stats.shapiro(x[~np.isnan(x)])
     return test_result(site, "Shapiro-Wilk normality test", found.pvalue, {"W": found.statistic})
 
@@ -206,11 +203,9 @@ def correlation_test(
     method: str = "pearson",
     conf_level: float = 0.95,
     data: Frame | None = None,
-) -> Bundle:
-    sides, side = (
-        sides_of(site, x, y, data) or Sides(as_vector(x), as_vector(y)),
-        side_of(alternative),
-    )
+) -> RList:
+    sides = sides_of(site, x, y, data) or Sides(as_vector(x), as_vector(y))
+    side = side_of(alternative)
     pairs = np.array([as_numbers(sides.response), as_numbers(sides.groups)])
     a, b = pairs[:, ~np.isnan(pairs).any(axis=0)]
     if (method := one_of(method, ("pearson", "spearman", "kendall"))) != "pearson":

@@ -145,7 +145,8 @@ def density(site: Site, dots: Dots) -> Vector:
 
 @word(f"{_words('p')} {_words('q')}")
 def tail(site: Site, dots: Dots) -> Vector:
-    family, first = FAMILIES[site.word[1:]], "q" if site.word[0] == "p" else "p"
+    family = FAMILIES[site.word[1:]]
+    first = "q" if site.word[0] == "p" else "p"
     given = arguments_of(site, family, first, "lower.tail")
     return as_vector(given[first]).holding(vector(tail_of(site.word[0], family, given)).column)
 

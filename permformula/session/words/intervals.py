@@ -21,7 +21,7 @@ from permformula.session.model import INVERSE_LINKS, Model
 from permformula.session.names import Names
 from permformula.session.repeats import collected
 from permformula.session.stacking import stacked
-from permformula.session.values import Bundle, Frame, Vector, frame, labelled_matrix
+from permformula.session.values import Frame, RList, Vector, frame, labelled_matrix
 from permformula.session.vocabulary import Site, word
 
 _METHODS = {"percentile": "percentile", "quantile": "percentile", "stderr": "se", "se": "se",
@@ -44,7 +44,7 @@ def confint(
     if isinstance(object, Model):
         ends = model_interval(object, levels[0], site.word == "confint.default")
         return matrix_rows(ends, _chosen(parm, ends.axes[0].labels or ()))
-    if isinstance(object, Bundle) and object.kind == "test":
+    if isinstance(object, RList) and object.kind == "test":
         return _of_test(object, level)
     table = frame({"result": object}) if isinstance(object, Vector) else as_frame(object)
     methods = dict.fromkeys(
@@ -68,7 +68,7 @@ def _chosen(parm: Vector | None, names: tuple[str, ...]) -> Array:
     return wanted
 
 
-def _of_test(test: Bundle, level: Array | None) -> Frame:
+def _of_test(test: RList, level: Array | None) -> Frame:
     if (ends := test.get("conf.int")) is None:
         raise FormulaError("This test gives no interval.")
     if level is not None and as_numbers(test.get("conf.level")) != level:

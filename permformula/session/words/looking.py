@@ -9,13 +9,13 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.data.column import Column
-from permformula.session.coercion import as_bundle, as_vector
+from permformula.session.coercion import as_rlist, as_vector
 from permformula.session.exchange import Analysed
 from permformula.session.indexing import matrix_rows
 from permformula.session.model import Model
 from permformula.session.printing import WIDTH, cells, figure, printed, show
 from permformula.session.stacking import stacked
-from permformula.session.values import Bundle, Frame, Vector, bundle, frame, named
+from permformula.session.values import Frame, RList, Vector, frame, named, rlist
 from permformula.session.vocabulary import Count, Dots, Site, Values, word
 from permformula.session.words.matrices import cross_table
 from permformula.session.words.models import model_summary
@@ -25,7 +25,7 @@ from permformula.session.words.vectors import class_of
 @word("head tail")
 def head_or_tail(site: Site, x: Any, n: int = 6) -> Any:
     x = x.table if isinstance(x, Analysed) else x
-    x = x if isinstance(x, Frame | Bundle) else as_vector(x)
+    x = x if isinstance(x, Frame | RList) else as_vector(x)
     count = x.length if isinstance(x, Frame) else len(x)
     if isinstance(x, Vector):
         count = x.shape[0]
@@ -71,15 +71,14 @@ def cat(site: Site, values: Values, sep: str = " ", fill: bool = False) -> None:
 @word("str glimpse", quiet=True)
 def glimpse(site: Site, x: Any, dots: Dots) -> Any:
     x = getattr(x, "parts", x)
-    parts = as_bundle(x) if isinstance(x, Frame | Bundle) else Bundle((x,), ("",))
+    parts = as_rlist(x) if isinstance(x, Frame | RList) else RList((x,), ("",))
     lines = [f"Rows: {x.length:,}", f"Columns: {len(parts)}"] if isinstance(x, Frame) else []
     width = max(map(len, parts.names or ()), default=0)
     for name, item in parts.pairs[:1000]:
-        first = (
-            cells(item.column.take(np.arange(min(len(item), 30))), 4, True)
-            if isinstance(item, Vector)
-            else []
-        )
+        if isinstance(item, Vector):
+            first = cells(item.column.take(np.arange(min(len(item), 30))), 4, True)
+        else:
+            first = []
         line = f"$ {name:<{width}} <{class_of(item)}> {', '.join(first)}"
         lines.append(line if len(line) <= WIDTH else line[: WIDTH - 3] + "...")
     site.interpreter.screen.text("\n".join(lines) + "\n")
@@ -87,7 +86,7 @@ def glimpse(site: Site, x: Any, dots: Dots) -> Any:
 
 
 @word("inspect skim")
-def inspect(site: Site, object: Any) -> Bundle:
+def inspect(site: Site, object: Any) -> RList:
     table = object if isinstance(object, Frame) else frame({"x": object})
     kinds: dict[str, list[Frame]] = {"categorical": [], "quantitative": []}
     for name, column in table.columns.items():
@@ -105,7 +104,7 @@ def inspect(site: Site, object: Any) -> Bundle:
         own = {"name": name, "levels": len(counts), "n": len(column) - gaps, "missing": gaps}
         kinds["categorical"].append(frame(own | {"distribution": spread}))
     found = {kind: stacked(rows) for kind, rows in kinds.items() if rows}
-    return bundle(
+    return rlist(
         found,
         "summary",
         lambda: "\n\n".join(f"{k} variables:\n{printed(t)}" for k, t in found.items()),
@@ -118,13 +117,13 @@ def summary(site: Site, object: Any, dots: Dots) -> Any:
         if object.written.function != "aov":
             return model_summary(object)
         table = site.apply("anova", object)
-        return Bundle((table,), None, "summary", lambda: printed(table, 4))
-    if isinstance(object, Bundle) or not isinstance(object, Frame | Vector):
+        return RList((table,), None, "summary", lambda: printed(table, 4))
+    if isinstance(object, RList) or not isinstance(object, Frame | Vector):
         return object
     if isinstance(object, Vector):
         return _of_column(site, object.column)
     found = {name: _of_column(site, column) for name, column in object.columns.items()}
-    return bundle(
+    return rlist(
         found, "summary", lambda: "\n\n".join(f"{n}\n{printed(v, 4)}" for n, v in found.items())
     )
 

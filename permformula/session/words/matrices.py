@@ -13,14 +13,14 @@ from permformula.arrays import Array
 from permformula.data.column import numbers
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr, Name, operands
-from permformula.session.coercion import as_bundle, as_frame, as_matrix, as_numbers, as_vector
+from permformula.session.coercion import as_frame, as_matrix, as_numbers, as_rlist, as_vector
 from permformula.session.indexing import places
 from permformula.session.stacking import stacked
 from permformula.session.template import template
 from permformula.session.values import (
     Axis,
-    Bundle,
     Frame,
+    RList,
     Vector,
     check_size,
     joined,
@@ -48,7 +48,7 @@ def make_matrix(
         ncol = -(-len(column) // nrow)
     column = recycled(column, nrow * ncol)
     own = Vector(column, None, (Axis(ncol), Axis(nrow)) if byrow else (Axis(nrow), Axis(ncol)))
-    return set_dimnames(transposed(own) if byrow else own, as_bundle(dimnames))
+    return set_dimnames(transposed(own) if byrow else own, as_rlist(dimnames))
 
 
 @word("as.matrix")
@@ -99,21 +99,21 @@ def set_axis_names(site: Site, x: Any, value: Any) -> Any:
     if labels and len(labels) != (count := dim(x)[which]):
         raise FormulaError(f"There are {len(labels):,} names, but {count:,} are needed.")
     if isinstance(x, Frame):
-        return (
-            site.apply("names<-", x, value) if which else replace(x, row_names=labels, source=None)
-        )
+        if which:
+            return site.apply("names<-", x, value)
+        return replace(x, row_names=labels, source=None)
     axes = [replace(a, labels=labels) if i == which else a for i, a in enumerate(x.axes)]
     return replace(x, axes=tuple(axes))
 
 
 @word("dimnames")
-def dimnames(x: Vector) -> Bundle:
+def dimnames(x: Vector) -> RList:
     items = tuple(axis.labels and Vector(text(axis.labels)) for axis in x.axes)
-    return Bundle(items, tuple(axis.title for axis in x.axes))
+    return RList(items, tuple(axis.title for axis in x.axes))
 
 
 @word("dimnames<-")
-def set_dimnames(x: Vector, value: Bundle) -> Vector:
+def set_dimnames(x: Vector, value: RList) -> Vector:
     axes = list(x.axes)
     for i, item in enumerate(value.items):
         labels = tuple(as_vector(item).strings) or None
@@ -176,11 +176,10 @@ def cross_table(
         raise FormulaError("A table needs columns of one length.")
     shape, known = [axis.length for axis in axes], (np.array(codes) >= 0).all(axis=0)
     check_size(prod(shape))
-    cells = (
-        np.ravel_multi_index([own[known] for own in codes], shape)
-        if known.any()
-        else np.zeros(0, int)
-    )
+    if known.any():
+        cells = np.ravel_multi_index([own[known] for own in codes], shape)
+    else:
+        cells = np.zeros(0, int)
     counts = np.bincount(cells, None if weights is None else weights[known], prod(shape))
     return matrix(counts.reshape(shape), axes, is_table=True)
 
@@ -189,7 +188,8 @@ def cross_table(
 def table(site: Site, dots: Dots, useNA: str = "no", exclude: Expr | None = None) -> Vector:
     if exclude and site.value(exclude) is not None:
         raise exclude.error("table() takes only exclude = NULL.", "Filter the rows first.")
-    values, useNA = _named_values(site, dots), "ifany" if exclude else useNA
+    values = _named_values(site, dots)
+    useNA = "ifany" if exclude else useNA
     if len(values) == 1 and isinstance(own := values[0][1], Frame):
         values = [(name, Vector(column)) for name, column in own.columns.items()]
     return cross_table(values, keeps_missing=useNA != "no")

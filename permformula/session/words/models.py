@@ -16,15 +16,15 @@ from permformula.session.model import Model
 from permformula.session.printing import figure, printed
 from permformula.session.values import (
     Axis,
-    Bundle,
     Formula,
     Frame,
+    RList,
     Vector,
-    bundle,
     frame,
     labelled_matrix,
     matrix,
     named,
+    rlist,
     vector,
 )
 from permformula.session.vocabulary import Dots, Site, matched, word
@@ -56,7 +56,7 @@ def refit(site: Site, model: Any) -> Model:
 
 @word("coef coefficients")
 def coefficients(object: Any) -> Any:
-    if isinstance(object, Bundle):
+    if isinstance(object, RList):
         return object.get("coefficients")
     return vector(as_model(object).coefficients, object.names)
 
@@ -118,7 +118,7 @@ def measure(site: Site, object: Any) -> Any:
     return _MEASURES[site.word](as_model(object))
 
 
-def model_summary(model: Model) -> Bundle:
+def model_summary(model: Model) -> RList:
     is_linear = model.family == "gaussian"
     parts, lines = _linear_summary(model) if is_linear else _glm_summary(model)
     table = model.coefficient_table()
@@ -127,7 +127,7 @@ def model_summary(model: Model) -> Bundle:
         "residuals": residuals(model, "pearson" if is_linear else "deviance"),
         "df": [model.rank, model.df_residual, len(model.coefficients)],
     }
-    return bundle(
+    return rlist(
         shared | parts,
         "summary",
         lambda: "\n".join(["Coefficients:", printed(table, 4), "", *lines]),

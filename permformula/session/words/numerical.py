@@ -10,13 +10,13 @@ import scipy
 from permformula.arrays import Array
 from permformula.errors import FormulaError
 from permformula.session.coercion import (
-    as_bundle,
     as_number,
     as_numbers,
+    as_rlist,
 )
 from permformula.session.values import (
-    Bundle,
-    bundle,
+    RList,
+    rlist,
     vector,
 )
 from permformula.session.vocabulary import Site, Values, word
@@ -28,10 +28,10 @@ def _of_one_number(site: Site, function: Any, extra: Values) -> Any:
 
 
 @word("integrate")
-def integrate(site: Site, f: Any, lower: float, upper: float, values: Values) -> Bundle:
+def integrate(site: Site, f: Any, lower: float, upper: float, values: Values) -> RList:
     area, error = scipy.integrate.quad(_of_one_number(site, f, values), lower, upper)
     text = f"{area:.7g} with absolute error < {error:.2g}"
-    return bundle({"value": area, "abs.error": error}, "integral", lambda: text)
+    return rlist({"value": area, "abs.error": error}, "integral", lambda: text)
 
 
 @word("uniroot optimize optimise")
@@ -44,22 +44,23 @@ def root_or_optimum(
     lower: float = np.nan,
     upper: float = np.nan,
     maximum: bool = False,
-) -> Bundle:
-    ends, at = (lower, upper) if interval is None else interval, _of_one_number(site, f, values)
+) -> RList:
+    ends = (lower, upper) if interval is None else interval
+    at = _of_one_number(site, f, values)
     if site.word == "uniroot":
-        return bundle(
+        return rlist(
             {"root": (root := scipy.optimize.brentq(at, *ends)), "f.covariance_root": at(root)}
         )
     best = scipy.optimize.minimize_scalar(lambda x: -at(x) if maximum else at(x), bounds=ends).x
-    return bundle({"maximum" if maximum else "minimum": best, "objective": at(best)})
+    return rlist({"maximum" if maximum else "minimum": best, "objective": at(best)})
 
 
 @word("optim nlm nlmin nlmax")
-def optim(site: Site, par: Any, fn: Any = None, *, values: Values, p: Any = None) -> Bundle:
+def optim(site: Site, par: Any, fn: Any = None, *, values: Values, p: Any = None) -> RList:
     """By Nelder and Mead's search, whatever method is named."""
     start, function = (par, fn) if site.word == "optim" else (p or fn, par)
     given = dict(values)
-    scale = as_bundle(given.get("control")).get("fnscale")
+    scale = as_rlist(given.get("control")).get("fnscale")
     is_greatest = site.word == "nlmax" or (scale is not None and as_number(scale) < 0)
     extra = [item for item in values if item[0] not in ("method", "control", "hessian")]
     if {"lower", "upper"} & {*given}:
@@ -76,7 +77,8 @@ def optim(site: Site, par: Any, fn: Any = None, *, values: Values, p: Any = None
     found = scipy.optimize.minimize(
         cost, as_numbers(start), method="Nelder-Mead", tol=1e-9, options={"maxfev": 5000}
     )
-    best, value = vector(found.x, start.names), -found.fun if is_greatest else found.fun
+    best = vector(found.x, start.names)
+    value = -found.fun if is_greatest else found.fun
     if site.word == "optim":
-        return bundle({"par": best, "value": value, "convergence": int(not found.success)})
-    return bundle({"maximum" if is_greatest else "minimum": value, "estimate": best})
+        return rlist({"par": best, "value": value, "convergence": int(not found.success)})
+    return rlist({"maximum" if is_greatest else "minimum": value, "estimate": best})

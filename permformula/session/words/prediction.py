@@ -22,9 +22,9 @@ from permformula.session.model import INVERSE_LINKS, VARIANCES, Model
 from permformula.session.values import (
     Frame,
     Vector,
-    bundle,
     complete,
     labelled_matrix,
+    rlist,
     vector,
 )
 from permformula.session.vocabulary import Site, word
@@ -61,7 +61,7 @@ def predict(
     if not se_fit:
         return found
     slopes = VARIANCES[scale](values)  # of a canonical link's inverse
-    return bundle({"fit": found, "se.fit": vector(errors * slopes, names), "df": model.df_residual})
+    return rlist({"fit": found, "se.fit": vector(errors * slopes, names), "df": model.df_residual})
 
 
 def _design_at(site: Site, model: Model, table: Frame) -> tuple[Array, Any]:

@@ -15,8 +15,8 @@ from permformula.errors import FormulaError, listing
 from permformula.session.coercion import as_numbers, as_vector, checked_level, one_of
 from permformula.session.printing import printed
 from permformula.session.values import (
-    Bundle,
     Frame,
+    RList,
     Vector,
     check_size,
     vector,
@@ -54,11 +54,10 @@ def _successes(
         raise FormulaError(
             f'There is no level "{level}".', f"The levels are {listing(labels.levels)}."
         )
-    parts = (
-        [labels]
-        if sides.groups is None
-        else Sides(Vector(labels), true_first(sides.groups)).split().values()
-    )
+    if sides.groups is None:
+        parts = [labels]
+    else:
+        parts = list(Sides(Vector(labels), true_first(sides.groups)).split().values())
     hits, trials = np.array(
         [[np.sum(own.shown() == level), np.sum(~own.missing)] for own in parts], float
     ).T
@@ -88,7 +87,7 @@ def binomial_test(
     ci_method: str = "clopper-pearson",
     data: Frame | None = None,
     success: str | None = None,
-) -> Bundle:
+) -> RList:
     *both, level = _successes(site, x, n, data, success)
     counts = np.ravel(both)
     if len(counts) != 2:
@@ -137,7 +136,7 @@ def proportion_test(
     correct: bool = True,
     data: Frame | None = None,
     success: str | None = None,
-) -> Bundle:
+) -> RList:
     """With Yates's correction, and Wilson's interval for one proportion (Newcombe, 1998)."""
     hits, trials, level = _successes(site, x, n, data, success)
     shares, groups = hits / trials, len(hits)
@@ -150,19 +149,15 @@ def proportion_test(
     gaps = np.abs(hits - trials * expected)
     yates = 0.5 if correct and groups <= 2 else 0.0
     yates = min(yates, gaps[0]) if has_direction else yates
-    statistic, df = (
-        np.sum((gaps - yates) ** 2 / (trials * expected * (1 - expected))),
-        groups - is_pooled,
-    )
+    statistic = np.sum((gaps - yates) ** 2 / (trials * expected * (1 - expected)))
+    df = groups - is_pooled
     pvalue, details = scipy.stats.chi2.sf(statistic, df), dict[str, Any]()
     if has_direction:
         z, signs = _normal_quantile(conf_level, side), np.array([-1, 1])
         gap = shares[0] - (expected[0] if groups == 1 else shares[1])
         if groups == 1:
-            near, pull = (
-                np.clip(shares[0] + signs * yates / trials[0], 0, 1),
-                z**2 / (2 * trials[0]),
-            )
+            near = np.clip(shares[0] + signs * yates / trials[0], 0, 1)
+            pull = z**2 / (2 * trials[0])
             ends = (
                 near + pull + signs * z * np.sqrt((near * (1 - near) + pull / 2) / trials[0])
             ) / (1 + 2 * pull)
@@ -218,7 +213,7 @@ def chi_square_test(
     simulate_p_value: bool = False,
     B: Count = 2000,
     data: Frame | None = None,
-) -> Bundle:
+) -> RList:
     counts = _counts(site, x, y, data)
     observed, yates = counts.grid, 0.0
     df: Any
@@ -282,7 +277,7 @@ def fisher_test(
     alternative: str = "two.sided",
     conf_level: float = 0.95,
     data: Frame | None = None,
-) -> Bundle:
+) -> RList:
     counts, side = _counts(site, x, y, data).grid.astype(int), side_of(alternative)
     if counts.shape != (2, 2):
         fix = "For a larger table, write chisq.test(table, simulate.p.value = TRUE)."

@@ -70,10 +70,8 @@ def pivot_wider(
     cells[across, rows] = np.arange(data.length)
     if np.count_nonzero((cells >= 0) & (cells < data.length)) < data.length:
         raise site.call.error("Several rows would fill one cell.", "Summarise them first.")
-    firsts, values = (
-        np.unique(rows, return_index=True)[1],
-        joined([data.columns[value], as_vector(values_fill).column]),
-    )
+    firsts = np.unique(rows, return_index=True)[1]
+    values = joined([data.columns[value], as_vector(values_fill).column])
     columns = {name: data.columns[name].take(firsts) for name in others}
     return frame(
         columns | {label: taken(values, own) for label, own in zip(labels, cells, strict=True)}

@@ -14,7 +14,7 @@ from permformula.errors import FormulaError
 from permformula.language.syntax import Expr
 from permformula.session.coercion import as_vector
 from permformula.session.printing import figures
-from permformula.session.values import Bundle, Vector, check_size, text
+from permformula.session.values import RList, Vector, check_size, text
 from permformula.session.vocabulary import Count, Site, Values, word
 
 _FIELD = re.compile(r"%%|%([-+ 0]*\d{0,3}(?:\.\d{1,2})?)([disfeg])")
@@ -149,9 +149,9 @@ def substitute(
 
 
 @word("strsplit")
-def split(x: list[str], split: str, fixed: bool = False) -> Bundle:
+def split(x: list[str], split: str, fixed: bool = False) -> RList:
     parts = _pattern(split, fixed, False).split if split else list
-    return Bundle(tuple(Vector(text(parts(own))) for own in x))
+    return RList(tuple(Vector(text(parts(own))) for own in x))
 
 
 @word("expression quote bquote")

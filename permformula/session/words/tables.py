@@ -14,7 +14,7 @@ from permformula.session.coercion import as_frame, as_vector
 from permformula.session.names import Columns, Names
 from permformula.session.repeats import tidy_name
 from permformula.session.stacking import stacked
-from permformula.session.values import Bundle, Frame, Vector, check_size, complete, frame, joined
+from permformula.session.values import Frame, RList, Vector, check_size, complete, frame, joined
 from permformula.session.vocabulary import Dots, Site, Values, word
 from permformula.session.words.columns import with_levels
 
@@ -23,7 +23,7 @@ def columns_from(name: str, expr: Expr, value: Any) -> dict[str, Vector]:
     """The columns that one argument adds to a table."""
     if value is None:
         return {}
-    is_vector = not isinstance(value, Frame | Bundle) and len(as_vector(value).axes) < 2
+    is_vector = not isinstance(value, Frame | RList) and len(as_vector(value).axes) < 2
     if not is_vector or (value.is_table and not name):
         table = as_frame(value)
         if name and len(table.columns) == 1 and not isinstance(value, Frame):
@@ -83,7 +83,7 @@ def expand_grid(site: Site, values: Values) -> Frame:
 
 @word("bind_rows")
 def bind_rows(values: Values, _id: str | None = None) -> Frame:
-    if len(values) == 1 and isinstance(own := values[0][1], Bundle):
+    if len(values) == 1 and isinstance(own := values[0][1], RList):
         values = own.pairs
     parts = [
         (name or str(i + 1), stacked([v])) for i, (name, v) in enumerate(values) if v is not None
@@ -93,7 +93,7 @@ def bind_rows(values: Values, _id: str | None = None) -> Frame:
 
 @word("with")
 def with_columns(site: Site, data: Any, expr: Expr) -> Any:
-    if isinstance(data, Bundle):
+    if isinstance(data, RList):
         return site.interpreter.value(expr, Names(site.names, data.by_name))
     return site.value(expr, as_frame(data))
 

@@ -20,8 +20,8 @@ from permformula.session.handover import Variables
 from permformula.session.template import Template, template
 from permformula.session.values import (
     Axis,
-    Bundle,
     Frame,
+    RList,
     Vector,
     frame,
     matrix,
@@ -103,7 +103,7 @@ def _of_counts(site: Site, own: Template) -> Any:
         own = replace(own, first=site.known(known))
     if site.word == "chisq":
         test = own.value
-        if not isinstance(test, Bundle):
+        if not isinstance(test, RList):
             options = {name: site.value(expr) for name, expr in own.rest if name}
             test = site.apply("chisq.test", own.value, **({"correct": False} | options))
         return vector(test.get("statistic").column, ["X.squared"])

@@ -17,12 +17,12 @@ from permformula.session.model import Model
 from permformula.session.printing import figure, figures, printed
 from permformula.session.template import variables_of
 from permformula.session.values import (
-    Bundle,
     Formula,
     Frame,
+    RList,
     Vector,
-    bundle,
     named,
+    rlist,
     rows_by_level,
     vector,
 )
@@ -48,7 +48,7 @@ def test_result(
     estimate: Mapping[str, float] | None = None,
     interval: tuple[Any, float] | None = None,
     **others: Any,
-) -> Bundle:
+) -> RList:
     """R's htest."""
     parts = {
         "statistic": statistic,
@@ -86,7 +86,7 @@ def test_result(
             [*lines, *(["sample estimates:", printed(own["estimate"])] if estimate else []), ""]
         )
 
-    return bundle(own | others, "test", text)
+    return rlist(own | others, "test", text)
 
 
 @record
@@ -145,15 +145,15 @@ def samples_of(site: Site, x: Any, y: Any, data: Frame | None, paired: bool) -> 
 @word("pval stat", ignored="verbose digits")
 def part_of_test(site: Site, x: Any) -> Vector:
     table = site.apply("anova", x) if isinstance(x, Model) else x
-    table = table.items[0] if isinstance(table, Bundle) and table.kind == "summary" else table
+    table = table.items[0] if isinstance(table, RList) and table.kind == "summary" else table
     if isinstance(table, Frame) and "F value" in table.columns:
         name, column = ("F", "F value") if site.word == "stat" else ("p.value", "Pr(>F)")
         values = table.column(column).floats[:-1]
         return vector(values, [name] if len(values) == 1 else (table.row_names or ())[:-1])
-    if not isinstance(x, Bundle) or x.kind != "test":
+    if not isinstance(x, RList) or x.kind != "test":
         raise FormulaError(
             f"{site.word}() takes a test.", f"Write {site.word}(t.test(~ y, data = D))."
         )
-    return (
-        x.get("statistic") if site.word == "stat" else replace(x.get("p.value"), names=("p.value",))
-    )
+    if site.word == "stat":
+        return x.get("statistic")
+    return replace(x.get("p.value"), names=("p.value",))

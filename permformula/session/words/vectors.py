@@ -10,10 +10,10 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.data.column import Column, logical
 from permformula.errors import FormulaError
-from permformula.session.coercion import as_bundle, as_vector, flattened
+from permformula.session.coercion import as_rlist, as_vector, flattened
 from permformula.session.values import (
-    Bundle,
     Frame,
+    RList,
     Vector,
     check_size,
     size_of,
@@ -31,18 +31,16 @@ def combine(values: Values) -> Any:
     items: Values = []
     for name, value in values:
         parts = (
-            as_bundle(value)
-            if isinstance(value, Vector | Bundle | Frame | None)
-            else Bundle((value,))
+            as_rlist(value) if isinstance(value, Vector | RList | Frame | None) else RList((value,))
         )
         items += zip(parts.names or [name] * len(parts), parts.items, strict=True)
     return make_list(items)
 
 
 @word("list")
-def make_list(values: Values) -> Bundle:
+def make_list(values: Values) -> RList:
     names = tuple(name for name, _ in values)
-    return Bundle(tuple(value for _, value in values), names if any(names) else None)
+    return RList(tuple(value for _, value in values), names if any(names) else None)
 
 
 @word("unlist")
@@ -52,8 +50,8 @@ def unlist(x: Any, use_names: bool = True) -> Vector:
 
 
 @word("as.list")
-def as_list(x: Bundle) -> Bundle:
-    return Bundle(x.items, x.names)
+def as_list(x: RList) -> RList:
+    return RList(x.items, x.names)
 
 
 @word("as.vector unname")
@@ -85,7 +83,7 @@ def empty(site: Site, length: Count = 0) -> Any:
 def empty_of(site: Site, mode: str = "logical", length: Count = 0) -> Any:
     if mode not in ("list", "numeric", "integer", "double", "logical", "character"):
         raise FormulaError(f'There is no kind of vector called "{mode}".')
-    return Bundle((None,) * length) if mode == "list" else site.apply(mode, length)
+    return RList((None,) * length) if mode == "list" else site.apply(mode, length)
 
 
 @word("seq seq.int")
@@ -129,7 +127,7 @@ def seq_along(x: Any) -> Array:
 def repeat(
     site: Site, x: Any, times: Array | None = None, length_out: Count | None = None, each: Count = 1
 ) -> Any:
-    x = x if isinstance(x, Bundle) else as_vector(x)
+    x = x if isinstance(x, RList) else as_vector(x)
     check_size(len(x) * each)
     places = np.arange(len(x)).repeat(each)
     if site.word == "rep_len" and times is not None:
@@ -150,7 +148,7 @@ def repeat(
 def length(x: Any) -> int:
     if isinstance(x, Frame):
         return len(x.columns)
-    if isinstance(x, Vector | Bundle):
+    if isinstance(x, Vector | RList):
         return len(x)
     return 0 if x is None else 1
 
@@ -180,7 +178,7 @@ def set_names(x: Any, value: Any) -> Any:
 def reverse(x: Any) -> Any:
     if isinstance(x, Frame):
         return x.holding(dict(reversed([*x.columns.items()])))
-    x = x if isinstance(x, Bundle) else as_vector(x)
+    x = x if isinstance(x, RList) else as_vector(x)
     return x.take(np.arange(len(x))[::-1])
 
 
@@ -197,7 +195,7 @@ def class_of(x: Any) -> str:
         return {"number": "numeric", "text": "character", "date": "Date"}.get(
             x.column.kind, x.column.kind
         )
-    kinds = {"Frame": "data.frame", "Bundle": "list", "NoneType": "NULL", "Formula": "formula"}
+    kinds = {"Frame": "data.frame", "RList": "list", "NoneType": "NULL", "Formula": "formula"}
     return (kinds | {"Model": "lm", "Plot": "ggplot"}).get(type(x).__name__, "function")
 
 
@@ -222,5 +220,5 @@ def identical(site: Site, x: Vector, y: Vector) -> bool:
 
 
 @word("lengths")
-def lengths(x: Bundle) -> Vector:
+def lengths(x: RList) -> Vector:
     return vector(list(map(length, x.items)), x.names)

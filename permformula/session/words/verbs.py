@@ -96,7 +96,9 @@ def only(table: Frame, names: list[str]) -> Frame:
 
 @word("summarise summarize reframe")
 def summarise(site: Site, _data: Frame, dots: Dots, _groups: str = "drop_last") -> Frame:
-    groups, dots, summaries = group_rows(_data), _expanded(site, _data, dots), []
+    groups = group_rows(_data)
+    dots = _expanded(site, _data, dots)
+    summaries = []
     for rows in groups:
         names = Columns(site.names, _part(_data, rows))  # a summary sees those before it
         for name, expr in dots:

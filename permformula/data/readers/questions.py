@@ -6,7 +6,7 @@ from permformula.data.numerals import is_numeral
 from permformula.errors import FormulaError
 
 
-def refuse_wording(cells: pd.DataFrame, name: str) -> None:
+def refuse_row_of_questions(cells: pd.DataFrame, name: str) -> None:
     """A first row of sentences, found nowhere else, above numbers or a few repeated answers."""
     if len(cells) < 4:
         return
