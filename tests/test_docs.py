@@ -22,6 +22,7 @@ from permformula.cli import EXAMPLES, main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUN_COLUMNS = ("Write", "Ours", "In the short form")  # the headings of formulas that are run
 RNG = np.random.default_rng(0)
 SAMPLE = pd.DataFrame(
     RNG.gamma(9, size=(24, 9)).round(1),
@@ -53,13 +54,12 @@ def commands(text):
 
 
 def formulas(page):
-    """In the columns whose heading is "Write" or "Ours"."""
     wanted = []
     for line in page.read_text(encoding="utf-8").splitlines():
         cells = (
             [cell.strip() for cell in re.split(r"(?<!\\)\|", line)] if line.startswith("|") else []
         )
-        if headings := [i for i, cell in enumerate(cells) if cell in ("Write", "Ours")]:
+        if headings := [i for i, cell in enumerate(cells) if cell in RUN_COLUMNS]:
             wanted = headings
         wanted = wanted if cells else []
         yield from (

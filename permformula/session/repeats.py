@@ -82,9 +82,7 @@ def repeated(site: Site) -> Frame:
         if steps and isinstance(error, FormulaError):
             raise
         if steps:
-            raise steps[0].error(
-                "A step can only follow a line that runs on the kernels."
-            ) from None
+            raise steps[0].error("A step cannot follow a do() that runs round by round.") from None
         table = collected(list(rounds(site, body, count)), body)
         return replace(table, aliases=_aliases(table, body), repeated=kept)
     has_own_names = body.functions & {"anova", "tally", "quantile", "qdata"} or _is_of_shares(body)

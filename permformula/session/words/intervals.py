@@ -87,7 +87,7 @@ def _of_replicates(site: Site, table: Frame, level: float, method: str, df: floa
         return table_from_python(planner.interval(site.call, table.source, typed))
     checked_level(level, "level")
     if method in ("bca", "studentized"):
-        raise FormulaError(f"A {method} interval needs a line that runs on the kernels.")
+        raise FormulaError(f"A {method} interval cannot come from a do() run round by round.")
     observed, rows = _observed(site, table), []
     for name, column in table.columns.items():
         if column.kind == "number" and name not in (".row", ".index", "numdf", "dendf", "n"):
