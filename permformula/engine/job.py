@@ -14,6 +14,7 @@ CACHED_VALUES = 300_000  # what a block should hold, to stay in cache
 WIDE = 20_000  # values in one resample; past this, a block is smaller than the batch asked for
 LONGEST = 4e7  # nanoseconds; keeps Ctrl-C prompt
 WORTH_A_THREAD = 4e5
+VECTOR = 16  # resamples that a kernel takes in one step; any left over go one by one
 
 # Once it has freed one array this large, glibc keeps smaller ones for reuse. Otherwise it returns
 # each block's memory to the system, and faulting it in again can double the time of a run.
@@ -50,7 +51,8 @@ class Job:
         size = max(1, int(min(size, LONGEST / self.cost, 16_384)))
         blocks = -(-self.count // size)
         blocks += blocks % 2 * (self.count * self.cost > WORTH_A_THREAD)
-        return -(-self.count // blocks)
+        size = -(-self.count // blocks)
+        return size + -size % VECTOR if size > 2 * VECTOR else size
 
     @property
     def blocks(self) -> int:

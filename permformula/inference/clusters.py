@@ -44,6 +44,11 @@ class Signal:
         """How far rounding may have moved each height."""
         return np.where(np.isfinite(self.observed + self.tolerance), self.tolerance, 0)
 
+    @cached_property
+    def _neighbours(self) -> tuple[Array, Array]:
+        both = (self.adjacency + self.adjacency.T).tocsr()
+        return both.indptr.astype(np.int64), both.indices.astype(np.int64)
+
     def scores(self, heights: Array) -> Array:
         """From resamples by columns, to the same."""
         raise NotImplementedError
@@ -75,48 +80,37 @@ class ClusterMass(Signal):
 
     threshold: float
 
-    def _clusters(self, heights: Array) -> tuple[Array, Array, Array]:
-        """The flat places that pass the threshold, the cluster of each, and the clusters' sums."""
-        from scipy.sparse import csr_matrix
-        from scipy.sparse.csgraph import connected_components
-
-        cut, flat = self.threshold + self.room, heights.ravel()
-        signs = ((heights > cut).view(np.int8) - (heights < -cut).view(np.int8)).ravel()
-        places = np.flatnonzero(signs != 0)
-        if not len(places):
-            return places, places, np.empty(0)
-        columns = places % heights.shape[1]
-        near = self.adjacency[columns].tocoo()
-        others = (places - columns)[near.row] + near.col
-        joined = signs[others] == signs[places][near.row]
-        ends = near.row[joined], places.searchsorted(others[joined])
-        graph = csr_matrix((np.ones(len(ends[0])), ends), shape=(len(places), len(places)))
-        labels = connected_components(graph, directed=False)[1]
-        return places, labels, np.bincount(labels, flat[places])
+    def _clusters(self, heights: Array) -> tuple[Array, Array]:
+        """Each column's head, or -1 if it is in no cluster; and at each head, the cluster's sum."""
+        heads, masses = np.empty(heights.shape, np.int32), np.zeros(heights.shape)
+        _fill_clusters(heights, self.threshold + self.room, *self._neighbours, heads, masses)
+        return heads, masses
 
     def scores(self, heights: Array) -> Array:
-        places, labels, masses = self._clusters(heights)
-        scores = np.zeros(heights.shape)
-        scores.ravel()[places] = np.abs(masses)[labels]
-        return scores
+        heads, masses = self._clusters(heights)
+        return np.abs(np.take_along_axis(masses, heads, axis=1)) * (heads >= 0)
+
+    def largest(self, heights: Array) -> Array:
+        masses = self._clusters(heights)[1]
+        return np.abs(masses, out=masses).max(axis=1)
 
     @cached_property
     def _cuts(self) -> Array:
-        places, labels, _ = self._observed_clusters
-        room = np.zeros(len(self.own))
-        room[places] = np.bincount(labels, self.room[places])[labels]
-        return self.own * (1 - 1e-11) - room
+        slots = self._observed_clusters[0] + 1
+        return self.own * (1 - 1e-11) - np.bincount(slots, self.room)[slots] * (slots > 0)
 
     @cached_property
-    def _observed_clusters(self) -> tuple[Array, Array, Array]:
-        return self._clusters(self.heights(self.observed[None]))
+    def _observed_clusters(self) -> tuple[Array, Array]:
+        heads, masses = self._clusters(self.heights(self.observed[None]))
+        return heads[0], masses[0]
 
     def clusters(self) -> list[tuple[Array, float]]:
         """The columns and the mass of each observed cluster, in the order of the columns."""
-        places, labels, masses = self._observed_clusters
-        members = np.split(places[np.argsort(labels, kind="stable")], np.bincount(labels).cumsum())
+        heads, masses = self._observed_clusters
+        order = np.argsort(heads, kind="stable")[np.count_nonzero(heads < 0) :]
+        firsts, starts = np.unique(heads[order], return_index=True)
         masses = np.where(np.abs(masses) < HIGHEST, masses, np.copysign(np.inf, masses))
-        return list(zip(members, masses.tolist(), strict=False))
+        return list(zip(np.split(order, starts[1:]), masses[firsts].tolist(), strict=False))
 
 
 @helper
@@ -125,6 +119,29 @@ def _root(links: Array, column: int) -> int:
         links[column] = links[links[column]]
         column = links[column]
     return column
+
+
+@kernel
+def _fill_clusters(
+    heights: Array, cuts: Array, starts: Array, neighbours: Array, heads: Array, masses: Array
+) -> None:
+    """Join neighbours that pass their cuts on one side. A cluster's head is its first column."""
+    passed = np.empty(len(cuts), np.int32)
+    for b in range(len(heights)):
+        links, count = heads[b], 0
+        for column in range(len(cuts)):
+            links[column], passed[np.uint64(count)] = -1, column
+            count += abs(heights[b, column]) > cuts[column]
+        for i in range(count):
+            links[passed[i]] = column = passed[i]
+            for at in range(starts[column], starts[column + 1]):
+                other = neighbours[at]
+                if links[other] >= 0 and (heights[b, other] > 0) == (heights[b, column] > 0):
+                    own, head = _root(links, column), _root(links, other)
+                    links[max(own, head)] = min(own, head)
+        for i in range(count):
+            links[passed[i]] = head = links[links[passed[i]]]
+            masses[b, head] += heights[b, passed[i]]
 
 
 @kernel
@@ -165,11 +182,6 @@ class Enhanced(Signal):
     A score is the integral, from 0 to the column's height, of the level squared times the root of
     the size of the column's cluster at that level. It is worked out exactly, not in steps.
     """
-
-    @cached_property
-    def _neighbours(self) -> tuple[Array, Array]:
-        both = (self.adjacency + self.adjacency.T).tocsr()
-        return both.indptr.astype(np.int64), both.indices.astype(np.int64)
 
     def scores(self, heights: Array) -> Array:
         out, work = np.empty(heights.shape), np.empty((3, heights.shape[1]), np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
-from permformula.schemes.sample import Sample
+from permformula.schemes.sample import Layout, Sample
 
 
 @record
@@ -90,9 +90,12 @@ class _Reweighted(Sample):
             roundings=roundings,
         )
 
-    def weights(self, group: int, rows: Array) -> Node:
+    def weights(self, group: int, rows: Array, layout: Layout = "C") -> Node:
         return Node(
-            np.multiply, super().weights(group, rows), self.by_group[group, rows], roundings=0
+            np.multiply,
+            super().weights(group, rows, layout),
+            self.by_group[group, rows],
+            roundings=0,
         )
 
 
@@ -119,11 +122,11 @@ class _ReweightedAnew(Sample):
             cost=self.groups * 0.1 * flat.size,
         )
 
-    def weights(self, group: int, rows: Array) -> Node:
+    def weights(self, group: int, rows: Array, layout: Layout = "C") -> Node:
         codes = self.codes[rows]
         return Node(
             lambda counts, weights: counts * weights[:, group].take(codes, axis=1),
-            self.plain.weights(group, rows),
+            self.plain.weights(group, rows, layout),
             self.by_block,
             roundings=0,
             width=len(rows),

@@ -8,14 +8,17 @@ position receives (`moved`, `received`), which correlations and models need.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from permformula.arrays import Array
 from permformula.records import cached_property, record
-from permformula.schemes import reading
+from permformula.schemes import randomness, reading
 from permformula.schemes.reading import FEW, dots
+
+Band = tuple[int, Array | int, Array]  # the units passed over, their cases, and the next weights
 
 
 class Draw:
@@ -25,9 +28,17 @@ class Draw:
         """How often each unit is in this group: resamples by units."""
         raise NotImplementedError
 
+    def weights_by_unit(self, group: int) -> Array:
+        """The same, laid out as units by resamples."""
+        return np.ascontiguousarray(self.weights(group).T)
+
     def taken(self) -> Array:
-        """The same, in any group."""
+        """As `weights`, in any group."""
         return sum(map(self.weights, range(1, self.groups)), self.weights(0))
+
+    def weights_around(self, group: int, units: slice, low: Array, high: Array) -> Band:
+        """Enough of these units' weights to hold each resample's cases `low` to `high`."""
+        return 0, 0, np.ascontiguousarray(self.weights(group)[:, units])
 
     def sums(self, features: Array) -> Array:
         """From features by units, to resamples by groups by features."""
@@ -187,10 +198,23 @@ class Tables(Draw):
         return np.einsum("fk,gkb->gfb", features[:, self.examples], self.cells).transpose(2, 0, 1)
 
 
+def _stretches(before: Array, low: Array, high: Array) -> tuple[int, int]:
+    """The range that holds these cases. `before` is each stretch's earlier cases, by resamples."""
+    first = np.count_nonzero((before[1:-1] <= low).all(axis=1))
+    return int(first), int(np.count_nonzero((before[:-1] <= high).any(axis=1)))
+
+
 def _unpacked(words: Array, count: int) -> Array:
     """From words by resamples, to resamples by bits."""
     as_bytes = np.ascontiguousarray(words.T).view(np.uint8)
     return np.unpackbits(as_bytes, axis=1, count=count, bitorder="little")
+
+
+def _unpacked_by_bit(words: Array, count: int) -> Array:
+    """From words by resamples, to bits by resamples."""
+    octets = words.view(np.uint8).reshape(len(words), -1, 8, 1).transpose(0, 2, 3, 1).copy()
+    bits = octets & (1 << np.arange(8, dtype=np.uint8)[:, None]) != 0
+    return bits.reshape(-1, words.shape[1])[:count].view(np.uint8)
 
 
 @dataclass(eq=False)
@@ -206,6 +230,17 @@ class Masks(Draw):
 
     def weights(self, group: int) -> Array:
         return _unpacked(self.words[group], self.units)
+
+    def weights_by_unit(self, group: int) -> Array:
+        return _unpacked_by_bit(self.words[group], self.units)
+
+    def weights_around(self, group: int, units: slice, low: Array, high: Array) -> Band:
+        words = self.words[group, : (self.units + 63) // 64]
+        before = np.zeros((len(words) + 1, words.shape[1]))
+        randomness.fill_bit_counts(words, before)
+        first, end = _stretches(before, low, high)
+        weights = _unpacked(words[first:end], min(64 * end, self.units) - 64 * first)
+        return 64 * first, before[first], weights
 
     def _few_sums(self, features: Array) -> Array:
         # One group can be had by subtraction; but squares would lose their precision.
@@ -228,6 +263,10 @@ class Signs(Draw):
     def weights(self, group: int) -> Array:
         kept = _unpacked(self.words, self.units)
         return np.hstack([kept, 1 - kept])
+
+    def weights_by_unit(self, group: int) -> Array:
+        kept = _unpacked_by_bit(self.words, self.units)
+        return np.vstack([kept, 1 - kept])
 
     def _few_sums(self, features: Array) -> Array:
         sums = reading.masked_sums(self.words[None], features[:, : self.units])
@@ -318,16 +357,23 @@ class Indices(Draw):
         self.indices = np.ascontiguousarray(self.indices, np.uint32)
         self.groups = self.slots.groups
 
-    def _counted(self, positions: Array) -> Array:
+    def taking(self, indices: Array) -> Indices:
+        """A draw of the same kind, with other units in its positions."""
+        other = copy(self)
+        other.indices = indices
+        return other
+
+    def _counted(self, starts: Array, ends: Array) -> Array:
         counts = np.zeros((len(self.indices), self.slots.units), np.int32)
-        reading.add_counts(self.indices, positions, counts)
+        reading.add_counts(self.indices, starts, np.tile(ends, (len(counts), 1)), 0, counts)
         return counts
 
     def weights(self, group: int) -> Array:
-        return self._counted(self.slots.positions[group])
+        ends, groups = self.slots.runs
+        return self._counted(np.append(0, ends[:-1])[groups == group], ends[groups == group])
 
     def taken(self) -> Array:
-        return self._counted(np.arange(self.indices.shape[1], dtype=np.uint32))
+        return self._counted(np.array([0]), np.array([self.indices.shape[1]]))
 
     def _few_sums(self, features: Array) -> Array:
         sums = np.zeros((self.groups, len(features), len(self.indices))).transpose(2, 0, 1)
@@ -384,11 +430,42 @@ class Shuffle(Permutation):
         return self._shuffled(np.array(values[0], float))[:, None]
 
 
-@dataclass(eq=False)
 class Tiled(Indices):
-    """The right units for each group, but with neighbours together."""
+    """The right units for each group, but with neighbours together. Tiles are drawn when read."""
 
-    reordering: Callable[[], Draw]  # a shuffle inside each group, for those who see the order
+    def __init__(
+        self,
+        tiles: Array,  # the lowest unit, the span and the group of each
+        ends: Array,  # resamples by the positions before each tile, and in all
+        stream: tuple[int, int],  # the key, and the first resample
+        slots: Slots,
+        reordering: Callable[[], Draw],  # a shuffle inside each group, for those who see the order
+    ) -> None:
+        self.tiles, self.ends, self.stream = tiles, ends, stream
+        self.slots, self.groups, self.reordering = slots, slots.groups, reordering
+
+    def _drawn(self, first: int, end: int) -> Array:
+        ends = np.ascontiguousarray(self.ends[:, first : end + 1])
+        indices = np.empty((len(ends), (ends[:, -1] - ends[:, 0]).max()), np.uint32)
+        randomness.fill_in_tiles(*self.stream, self.tiles[first:end], ends, indices)
+        return indices
+
+    @cached_property
+    def indices(self) -> Array:  # type: ignore[override]
+        return self._drawn(0, len(self.tiles))
+
+    def weights_around(self, group: int, units: slice, low: Array, high: Array) -> Band:
+        if "indices" in vars(self):
+            return super().weights_around(group, units, low, high)
+        own = np.flatnonzero(self.tiles[:, 2] == group)
+        ends = self.ends[:, own[0] : own[-1] + 2]
+        before = (ends - ends[:, :1]).T
+        first, end = _stretches(before, low, high)
+        lowest, spans, _ = self.tiles[own[first:end]].T.astype(np.int64)
+        counts = np.zeros((len(ends), spans.sum()), np.int32)
+        indices, lengths = self._drawn(own[0] + first, own[0] + end), before[end] - before[first]
+        reading.add_counts(indices, np.array([0]), lengths[:, None], lowest[0], counts)
+        return lowest[0] - units.start, before[first], counts
 
     @cached_property
     def _order(self) -> Draw:

@@ -12,7 +12,7 @@ from permformula.schemes.randomness import LANES, SCRATCH
 from permformula.schemes.samplers import MASKED_BATCH, Sampler, Units, coins
 
 MASKED_GROUPS = 6  # each mask reads every row, so more groups are better served by indices
-DEALT_ROWS = 10  # times the square of the groups, from which dealing is quicker than selecting
+DEALT_ROWS = 10  # in a stratum, times the square of the groups: from here, dealing is quicker
 
 # The densities that a mask can start from. Each binary digit costs a word for every 64 rows.
 _SHARES = np.arange(256) / 256
@@ -20,7 +20,7 @@ _DIGITS = np.array([len(f"{density:08b}".rstrip("0")) for density in range(256)]
 
 
 class _Masked(Sampler):
-    permutes, batch_for_sums = True, MASKED_BATCH
+    permutes, has_stretches, batch_for_sums = True, True, MASKED_BATCH
 
     def __init__(self, units: Units, stream: int = 0) -> None:
         super().__init__(units, stream)
@@ -56,34 +56,38 @@ class Select(_Masked):
 
 
 class Deal(_Masked):
-    """Whole words of rows at once, in one long stratum."""
+    """Whole words of rows at once, in long strata. The largest group keeps what is left."""
 
     def __init__(self, units: Units, stream: int = 0) -> None:
         super().__init__(units, stream)
-        rows, self.deal = len(units), _deal(tuple(units.sizes.tolist()))
-        self.cost = (units.groups - 1) * (2.5 * rows**0.5 + 0.03 * rows)
+        rows, self.largest = len(units), int(units.sizes.argmax())
+        self.cost = (units.groups - 1) * (2.5 * (rows * len(units.table)) ** 0.5 + 0.03 * rows)
+
+    @cached_property
+    def _deals(self) -> list[Array]:
+        deals, first, words, last = [], 0, len(self.units) // 64 + 1, self.largest
+        for sizes in self.units.table.tolist():
+            rows = free = sum(sizes)
+            for size, g in sorted((size, g) for g, size in enumerate(sizes) if size and g != last):
+                density = _density(rows, free, size)
+                deals.append(np.array([g * words, last * words, first, rows, size, density]))
+                free -= size
+            first += rows
+        return deals
 
     def random(self, key: int, start: int, size: int) -> Masks:
-        rows, largest = len(self.units), self.deal[-1, 0]
-        words, work = self._all_in(largest, size), np.empty(SCRATCH, np.uint64)
-        for group in self.deal[:-1]:
-            randomness.deal_group(key, start, size, rows, group, work, words.reshape(-1))
-        return Masks(words, rows, largest)
+        words, work = self._all_in(self.largest, size), np.zeros(SCRATCH, np.uint64)
+        for deal in self._deals:
+            randomness.deal_group(key, start, size, deal, work, words.reshape(-1))
+        return Masks(words, len(self.units), self.largest)
 
 
-@lru_cache(maxsize=256)
-def _deal(sizes: tuple[int, ...]) -> Array:
-    """What `deal_group` takes for each group, smallest first. The largest keeps what is left."""
-    rows = free = sum(sizes)
-    order, deal = sorted(range(len(sizes)), key=sizes.__getitem__), []
-    for group in order:
-        size = sizes[group]
-        moves = np.hypot(free * _SHARES - size, 0.8 * np.sqrt(free * _SHARES * (1 - _SHARES)))
-        givers = np.where(free * _SHARES >= size - moves / 2, size, free - size)
-        work = _DIGITS * (rows / 64 + 1) + 3 * moves * rows / np.maximum(givers, 1)
-        deal.append((group, order[-1], size, work.argmin()))
-        free -= size
-    return np.array(deal, np.int64)
+@lru_cache(maxsize=1024)
+def _density(rows: int, free: int, size: int) -> int:
+    """The one from which `deal_group` has the least to do."""
+    moves = np.hypot(free * _SHARES - size, 0.8 * np.sqrt(free * _SHARES * (1 - _SHARES)))
+    givers = np.where(free * _SHARES >= size - moves / 2, size, free - size)
+    return int((_DIGITS * (rows / 64 + 1) + 3 * moves * rows / np.maximum(givers, 1)).argmin())
 
 
 class SwapPairs(_Masked):
@@ -103,5 +107,5 @@ def masked(units: Units, stream: int) -> Sampler:
     """The quickest way to shuffle these few groups."""
     if units.groups == 2 and units.strata is not None and (units.table == 1).all():
         return SwapPairs(units, stream)
-    long = units.strata is None and len(units) > DEALT_ROWS * units.groups**2
-    return (Deal if long else Select)(units, stream)
+    long = len(units) > DEALT_ROWS * units.groups**2 * len(units.table)
+    return (Deal if long or units.table.shape == (1, 2) else Select)(units, stream)

@@ -1,6 +1,5 @@
 """Resamples of resamples: the standard error of a statistic that has no formula for one."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +36,7 @@ def _redrawn(drawn: Draw, sampler: Sampler, key: int, start: int, size: int) -> 
         return again
     assert isinstance(drawn, Indices) and isinstance(again, Indices)
     positions = again.indices % drawn.indices.shape[1]
-    return replace(again, indices=np.take_along_axis(drawn.indices, positions, axis=1))
+    return again.taking(np.take_along_axis(drawn.indices, positions, axis=1))
 
 
 def nested_error(node: Node) -> Node:

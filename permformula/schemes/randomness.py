@@ -16,11 +16,12 @@ from permformula.engine.jit import helper, kernel
 U = np.uint64
 GAMMA = U(0x9E3779B97F4A7C15)
 LOW_HALF = U(0xFFFFFFFF)
-CHUNK = 1024  # bytes
+CHUNK = 256  # draws
+TILE = 256  # values that one byte draws from, and whose rows stay in cache
 MOST_SHARED = 2**22  # the span of one draw that several dice share; a wider one is often rejected
 LANES = 256  # resamples that are dealt side by side, on vector units
 # Where `deal_group` keeps each lane's values in one array; several would be slow to compile.
-STREAM, OWED, GIVER, ACROSS, TRIES, *_, SCRATCH = (U(LANES * i) for i in range(9))
+STREAM, OWED, TAKING, SCRATCH = (U(LANES * i) for i in range(4))
 # The rows in which `fill_tables` keeps each lane's values.
 CASES, PLACES, GOOD, TAKEN, MODE, MIDDLE, WIDTH, FOUND, SLACK, TABLE_ROWS = range(10)
 _LOG_FACTORIALS = np.log(np.maximum(np.arange(2**14), 1)).cumsum()
@@ -36,12 +37,6 @@ def _mix(z: np.uint64) -> np.uint64:
 @helper
 def _stream(key: int, resample: int) -> np.uint64:
     return _mix(U(key) + U(resample) * GAMMA)
-
-
-@helper
-def _is_biased(product: np.uint64, bound: np.uint64) -> bool:
-    low = product & LOW_HALF
-    return bool(low < bound and low < (LOW_HALF + U(1)) % bound)
 
 
 @helper
@@ -94,24 +89,24 @@ def fill_dirichlet(key: int, start: int, ends: Array, out: Array) -> None:
 def fill_integers(key: int, start: int, dice: Array, shared: Array, out: Array) -> None:
     """Draw `out[b, i]` uniformly. `dice` has the lowest values, the spans and the earlier spans.
 
-    Dice that stand `len(shared)` apart are the digits of one draw, whose span is `shared`.
+    Dice that stand a row of `shared` apart are the digits of one draw. `shared` has each draw's
+    span, and the remainders below which it is rejected.
     """
-    words, count = np.empty(CHUNK // 8, np.uint64), len(shared)
+    words, count = np.empty(CHUNK // 2, np.uint64), shared.shape[1]
     halves = words.view(np.uint32)
     for b in range(out.shape[0]):
         state = _stream(key, start + b)
-        for first in range(0, count, len(halves)):
-            size, doubtful = U(min(len(halves), count - first)), False
-            for w in range((size + U(1)) >> U(1)):
+        for first in range(0, count, CHUNK):
+            size, shortfalls = U(min(CHUNK, count - first)), np.uint32(0)
+            for w in range((size + U(7)) >> U(3) << U(2)):
                 state += GAMMA
                 words[w] = _mix(state)
             for i in range(size):
-                span = shared[U(first) + i]
-                doubtful |= np.uint32(halves[i] * span) < span
+                low = np.uint32(halves[i] * shared[0, U(first) + i])
+                shortfalls = np.uint32(shortfalls | max(shared[1, U(first) + i], low) ^ low)
             # Rejections are rare; mending them apart lets the other loops use vector units.
-            for i in range(size if doubtful else U(0)):
-                span = U(shared[U(first) + i])
-                while _is_biased(halves[i] * span, span):
+            for i in range(size if shortfalls else U(0)):
+                while np.uint32(halves[i] * shared[0, U(first) + i]) < shared[1, U(first) + i]:
                     state += GAMMA
                     halves[i] = _mix(state)
             for at in range(first, out.shape[1], count):
@@ -139,37 +134,44 @@ def _count_below(state: np.uint64, draws: int, below: int, span: int) -> tuple[n
 
 
 @kernel
-def fill_in_tiles(key: int, start: int, runs: Array, out: Array) -> None:
-    """For each run (draws, low, span), the same multiset as `fill_integers` would give, in law.
+def share_among_tiles(key: int, start: int, cuts: Array, ends: Array) -> None:
+    """Fill in the draws before each tile, given those before each run of tiles.
 
-    The span is cut in two, and its draws shared out, until a tile of at most 256 values is left.
-    There a draw costs one byte, and the rows that it reads are in cache.
+    A cut has a first, a middle and an end tile, and the values before the middle and in all.
     """
-    stack, words = np.empty((64, 3), np.int64), np.empty(CHUNK // 8, np.uint64)
+    for b in range(len(ends)):
+        state = _stream(key, start + b)
+        for cut in range(len(cuts)):
+            before, after = ends[b, U(cuts[cut, 0])], ends[b, U(cuts[cut, 2])]
+            state, count = _count_below(state, after - before, cuts[cut, 3], cuts[cut, 4])
+            ends[b, U(cuts[cut, 1])] = before + count
+
+
+@kernel
+def fill_in_tiles(key: int, start: int, tiles: Array, ends: Array, out: Array) -> None:
+    """The draws of some neighbouring tiles. A resample's ith draw is always its ith byte."""
+    words = np.empty(out.shape[1] // 8 + 2, np.uint64)
     octets = words.view(np.uint8)
-    for b in range(out.shape[0]):
-        state, at = _stream(key, start + b), U(0)
-        for run in range(len(runs)):
-            draws, low, span, depth = runs[run, 0], runs[run, 1], runs[run, 2], 0
-            while depth >= 0:
-                while span > 256 or span & (span - 1):
-                    lower = span // 2  # becomes the largest power of 2 below the span
-                    while lower & (lower - 1) or 2 * lower < span:
-                        lower += lower & -lower
-                    state, count = _count_below(state, draws, lower, span)
-                    stack[depth, 0], stack[depth, 1] = draws - count, low + lower
-                    stack[depth, 2] = span - lower
-                    draws, span, depth = count, lower, depth + 1
-                while draws:
-                    size = min(draws, CHUNK)
-                    for w in range((size + 7) // 8):
-                        state += GAMMA
-                        words[w] = _mix(state)
-                    for i in range(size):
-                        out[b, at + U(i)] = low + (octets[i] & (span - 1))
-                    draws, at = draws - size, at + U(size)
-                depth -= 1
-                draws, low, span = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+    for b in range(len(ends)):
+        first, skipped = ends[b, 0], U(ends[b, 0] % 8)
+        state = _stream(key, start + b) - U(first // 8) * GAMMA  # backwards from the sharing's
+        for w in range(len(words)):
+            state -= GAMMA
+            words[w] = _mix(state)
+        for tile in range(len(tiles)):
+            low, last = tiles[tile, 0], np.uint8(tiles[tile, 1] - 1)
+            at, draws = U(ends[b, tile] - first), ends[b, tile + 1] - ends[b, tile]
+            # The next tile writes over the excess, which spares a slow end to the loop.
+            for i in range(min(U((draws + 31) & -32), U(out.shape[1]) - at)):
+                out[b, at + i] = low + (octets[skipped + at + i] & last)
+
+
+@kernel
+def fill_bit_counts(words: Array, out: Array) -> None:
+    """`out[w + 1]` is the set bits of `words` up to w."""
+    for w in range(len(words)):
+        for b in range(words.shape[1]):
+            out[w + 1, b] = out[w, b] + _count_bits(words[w, b])
 
 
 @kernel
@@ -213,77 +215,53 @@ def select_groups(
             earlier *= span
 
 
-@helper
-def _spot(half: U, rows: U, unfair: U, stride: U, first: U) -> U:
-    """A uniform row's bit. An unfair draw gets the bit past the last row, which is never set."""
-    product = half * rows
-    row = product >> U(32) if product & LOW_HALF >= unfair else rows
-    return ((row >> U(6)) * stride + first) << U(6) | row & U(63)
-
-
 @kernel
-def deal_group(
-    key: int, start: int, size: int, rows: int, group: Array, work: Array, masks: Array
-) -> None:
-    """Move some rows, a bit each, from the free mask to an empty one, in `size` resamples.
+def deal_group(key: int, start: int, size: int, deal: Array, work: Array, masks: Array) -> None:
+    """Move some of a stratum's rows, a bit each, from the free mask to another.
 
-    `masks` is groups by words by resamples, flattened. `group` has the numbers of the two masks,
-    how many rows to move, and a density. Each free row is first taken with chance `density / 256`.
-    Uniformly chosen rows are then added or put back until the count is right. No step prefers one
-    row to another, so every subset is equally likely.
-
-    Resamples go side by side, a lane of `work` each, so that no branch depends on a draw.
+    `masks` is groups by words by `size` resamples, flattened. `deal` has the first words of the two
+    masks, the stratum's first row and length, how many rows to move, and a density. Each free row
+    is first taken with chance `density / 256`. Uniformly chosen rows are then added or put back
+    until the count is right. No step prefers one row to another, so every subset is equally likely.
     """
-    words, bound, stride = U(rows // 64 + 1), U(np.uint32(rows)), U(np.uint32(size))
-    unfair, density = (LOW_HALF + U(1)) % bound, group[3]
+    low, rows, density = deal[2], U(np.uint32(deal[3])), deal[5]
+    unfair, end, stride = (LOW_HALF + U(1)) % rows, low + deal[3], U(size)
+    own_key = _stream(key, 64 * deal[0] + low)
     for first in range(0, size, LANES):
         lanes = U(min(LANES, size - first))
-        own, free = U(group[0]) * words * stride + U(first), U(group[1]) * words * stride + U(first)
+        own, free = U(deal[0] * size + first), U(deal[1] * size + first)
         for b in range(lanes):
-            work[STREAM + b] = _stream(_stream(key, U(start + first) + b), group[0])
-            work[OWED + b] = group[2]
-        for w in range(words):
-            mine, spare, digit = own + w * stride, free + w * stride, density & -density
+            work[STREAM + b], work[OWED + b] = _stream(own_key, U(start + first) + b), deal[4]
+        for w in range(low // 64, (end + 63) // 64):
+            inside = ~U(0) << U(max(low - 64 * w, 0)) & ~U(0) >> U(max(64 * w + 64 - end, 0))
+            mine, spare, digit = own + U(w * size), free + U(w * size), density & -density
             while 0 < digit < 256:  # each binary digit of the density costs one random word
                 either = ~U(0) if density & digit else U(0)
                 for b in range(lanes):
                     work[STREAM + b] += GAMMA
-                    word, bits = _mix(work[STREAM + b]), masks[mine + b]
-                    masks[mine + b] = (bits & word) | (either & (bits | word))
+                    word, bits = _mix(work[STREAM + b]), work[TAKING + b]
+                    work[TAKING + b] = (bits & word) | (either & (bits | word))
                 digit *= 2
             for b in range(lanes):
-                bits = masks[mine + b] & masks[spare + b]
-                masks[mine + b], masks[spare + b] = bits, masks[spare + b] ^ bits
+                bits, work[TAKING + b] = work[TAKING + b] & masks[spare + b] & inside, 0
+                masks[mine + b] ^= bits
+                masks[spare + b] ^= bits
                 work[OWED + b] -= U(_count_bits(bits))
-        waiting = U(0)
         for b in range(lanes):
-            owed = np.int64(work[OWED + b])
-            work[STREAM + waiting], work[OWED + waiting] = work[STREAM + b], -abs(owed)
-            work[GIVER + waiting] = b + (free if owed > 0 else own)
-            work[ACROSS + waiting] = own - free if owed > 0 else free - own
-            waiting += U(owed != 0)
-        while waiting:
-            for pair in range(U(2)):
-                for b in range(waiting):
-                    work[STREAM + b] += GAMMA
-                    word = _mix(work[STREAM + b])
-                    at, giver = TRIES + pair * U(2 * LANES) + b, work[GIVER + b]
-                    work[at] = _spot(word & LOW_HALF, bound, unfair, stride, giver)
-                    work[at + U(LANES)] = _spot(word >> U(32), bound, unfair, stride, giver)
-            left = U(0)
-            for b in range(waiting):
-                debt, across = work[OWED + b], work[ACROSS + b]  # the top bit is set until paid
-                for turn in range(U(4)):
-                    spot = work[TRIES + turn * U(LANES) + b]
-                    at, place = spot >> U(6), spot & U(63)
-                    hit = (masks[at] >> place) & (debt >> U(63))
-                    masks[at] ^= hit << place
-                    masks[at + across] ^= hit << place
-                    debt += hit
-                work[STREAM + left], work[GIVER + left] = work[STREAM + b], work[GIVER + b]
-                work[OWED + left], work[ACROSS + left] = debt, across
-                left += debt >> U(63)
-            waiting = left
+            owed, state = np.int64(work[OWED + b]), work[STREAM + b]
+            giver, across = (free + b, own - free) if owed > 0 else (own + b, free - own)
+            debt = U(-abs(owed))  # its top bit is set until it is paid
+            while debt:
+                state += GAMMA
+                word = _mix(state)
+                for half in (word & LOW_HALF, word >> U(32)):
+                    if half * rows & LOW_HALF >= unfair:
+                        row = U(low) + (half * rows >> U(32))
+                        at, place = giver + (row >> U(6)) * stride, row & U(63)
+                        hit = (masks[at] >> place) & (debt >> U(63))
+                        masks[at] ^= hit << place
+                        masks[at + across] ^= hit << place
+                        debt += hit
 
 
 @helper

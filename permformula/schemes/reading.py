@@ -3,7 +3,7 @@
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.engine.jit import kernel, summing_kernel
+from permformula.engine.jit import helper, kernel, summing_kernel
 from permformula.engine.threads import one_blas_thread
 
 U = np.uint64
@@ -11,29 +11,61 @@ FEW = 8  # up to this many features, a kernel beats building a matrix for BLAS
 BLAS_BATCH = 128  # resamples, to spread the cost of packing the features
 
 
+@helper
+def _table_sums(features: Array, k: int, first: int, end: int, table: Array) -> None:
+    """The 256 possible sums of feature k over every 8 of 64 rows. From `end` on, rows add 0."""
+    for j in range(8):
+        table[256 * j] = 0.0
+        for i in range(8):
+            row, known, step = first + 8 * j + i, U(256 * j), U(1 << i)
+            value = features[k, row] if row < end else 0.0
+            for m in range(step):
+                table[known + step + m] = table[known + m] + value
+
+
+@helper
+def _looked_up(table: Array, word: U) -> float:
+    even, odd = table[word & U(255)], table[U(256) + ((word >> U(8)) & U(255))]
+    for j in range(1, 4):
+        even += table[U(512 * j) + ((word >> U(16 * j)) & U(255))]
+        odd += table[U(512 * j + 256) + ((word >> U(16 * j + 8)) & U(255))]
+    return even + odd
+
+
 @kernel
 def _add_masked(masks: Array, skipped: int, features: Array, table: Array, out: Array) -> None:
-    """`out[g, k, b] +=` feature k over the set bits of `masks[g, :, b]`, unless g is `skipped`.
-
-    The 256 possible sums of every 8 rows are tabled once, and then looked up for each resample.
-    """
+    """`out[g, k, b] +=` feature k over the set bits of `masks[g, :, b]`, unless g is `skipped`."""
     rows = features.shape[1]
     for k in range(features.shape[0]):
         for w in range((rows + 63) // 64):
-            for j in range(8):
-                table[256 * j] = 0.0
-                for i in range(8):
-                    row, known, step = 64 * w + 8 * j + i, U(256 * j), U(1 << i)
-                    value = features[k, row] if row < rows else 0.0
-                    for m in range(step):
-                        table[known + step + m] = table[known + m] + value
+            _table_sums(features, k, 64 * w, rows, table)
             for g in range(masks.shape[0]):
                 for b in range(masks.shape[2] if g != skipped else 0):
-                    word, even, odd = masks[g, w, b], 0.0, 0.0
-                    for j in range(4):
-                        even += table[U(512 * j) + ((word >> U(16 * j)) & U(255))]
-                        odd += table[U(512 * j + 256) + ((word >> U(16 * j + 8)) & U(255))]
-                    out[g, k, b] += even + odd
+                    out[g, k, b] += _looked_up(table, masks[g, w, b])
+
+
+@kernel
+def _add_forms(labels: Array, matrix: Array, masks: Array, table: Array, out: Array) -> None:
+    """Each row meets the earlier rows of its group, which `masks` gathers as it goes."""
+    groups, halves = np.empty(len(labels), np.uint32), np.empty(len(labels))
+    for row in range(len(matrix)):
+        for b in range(len(labels)):
+            groups[b], halves[b] = labels[b, row], matrix[row, row] / 2
+            masks[row // 64, groups[b], b] |= U(1) << U(row % 64)
+        for w in range((row + 63) // 64):
+            _table_sums(matrix, row, 64 * w, row, table)
+            for b in range(len(labels)):
+                halves[b] += _looked_up(table, masks[w, groups[b], b])
+        for b in range(len(labels)):
+            out[groups[b], b] += 2 * halves[b]
+
+
+def sums_inside_groups(labels: Array, groups: int, matrix: Array) -> Array:
+    """Of a symmetric matrix, over each group's rows and columns: groups by resamples."""
+    masks = np.zeros((len(matrix) // 64 + 1, groups, len(labels)), np.uint64)
+    sums = np.zeros((groups, len(labels)))
+    _add_forms(labels, matrix, masks, np.empty(8 * 256), sums)
+    return sums
 
 
 def masked_sums(masks: Array, features: Array, skipped: int = -1) -> Array:
@@ -58,10 +90,12 @@ def add_indexed(indices: Array, ends: Array, groups: Array, features: Array, out
 
 
 @kernel
-def add_counts(indices: Array, positions: Array, out: Array) -> None:
+def add_counts(indices: Array, starts: Array, ends: Array, low: int, out: Array) -> None:
+    """Count units, from unit `low`, over runs of positions. `ends` has a row for each resample."""
     for b in range(indices.shape[0]):
-        for position in positions:
-            out[b, indices[b, position]] += 1
+        for run in range(len(starts)):
+            for i in range(U(starts[run]), U(ends[b, run])):
+                out[b, U(indices[b, i] - low)] += 1
 
 
 @kernel
@@ -112,13 +146,19 @@ def add_received(indices: Array, values: Array, out: Array) -> None:
 
 @summing_kernel
 def _add_dots(left: Array, right: Array, out: Array) -> None:
-    for first in range(0, left.shape[1], 2048):  # so much of `right` stays in cache
-        for b in range(left.shape[0]):
-            for k in range(right.shape[0]):
-                total = 0.0
-                for i in range(U(first), U(min(first + 2048, left.shape[1]))):
-                    total += left[b, i] * right[k, i]
-                out[k, b] += total
+    """Four rows of `left` share each look at `right`."""
+    last = len(left) - 1
+    for first in range(0, left.shape[1], 512):  # so much of both stays in cache
+        for b in range(0, len(left), 4):
+            b1, b2, b3 = U(min(b + 1, last)), U(min(b + 2, last)), U(min(b + 3, last))
+            for k in range(len(right)):
+                t0, t1, t2, t3 = 0.0, 0.0, 0.0, 0.0
+                for i in range(U(first), U(min(first + 512, left.shape[1]))):
+                    t0, t1 = t0 + left[b, i] * right[k, i], t1 + left[b1, i] * right[k, i]
+                    t2, t3 = t2 + left[b2, i] * right[k, i], t3 + left[b3, i] * right[k, i]
+                for j, total in enumerate((t0, t1, t2, t3)):
+                    if b + j <= last:
+                        out[k, b + j] += total
 
 
 def dots(left: Array, right: Array) -> Array:

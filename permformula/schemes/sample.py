@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import field
+from typing import Literal
 
 import numpy as np
 
 from permformula.arrays import Array
 from permformula.engine.graph import Node
 from permformula.records import cached_property, record
-from permformula.schemes.draws import Draw, repeated
+from permformula.schemes.draws import Band, Draw, repeated
 from permformula.schemes.reading import BLAS_BATCH, FEW
 from permformula.schemes.samplers import Sampler
+
+Layout = Literal["C", "F"]
 
 
 class Sums(Node):
@@ -32,7 +35,7 @@ class Sample:
     moves: str = ""  # "y" or "x", where one of two columns is shuffled against the other
     present: Array | None = None  # columns by rows, where columns lack different rows
     blocks: Array | None = None  # of each row, where the statistic is to compare inside them
-    _weights: dict[int, Node] = field(default_factory=dict, init=False)
+    _weights: dict[tuple[int, Layout], Node] = field(default_factory=dict, init=False)
 
     def sums(self, features: Array, noise: Array | float = 0.0, roundings: float = 1) -> Node:
         """From features by columns by rows, to resamples by groups by features by columns."""
@@ -87,26 +90,50 @@ class Sample:
         """The rows that this group may receive."""
         return np.arange(len(self.labels)) if self.mixes else np.flatnonzero(self.labels == group)
 
-    def weights(self, group: int, rows: Array) -> Node:
-        """How often each of these rows is in the group: resamples by rows."""
+    def weights(self, group: int, rows: Array, layout: Layout = "C") -> Node:
+        """How often each of these rows is in the group: resamples by rows, in NumPy's layout."""
         drawn, count = group * (not self.riding), len(self.labels)
         # Rows that keep their groups need just one count each, however many groups there are.
         shared = not self.mixes and self.sampler.units.groups > 2
-        if (key := -1 if shared else drawn) not in self._weights:
+
+        def of_every_unit(draw: Draw) -> Array:
+            if shared:
+                return np.asarray(draw.taken(), order=layout)
+            return draw.weights(drawn) if layout == "C" else draw.weights_by_unit(drawn).T
+
+        if (key := (-1 if shared else drawn, layout)) not in self._weights:
             self._weights[key] = Node(
-                lambda draw: draw.taken() if shared else draw.weights(drawn),
+                of_every_unit,
                 self.sampler,
                 roundings=0,
                 width=max(self.sampler.width, count / 8),
                 cost=count / 4,
             )
         units = rows if self.unit_of_row is None else self.unit_of_row[rows]
+        if layout == "F":
+            return Node(lambda w: w.T.take(units, axis=0).T, self._weights[key], roundings=0)
         if (np.diff(units) == 1).all():
             run = slice(units[0], units[-1] + 1)
             return Node(lambda w: np.ascontiguousarray(w[:, run]), self._weights[key], roundings=0)
         return Node(
             lambda w: w.take(units, axis=1), self._weights[key], roundings=0, cost=len(rows)
         )
+
+    def around(self, group: int, rows: Array, window: Node) -> Node:
+        """A `Band` of `weights` that holds a window of the group's cases, counted along `rows`.
+
+        `window` is the starts and the lengths, each groups by resamples.
+        """
+        is_plain = type(self) is Sample and self.unit_of_row is None and not self.riding
+        if not (is_plain and self.sampler.has_stretches and (np.diff(rows) == 1).all()):
+            return Node(lambda weights: (0, 0, weights), self.weights(group, rows), roundings=0)
+        units = slice(rows[0], rows[-1] + 1)
+
+        def band(draw: Draw, window: Array) -> Band:
+            start, length = window[:, group]
+            return draw.weights_around(group, units, start, start + length)
+
+        return Node(band, self.sampler, window, roundings=0, width=len(rows) / 32, batch=256)
 
     def members(self, draw: Draw, group: int) -> Sequence[Array] | Array:
         """For each resample, the rows in the group; in the order drawn, if there is one."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from collections import Counter
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from permformula.schemes.draws import (
     Slots,
     Tiled,
 )
-from permformula.schemes.randomness import MOST_SHARED
+from permformula.schemes.randomness import MOST_SHARED, TILE
 
 MASKED_BATCH = 512  # resamples, to spread the cost of tabling sums
 FEW_UNITS = 12  # under this many, signs alone have too few patterns
@@ -82,9 +82,7 @@ class Units:
     @cached_property
     def log_orders(self) -> float:
         """To base 10: the regroupings inside strata; with one group, all the orders."""
-        table = self.table.tolist()
-        above = sum(math.lgamma(sum(sizes) + 1) for sizes in table)
-        below = sum(math.lgamma(size + 1) for sizes in table for size in sizes if size > 1)
+        above, below = (_log_factorials(sizes) for sizes in (self.table.sum(axis=1), self.table))
         return (above - below * (self.groups > 1)) / math.log(10)
 
     @property
@@ -99,11 +97,18 @@ class Units:
         return bool((table * self.sizes.sum() == np.outer(table.sum(axis=1), self.sizes)).all())
 
 
+def _log_factorials(sizes: Array) -> float:
+    """Their sum."""
+    often = Counter(sizes.ravel().tolist())
+    return sum(count * math.lgamma(size + 1) for size, count in often.items())
+
+
 class Sampler(Source):
     permutes = False  # every unit is used exactly once
     draws_alone = True  # a bootstrap draws each unit on its own, as the sample was drawn
     is_unbiased = False  # a mean varies as much as it would in new samples, not (n - 1) / n of that
     is_fractional = False  # it weighs the units, and a resample is no list of them
+    has_stretches = False  # its draws can weigh a stretch of units without the others
     run = 1  # neighbours that stay together
     batch_for_sums = 1
 
@@ -138,12 +143,13 @@ class Dice:
         self.count, self.together = len(span), 1 + 1000 // len(span)
         sharing = max(1, int(math.log(MOST_SHARED, max(span.max(), 2))))
         total = self.count * self.together
-        draws = -(-total // sharing)
+        draws = -(-total // (8 * sharing)) * 8  # whole vectors
         self.table = np.ones((3, sharing * draws), np.uint32)
         self.table[0, :total].reshape(-1, self.count)[:] = low
         self.table[1, :total].reshape(-1, self.count)[:] = span
         products = self.table[1].reshape(sharing, draws).cumprod(axis=0, dtype=np.uint32)
-        self.table[2, draws:], self.shared = products[:-1].ravel(), products[-1]
+        self.table[2, draws:], shared = products[:-1].ravel(), products[-1]
+        self.shared = np.array([shared, -shared % shared])
 
     def thrown(self, key: int, start: int, size: int) -> Array:
         first, skipped = divmod(start, self.together)
@@ -198,18 +204,41 @@ class ReplaceInTiles(Replace):
         (low, span), labels = self.pools, self.slots.labels
         starts = np.append(True, (low[1:] != low[:-1]) | (labels[1:] != labels[:-1]))
         firsts = np.flatnonzero(starts)
-        self.runs = np.column_stack([np.diff(firsts, append=len(low)), low[firsts], span[firsts]])
-        self.cost = 0.5 * len(low)
+        self.runs = np.column_stack([firsts, low[firsts], span[firsts], labels[firsts]])
+        self.has_stretches, self.cost = len(firsts) == self.slots.groups, 0.4 * len(low)
+
+    @cached_property
+    def _tiling(self) -> tuple[Array, Array, Array]:
+        """The tiles; the position at which each one's run starts; and the cuts between tiles."""
+        tiles, starts, cuts = list[tuple[int, int, int]](), list[int](), list[tuple[int, ...]]()
+
+        def cut(low: int, span: int, group: int) -> None:
+            if span <= TILE and span.bit_count() == 1:
+                return tiles.append((low, span, group))
+            lower, first = 1 << (span - 1).bit_length() - 1, len(tiles)
+            cut(low, lower, group)
+            middle = len(tiles)
+            cut(low + lower, span - lower, group)
+            cuts.append((first, middle, len(tiles), lower, span))
+
+        for position, *run in self.runs.tolist():
+            cut(*run)
+            starts += [position] * (len(tiles) - len(starts))
+        ends = np.array([*starts, len(self.slots.labels)])
+        return np.array(tiles, np.uint32), ends, np.array(cuts[::-1], np.int64).reshape(-1, 5)
 
     @cached_property
     def _inside_runs(self) -> Permute:
-        runs = np.arange(len(self.runs)).repeat(self.runs[:, 0])
+        lengths = np.diff(self.runs[:, 0], append=len(self.slots.labels))
+        runs = np.arange(len(lengths)).repeat(lengths)
         return Permute(Units(self.slots.labels, self.slots.groups, runs), stream=2**40)
 
     def random(self, key: int, start: int, size: int) -> Tiled:
-        indices = np.empty((size, len(self.slots.labels)), np.uint32)
-        randomness.fill_in_tiles(key, start, self.runs, indices)
-        return Tiled(indices, self.slots, partial(self._inside_runs.draw, key, start, size))
+        tiles, starts, cuts = self._tiling
+        ends = starts[None].repeat(size, axis=0)
+        randomness.share_among_tiles(key, start, cuts, ends)
+        reordering = lambda: self._inside_runs.draw(key, start, size)  # noqa: E731
+        return Tiled(tiles, ends, (key, start), self.slots, reordering)
 
 
 class Bootknife(Sampler):

@@ -17,7 +17,7 @@ from permformula.statistics.centring import centred
 from permformula.statistics.classical import t_tails, z_tails
 from permformula.statistics.moments import settled, sum_noise
 from permformula.statistics.quantity import Classical, Quantity, UnfitError
-from permformula.statistics.ranks import fill_kendall, fill_spearman
+from permformula.statistics.ranks import fill_kendall, fill_spearman, kendall_steps
 from permformula.statistics.table import Inputs, statistic
 
 
@@ -148,19 +148,17 @@ def correlation(inputs: Inputs, method: str) -> Quantity:
 
 def _reranked(inputs: Inputs, x: Array, y: Array, method: str) -> Node:
     x, y = (y, x) if inputs.sample.moves == "x" else (x, y)
-    sample, order = inputs.sample, np.argsort(x, kind="stable")
-    levels, sorted_x, pairs = int(y.max()) + 1, x[order], sample.moves
+    sample, levels, pairs = inputs.sample, int(y.max()) + 1, inputs.sample.moves
+    fill, of_x = (fill_kendall, kendall_steps(x)) if method == "kendall" else (fill_spearman, x)
 
     def read(drawn: Array) -> Array:
-        codes = drawn[:, 0].take(order, axis=1) if pairs else y[None, order]
-        weights = np.ones((1, len(order))) if pairs else drawn
+        codes, weights = (drawn[:, 0], np.ones((1, len(x)))) if pairs else (y[None], drawn)
         out = np.empty(len(drawn))
-        fill = fill_kendall if method == "kendall" else fill_spearman
-        fill(sorted_x, *(np.ascontiguousarray(v, np.int32) for v in (codes, weights)), levels, out)
+        fill(of_x, *(np.ascontiguousarray(v, np.int32) for v in (codes, weights)), levels, out)
         return out.reshape(-1, 1, 1)
 
-    drawn = moved(sample.sampler, y[None] * 1.0) if pairs else sample.weights(0, order)
-    return Node(read, drawn, noise=8 * EPS, width=2 * len(x), cost=15 * len(x))
+    drawn = moved(sample.sampler, y[None] * 1.0) if pairs else sample.weights(0, np.arange(len(x)))
+    return Node(read, drawn, noise=8 * EPS, width=2 * len(x), cost=8 * len(x))
 
 
 def _kendall_z(tau: float, x: Array, y: Array, counts: Array | None) -> float:

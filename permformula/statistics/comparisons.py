@@ -7,7 +7,7 @@ from permformula.engine.graph import Node, as_observed
 from permformula.engine.jit import kernel
 from permformula.statistics import combine, summaries
 from permformula.statistics.classical import chi_square_tails, f_tails, t_tails, upper_tail, z_tails
-from permformula.statistics.moments import moments, pooled_moments, settled
+from permformula.statistics.moments import moments, partition, settled
 from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import STATISTICS, Inputs, statistic
 
@@ -78,26 +78,32 @@ def at_most_two(inputs: Inputs, name: str) -> None:
 @statistic("F", "F statistic of {y}", options={"var.equal": True})
 def f(inputs: Inputs, var_equal: bool = True) -> Quantity:
     """As in a one-way ANOVA, or Welch's (1951) where variances may differ."""
-    k = two_or_more(inputs, "F")
-    parts = (pooled_moments if var_equal else moments)(inputs.sample, inputs.centred)
+    k, sizes = two_or_more(inputs, "F"), inputs.sample.sizes
 
-    def ratio_and_freedom(means: Array, squares: Array, n: Array) -> tuple[Array, Array]:
-        weights = n if var_equal else n * (n - 1) / squares
+    def pooled(between: Array, within: Array, n: Array) -> tuple[Array, Array]:
+        freedom = n.sum(axis=1, keepdims=True) - k
+        return between * (freedom / (k - 1)) / within, freedom
+
+    def welch(means: Array, squares: Array, n: Array) -> tuple[Array, Array]:
+        weights = n * (n - 1) / squares
         total = weights.sum(axis=1, keepdims=True)
         overall = (weights * means).sum(axis=1, keepdims=True) / total
         gaps = settled(means - overall, np.abs(overall))
         between = (weights * gaps**2).sum(axis=1, keepdims=True) / (k - 1)
-        if var_equal:
-            return between * (total - k) / squares.sum(axis=1, keepdims=True), total - k
         unevenness = ((1 - weights / total) ** 2 / (n - 1)).sum(axis=1, keepdims=True) / (k * k - 1)
         return between / (1 + 2 * (k - 2) * unevenness), 1 / (3 * unevenness)
 
     def classical() -> tuple[str, Array]:
-        value, freedom = as_observed(Node(ratio_and_freedom, *sources))
+        value, freedom = as_observed(Node(ratio_and_freedom, *sources, sizes))
         return "ANOVA F test" if var_equal else "Welch F test", f_tails(value[0], k - 1, freedom[0])
 
-    sources = parts.means, parts.squares, parts.sizes
-    node = Node(lambda *args: ratio_and_freedom(*args)[0], *sources, roundings=2 + k**0.5)
+    if var_equal:
+        sources = partition(inputs.sample, inputs.centred)
+    else:
+        parts = moments(inputs.sample, inputs.centred)
+        sources = parts.means, parts.squares
+    ratio_and_freedom = pooled if var_equal else welch
+    node = Node(lambda *args: ratio_and_freedom(*args)[0], *sources, sizes, roundings=2 + k**0.5)
     return Quantity(node, is_size=True, spread=1.0, classical=classical)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.confidence.method import Method
 from permformula.engine.graph import Node
-from permformula.engine.jit import summing_kernel
+from permformula.engine.jit import kernel
 from permformula.rounding import midranks, tie_codes
 from permformula.schemes.blocks import Blocks
 from permformula.schemes.sample import Sample
@@ -15,39 +15,49 @@ from permformula.statistics import blocked, combine, comparisons, sampling, summ
 from permformula.statistics.quantity import Quantity, TooFewError
 from permformula.statistics.table import Inputs, Second, statistic
 
+U = np.uint64
 Side = tuple[int, Array]  # a group, and the rows of it that count
 
 
-@summing_kernel
+@kernel
 def _fill_wins(lower: Array, upper: Array, below: Array, up_to: Array, out: Array) -> None:
-    """Row j of `upper` beats the first `below[j]` of `lower`, and ties with more `up_to[j]`."""
-    running = np.zeros(lower.shape[1] + 1)
-    for b in range(len(out)):
-        losers, winners, wins = lower[b, 0] * 0, 0.0, 0.0
-        for i in range(lower.shape[1]):
-            losers += lower[b, i]
-            running[i + 1] = losers
-        for j in range(upper.shape[1]):
-            winners += upper[b, j]
-            wins += upper[b, j] * (running[below[j]] + running[up_to[j]])
-        out[b] = wins / (2 * winners * losers)
+    """Row j of `upper` beats the first `below[j]` of `lower`, and ties with more `up_to[j]`.
+
+    Both are rows by resamples, and in order. `out` gets the wins, winners and losers, all doubled
+    but the winners.
+    """
+    wins, winners, losers, beaten, reached = out[0], out[1], out[2], 0, 0
+    for j in range(len(below)):
+        while beaten < below[j] or reached < up_to[j]:
+            row, halves = reached, 1
+            if beaten == reached and beaten < below[j]:
+                halves, beaten, reached = 2, beaten + 1, reached + 1
+            elif beaten < min(below[j], reached):
+                row, beaten = beaten, beaten + 1
+            else:
+                reached += 1
+            for b in range(len(wins)):
+                losers[b] += halves * float(lower[U(row), b])
+        for b in range(len(wins) if j < len(upper) else 0):
+            wins[b] += upper[j, b] * losers[b]
+            winners[b] += upper[j, b]
 
 
 def _wins(sample: Sample, ranks: Array, lower: Side, upper: Side) -> Node:
     """The share of pairs in which `upper` has the higher rank. Ties count half."""
-    order = lower[1][np.argsort(ranks[lower[1]], kind="stable")]
-    below, up_to = (
-        ranks[order].searchsorted(ranks[upper[1]], side).astype(np.uint32)
+    losing, winning = (rows[np.argsort(ranks[rows], kind="stable")] for _, rows in (lower, upper))
+    below, up_to = (  # a last step passes all the losers, to count them
+        np.append(ranks[losing].searchsorted(ranks[winning], side), len(losing))
         for side in ("left", "right")
     )
 
     def read(first: Array, second: Array) -> Array:
-        out = np.empty(len(first))
-        _fill_wins(first, second, below, up_to, out)
-        return out.reshape(-1, 1, 1)
+        out = np.zeros((3, len(first)))
+        _fill_wins(np.ascontiguousarray(first.T), np.ascontiguousarray(second.T), below, up_to, out)
+        return (out[0] / (out[1] * out[2])).reshape(-1, 1, 1)
 
-    weights = sample.weights(lower[0], order), sample.weights(*upper)
-    return Node(read, *weights, roundings=2, width=len(ranks) / 2, cost=2 * len(ranks))
+    weights = sample.weights(lower[0], losing, "F"), sample.weights(upper[0], winning, "F")
+    return Node(read, *weights, roundings=2, width=len(ranks) / 8, cost=len(ranks) / 2, batch=64)
 
 
 def _interval(inputs: Inputs, share: Node, groups: Array, is_upper: Array) -> Method:

@@ -41,26 +41,39 @@ def moments(sample: Sample, data: Centred) -> Moments:
     return Moments(sample.sizes, means, Node(about_the_mean, sums, sample.sizes))
 
 
-def pooled_moments(sample: Sample, data: Centred) -> Moments:
-    """With the groups' squares pooled. A permutation keeps their total, so none are resampled."""
+def partition(sample: Sample, data: Centred) -> tuple[Node, Node]:
+    """The squares between the groups, and within them."""
     if not sample.sampler.permutes:
-        return moments(sample, data)
+        parts = moments(sample, data)
+
+        def about_overall(means: Array, n: Array) -> Array:
+            cases = n.sum(axis=1, keepdims=True)
+            return _between(means, n, (n * means).sum(axis=1, keepdims=True) / cases)
+
+        within = Node(lambda squares: squares.sum(axis=1, keepdims=True), parts.squares)
+        return Node(about_overall, parts.means, parts.sizes, roundings=sample.groups**0.5), within
+    # A permutation keeps the mean and the total, so no squares are resampled.
     noise, counts = sum_noise(sample, data), sample.sampler.units.counts
     counts = np.ones(1) if counts is None else counts
     counts = counts if sample.present is None else sample.present
     cases = sample.cases if sample.present is None else sample.present.sum(axis=1)
     mean = (data.values * counts).sum(axis=1) / cases
     total = ((data.values - mean[:, None]) ** 2 * counts).sum(axis=1)
-    means = Node(
-        lambda sums, n: sums[:, :, 0] / n, sample.sums(data.values[None], noise), sample.sizes
+    sums = sample.sums(data.values[None], noise)
+    means = Node(lambda sums, n: sums[:, :, 0] / n, sums, sample.sizes)
+    between = Node(_between, means, sample.sizes, mean, roundings=sample.groups**0.5)
+    return between, Node(
+        lambda between: settled(total - between, total * sample.cases**0.5),
+        between,
+        noise=EPS * total + 2 * data.noise * total**0.5,
     )
 
-    def within(means: Array, n: Array) -> Array:
-        between = (n * (means - mean) ** 2).sum(axis=1, keepdims=True)
-        return settled(total - between, total * sample.cases**0.5)
 
-    squares = Node(within, means, sample.sizes, noise=EPS * total + 2 * data.noise * total**0.5)
-    return Moments(sample.sizes, means, squares)
+def _between(means: Array, n: Array, overall: Array) -> Array:
+    gaps = means - overall
+    gaps *= gaps
+    between = (gaps * n).sum(axis=1, keepdims=True)
+    return between * (between > n.sum(axis=1, keepdims=True) * (16 * EPS * overall) ** 2)
 
 
 def settled(difference: Array, size: Array | float) -> Array:

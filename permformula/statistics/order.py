@@ -10,7 +10,7 @@ from permformula.confidence.exact import OrderStatistics
 from permformula.confidence.method import Method, Refused
 from permformula.engine.graph import Node, as_observed
 from permformula.engine.jit import helper, summing_kernel
-from permformula.schemes.draws import LeftOut
+from permformula.schemes.draws import Band, LeftOut
 from permformula.statistics import carried, sampling, weighted
 from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
@@ -103,28 +103,29 @@ def _windowed(inputs: Inputs, window: Window) -> Quantity:
     # Off the grid, centring would round away small values, and there are no sums to protect.
     values = np.where(data.on_grid[:, None], data.values, inputs.y * data.scale[:, None])
     centre = data.centre * data.on_grid
-    weights, ordered, orders = [], [], []
+    windows = Node(lambda n: np.array(window(n[:, :, 0].T)), sample.sizes, roundings=0)
+    bands, ordered, orders = [], [], []
     for group in range(sample.groups):
         rows = sample.rows_for(group)
         for column in values:
             order = rows[np.argsort(column[rows], kind="stable")]
-            weights.append(sample.weights(group, order))
+            bands.append(sample.around(group, order, windows))
             ordered.append(column[order])
             orders.append(order)
 
-    def read(sizes: Array, *weights: Array) -> Array:
-        out = np.empty((sample.groups, len(values), len(weights[0])))
-        starts, lengths = (np.empty(out[:, 0].shape) for _ in range(2))
-        starts[:], lengths[:] = window(sizes[:, :, 0].T)
+    def read(windows: Array, *bands: Band) -> Array:
+        out = np.empty((sample.groups, len(values), len(bands[0][2])))
+        starts, lengths = np.empty((2, *out[:, 0].shape))
+        starts[:], lengths[:] = windows
         for at, (g, c) in enumerate(np.ndindex(out.shape[:2])):
-            _fill_window_means(weights[at], ordered[at], starts[g], lengths[g], out[g, c])
+            skipped, before, weights = bands[at]
+            own = ordered[at][skipped:]
+            _fill_window_means(weights, own, starts[g] - before, lengths[g], out[g, c])
         return out.transpose(2, 0, 1)
 
     typical = np.abs([run[[len(run) // 4, -1 - len(run) // 4]] for run in ordered]).max(axis=1)
     noise = EPS * 4 * typical.reshape(sample.groups, -1) + inputs.noise * data.scale * ~data.on_grid
-    node = Node(
-        read, sample.sizes, *weights, noise=noise, roundings=4, cost=sum(map(len, ordered)) / 4
-    )
+    node = Node(read, windows, *bands, noise=noise, roundings=4, cost=sum(map(len, ordered)) / 4)
     if sample.unit_of_row is None:
         node.without_one = lambda: _without_one(inputs, window, orders, ordered)
     return Quantity(

@@ -1,7 +1,8 @@
 """PERMANOVA (Anderson, 2001; McArdle and Anderson, 2001): a linear model of distances.
 
 Gower's matrix G holds the inner products of points that have the distances. What a direction v of
-the design explains is v'Gv, so a batch of shuffles is one matrix product.
+the design explains is v'Gv, so a batch of shuffles is one matrix product. A lone factor needs
+only the sum of G inside each group.
 """
 
 from __future__ import annotations
@@ -14,9 +15,9 @@ from permformula.arrays import EPS, Array
 from permformula.engine.graph import Node, as_observed
 from permformula.engine.threads import one_blas_thread
 from permformula.records import cached_property, record
-from permformula.schemes.draws import Draw
-from permformula.schemes.reading import BLAS_BATCH, dots
-from permformula.schemes.samplers import Sampler
+from permformula.schemes.draws import Draw, Indices
+from permformula.schemes.reading import BLAS_BATCH, dots, sums_inside_groups
+from permformula.schemes.samplers import MASKED_BATCH, Sampler
 from permformula.statistics.distances import Distances
 from permformula.statistics.moments import settled
 from permformula.statistics.quantity import Quantity
@@ -26,6 +27,7 @@ from permformula.statistics.regression.robust import inverted
 from permformula.statistics.regression.shuffled import MOVE_TERM
 
 STRIP = 48  # rows of G in one product; narrower strips skip more of its upper half
+TABLED_ROWS = 3000  # past this, a batch is too small to pay for tabling the sums of G
 
 
 class Gower:
@@ -99,6 +101,12 @@ def gower(distances: Distances) -> Gower:
     return _Matrix(squares).without(np.full((1, count), count**-0.5))
 
 
+def _groups(term: Array) -> Array:
+    """Numbers the distinct cases. If they are one more than the columns, the term is a factor."""
+    mixed = np.einsum("i,ij", np.sin(np.arange(len(term)) + 1), term)
+    return np.unique(mixed.round(13), return_inverse=True)[1]
+
+
 @record
 class PseudoF:
     """Of one hypothesis. All rows are orthonormal, and are orthogonal to the intercept."""
@@ -146,9 +154,31 @@ class PseudoF:
             batch=BLAS_BATCH,
         )
 
+    def _groups_moved(self, gower: _Matrix, term: Array, labels: Array) -> Node:
+        sizes, rows = np.bincount(labels)[:, None], len(labels)
+
+        def read(draw: Draw) -> Array:
+            if not isinstance(draw, Indices):
+                return self._explained(gower, draw.moved(term)).sum(axis=1, keepdims=True)
+            sums = sums_inside_groups(draw.moved(labels[None])[:, 0], len(sizes), gower.matrix)
+            return (sums / sizes).sum(axis=0)[:, None]
+
+        return Node(
+            read,
+            self.sampler,
+            noise=EPS * gower.total * rows**0.5,
+            width=rows * (1 + len(sizes) / 64),
+            cost=rows * (0.025 * rows + 2),
+            batch=2 * MASKED_BATCH,
+        )
+
     def term_moved(self, term: Array) -> Node:
         """`term` is the tested columns as they move. The nuisance is taken out of them again."""
         gower = self._reduced
+        if isinstance(gower, _Matrix) and self.sampler.permutes and not len(self.nuisance):
+            labels = _groups(term)
+            if labels.max() == len(term) and len(labels) <= TABLED_ROWS:
+                return self._node(gower, self._groups_moved(gower, term, labels))
 
         def read(draw: Draw) -> Array:
             moved = draw.moved(term)

@@ -71,14 +71,20 @@ def chi_square(inputs: Inputs, p: tuple[float, ...] = ()) -> Quantity:
     if p and groups > 1:
         raise UnfitError("p= is for the fit of one column, with no groups.", "Remove it.")
 
+    sample = inputs.sample
+    keeps_margins = sample.sampler.permutes and groups > 1 and not isinstance(sample.sizes, Node)
+
     def pearson(counts: Array) -> Array:
-        sizes = counts.sum(axis=2, keepdims=True)
-        shares = counts.sum(axis=1, keepdims=True) / sizes.sum(axis=1, keepdims=True)
+        tables = counts[:1] if keeps_margins else counts
+        sizes = tables.sum(axis=2, keepdims=True)
+        shares = tables.sum(axis=1, keepdims=True) / sizes.sum(axis=1, keepdims=True)
         if groups == 1:
             shares = np.array(p)[:, None] if p else np.float64(1 / counts.shape[2])
         expected = sizes * shares
-        terms = np.fmax((counts - expected) ** 2 / expected, 0)  # an empty margin's 0 / 0 adds 0
-        return terms.sum(axis=(1, 2))[:, None]
+        terms = counts - expected
+        terms *= terms
+        terms /= expected
+        return np.fmax(terms, 0, out=terms).sum(axis=(1, 2))[:, None]  # an empty margin adds 0
 
     def classical() -> tuple[str, Array]:
         used = as_observed(table)[0].any(axis=0)

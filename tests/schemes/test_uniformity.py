@@ -31,6 +31,16 @@ EQUALLY_LIKELY = {
     "masks, across words": (masks.Deal(grouped(128, 2)), math.comb(130, 2)),
     "masks, a full word": (masks.Deal(grouped(2, 62)), math.comb(64, 2)),
     "masks, four groups": (masks.Deal(grouped(2, 1, 3, 2)), 1680),
+    "masks in strata that share words": (
+        masks.Deal(
+            Units(
+                np.repeat([0, 1, 1, 2, 0, 0, 1, 2, 2], [61, 1, 1, 2, 1, 1, 1, 1, 1]),
+                3,
+                np.repeat([0, 1, 2, 3], [62, 4, 3, 1]),
+            )
+        ),
+        62 * 12 * 6,
+    ),
     "selected": (masks.Select(grouped(4, 4)), 70),
     "selected, across words": (masks.Select(grouped(2, 66)), math.comb(68, 2)),
     "selected, four groups": (masks.Select(grouped(2, 1, 3, 2)), 1680),
@@ -139,12 +149,13 @@ def test_large_lopsided_sums_have_the_exact_mean_and_variance(kind, sizes):
     assert sums.var() / variance == pytest.approx(1, abs=4 * math.sqrt(2 / draws))
 
 
-def test_lopsided_strata_have_the_exact_mean_and_variance():
+@pytest.mark.parametrize("kind", [masks.Select, masks.Deal])
+def test_lopsided_strata_have_the_exact_mean_and_variance(kind):
     lengths, taken = np.array([3, 4000, 70, 1, 950]), np.array([1, 37, 69, 1, 0])
     strata = np.arange(5).repeat(lengths)
     place = np.arange(len(strata)) - (lengths.cumsum() - lengths)[strata]
     y = (place / lengths[strata]) ** 2
-    sampler = masks.Select(Units((place >= taken[strata]).astype(int), 2, strata))
+    sampler = kind(Units((place >= taken[strata]).astype(int), 2, strata))
     sums = sampler.draw(3, 0, 4000).sums(y[None])[:, 0, 0]
     each = [(y[strata == s], k, n) for s, (k, n) in enumerate(zip(taken, lengths, strict=True))]
     variance = sum(k * own.var() * (n - k) / max(n - 1, 1) for own, k, n in each)
@@ -175,6 +186,26 @@ def test_bounded_integers_reject_rather_than_favour():
     """Without rejection, every third value below 3 * 2**30 would come twice as often."""
     out = samplers.Dice(np.zeros(2000), np.full(2000, 3 * 2**30)).thrown(1, 0, 30)
     assert stats.chisquare(np.bincount(out.ravel() % 3)).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        masks.Deal(grouped(300, 340)),
+        masks.Select(grouped(100, 50, 61)),
+        samplers.ReplaceInTiles(grouped(700, 1130, strata=np.repeat([0, 1], [700, 1130]))),
+    ],
+)
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_a_band_of_weights_holds_the_cases_asked_for(sampler, share):
+    first = 700 * isinstance(sampler, samplers.Replace)
+    units, case = slice(first, len(sampler.units)), np.floor([(sampler.sizes[1] - 1) * share])
+    skipped, before, band = sampler.draw(7, 3, 50).weights_around(1, units, case, case + 1)
+    whole = sampler.draw(7, 3, 50).weights(1)[:, units]
+    assert band.shape[1] < whole.shape[1]
+    assert (band == whole[:, skipped:][:, : band.shape[1]]).all()
+    assert (before == whole[:, :skipped].sum(axis=1)).all()
+    assert (before <= case).all() and (before + band.sum(axis=1) > case).all()
 
 
 @pytest.mark.parametrize("name", EQUALLY_LIKELY)
