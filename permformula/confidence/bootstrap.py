@@ -166,11 +166,8 @@ class BootstrapT(Method):
         node, centre = estimate.node, run.observe(estimate.node)[0]
         gaps = run.gaps(node)
         if self.error and run.sampler.draws_alone:
-            error, units = run.observe(self.error)[0], run.sampler.units
-            freedom = np.fmin(self.freedom, units.cases.sum() - np.count_nonzero(units.table))
-            errors = np.maximum(run.values(self.error), LEAST_ERROR * error)
-            pivots = Quantiles(np.divide(gaps, errors, out=gaps, where=gaps != 0))
-            return _limits("bootstrap t", centre, pivots, _studentized(pivots, error, freedom))
+            error = run.observe(self.error)[0]
+            return by_errors(estimate, run, gaps, run.values(self.error), error, self.freedom)
         influence = run.influence(estimate)
         error = np.fmax(influence.error, _narrowness(influence, run) * deviation(gaps))
         freedom = np.fmin(influence.robust_freedom, self.freedom)
@@ -184,6 +181,22 @@ class BootstrapT(Method):
             return np.maximum(below, least), np.maximum(above, least)
 
         return _limits(widening.name, centre, widening.gaps, reach)
+
+
+def by_errors(
+    estimate: Estimate,
+    run: Resampling,
+    gaps: Array,
+    errors: Array,
+    error: Array,
+    freedom: Array | float,
+) -> Limits:
+    """The bootstrap t, from each resample's gap and error and the data's error. Uses up `gaps`."""
+    centre, units = run.observe(estimate.node)[0], run.sampler.units
+    freedom = np.fmin(freedom, units.cases.sum() - np.count_nonzero(units.table))
+    errors = np.maximum(errors, LEAST_ERROR * error)
+    pivots = Quantiles(np.divide(gaps, errors, out=gaps, where=gaps != 0))
+    return _limits("bootstrap t", centre, pivots, _studentized(pivots, error, freedom))
 
 
 def _studentized(

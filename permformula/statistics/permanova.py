@@ -23,8 +23,8 @@ from permformula.statistics.moments import settled
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.basis import Hypothesis, orthonormal
 from permformula.statistics.regression.measures import Measures
-from permformula.statistics.regression.robust import inverted
 from permformula.statistics.regression.shuffled import MOVE_TERM
+from permformula.statistics.regression.solving import inverted
 
 STRIP = 48  # rows of G in one product; narrower strips skip more of its upper half
 TABLED_ROWS = 3000  # past this, a batch is too small to pay for tabling the sums of G

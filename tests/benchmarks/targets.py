@@ -1,8 +1,9 @@
-"""Start-up, the command line, memory, growth and the use of cores."""
+"""Start-up, the command line, memory, growth, the use of cores, and what default intervals cost."""
 
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,54 @@ def growth():
     )
 
 
+LM, GLM = "lm(y ~ x + z)", "glm(won ~ x + z, family=binomial)"
+INTERVALS = [
+    "mean(y) | resample()",
+    "mean(y) ~ g | resample()",
+    "mean(y, trim=0.2) | resample()",
+    "mean(y, weights=w) | resample()",
+    "sum(y) / sum(w) | resample()",
+    "sd(y) | resample()",
+    "median(y) | resample()",
+    "prop(won) ~ g | resample()",
+    "cor(y) ~ x | resample()",
+    "mean(y) | resample(cluster=id)",
+    "mean(y) | resample(within=s)",
+    "mean(y, weights=w) | resample(within=s, cluster=id)",
+    f"coef(x) ~ {LM} | resample()",
+    f"coef(.) ~ {LM} | resample()",
+    f"predict(x=1, z=0) ~ {LM} | resample()",
+    f"coef(x) ~ {LM} | resample(cluster=id)",
+    f"coef(.) ~ {LM} | resample(cluster=id)",
+    "coef(x) ~ lm(y ~ x | id + year) | resample(cluster=id)",
+    f'coef(x) ~ {LM} | resample(method="residuals")',
+    f'coef(x) ~ {LM} | resample(method="wild")',
+    f'coef(x) ~ {LM} | resample(cluster=id, method="wild")',
+    f"coef(x) ~ {GLM} | resample()",
+    f"coef(x) ~ {GLM} | resample(cluster=id)",
+]
+CLUSTERED = ((12, 4), (50, 20), (400, 3))
+
+
+def intervals():
+    """The time of a default interval, over that of the percentile one. The goal is 2 or less."""
+    rng, tables = np.random.default_rng(0), []
+    for shape in CLUSTERED:
+        id, year = np.indices(shape).reshape(2, -1)
+        y, x, z, w = rng.normal(size=(4, len(id)))
+        columns = {"y": y, "x": x, "z": z, "w": np.exp(w / 2), "won": rng.random(len(id)) < 0.4}
+        tables.append(pd.DataFrame(columns).assign(id=id, year=year, g=id % 2, s=id % 3))
+
+    def ratio(formula, d):
+        both = (formula, formula + ' | confint(method="percentile")')
+        calls = [partial(pf.run, own, d, rng=1, workers=1) for own in both]
+        return np.divide(*np.min([[best(call, 0.03)[0] for call in calls] for _ in range(2)], 0))
+
+    header("Default over percentile", *(f"{ids} clusters of {rows}" for ids, rows in CLUSTERED))
+    for formula in INTERVALS:
+        row("`" + formula.replace("|", r"\|") + "`", *(f"{ratio(formula, d):.1f}" for d in tables))
+
+
 def main(word):
     header("What", "Measured", "Unit")
     with tempfile.TemporaryDirectory() as folder:
@@ -105,3 +154,6 @@ def main(word):
         ):
             if word in name:
                 measure()
+    if word in "intervals":
+        print()
+        intervals()

@@ -166,4 +166,4 @@ def test_absorbed_effects_past_a_limit():
     with pytest.raises(pf.FormulaError, match="the limit is 5,000"):
         pf.run("t(x) ~ lm(y ~ x | a + b)", data)
     with pytest.raises(pf.FormulaError, match="past the limits of a design"):
-        pf.run("coef(x) ~ lm(y ~ x | a) | resample(50, cluster=c)", data)
+        pf.run("t(x, robust=TRUE) ~ lm(y ~ x | a) | resample(50, cluster=c)", data)

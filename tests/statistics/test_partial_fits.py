@@ -9,8 +9,10 @@ from scipy import optimize
 
 import permformula as pf
 from permformula.engine.graph import Node, as_observed
+from permformula.statistics.regression import designs
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.model import Refits, Regression
+from permformula.statistics.regression.newton import Predictors
 
 RNG = np.random.default_rng(3)
 DATA = pd.DataFrame(RNG.normal(size=(20, 2)), columns=["x", "y"]).assign(
@@ -154,3 +156,18 @@ def test_a_t_test_is_exact_among_the_tables_that_are_not_separated():
     result = pf.run("t(g) ~ glm(won ~ g, family=binomial) | shuffle(5000)", data, rng=1)
     two_wins, one_win = math.comb(5, 2) * 7, 5 * math.comb(7, 2)  # in the first group
     assert result.pvalue == pytest.approx(two_wins / (two_wins + one_win), abs=0.025)
+
+
+def test_the_kernels_own_exp_and_log_keep_their_digits():
+    eta = np.append(np.linspace(-40, 40, 2001), [-250, 250])[:, None]
+    counts, shares = (Predictors(kind, 0 * eta, eta, 1 + 0 * eta) for kind in (False, True))
+    assert (np.abs(counts.loss / np.exp(eta[:, 0]) - 1) < 4e-16 * (2 + np.abs(eta[:, 0]))).all()
+    assert shares.loss == pytest.approx(np.logaddexp(0, eta[:, 0]), rel=1e-13, abs=0)
+
+
+@pytest.mark.parametrize("model", ["lm(y ~ x + site)", "glm(y > 0 ~ x, family=binomial)"])
+def test_a_design_too_large_to_keep_its_products_gives_the_same(model, monkeypatch):
+    formula = f't(x, robust=TRUE) ~ {model} | resample(40) | confint(method="percentile")'
+    usual = pf.run(formula, DATA, rng=1).bootstrap_distribution
+    monkeypatch.setattr(designs, "MOST_PRODUCTS", 0)
+    assert pf.run(formula, DATA, rng=1).bootstrap_distribution == pytest.approx(usual, nan_ok=True)

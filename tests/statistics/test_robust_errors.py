@@ -1,5 +1,7 @@
 """Absorbed effects and robust errors in every kernel, against dense algebra with dummies."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special
@@ -8,12 +10,14 @@ from permformula.confidence.resampling import Resampling
 from permformula.engine.graph import Node, as_observed, evaluate
 from permformula.engine.runner import Engine
 from permformula.schemes.sample import moved
-from permformula.schemes.samplers import Flip, Permute, Units, WebbFlip
+from permformula.schemes.samplers import Flip, Permute, Replace, Units, WebbFlip
+from permformula.statistics.regression import absorbed
 from permformula.statistics.regression.absorbed import Absorbed
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.clusters import Clusters
 from permformula.statistics.regression.measures import Measures
 from permformula.statistics.regression.model import Refits, Regression
+from permformula.statistics.regression.pivot import Pulls
 from permformula.statistics.regression.shuffled import Shuffled
 
 RNG, N = np.random.default_rng(5), 130
@@ -158,9 +162,11 @@ def test_one_treated_cluster_has_no_jackknife_error():
 
 
 @each_effect
-@pytest.mark.parametrize("scheme", ["signs", "webb"])
-def test_the_wild_cluster_interval_ends_where_the_test_rejects(scheme, effects):
-    model, sampler, clusters = model_of(effects), SCHEMES[scheme][0], Clusters(CLUSTER)
+@pytest.mark.parametrize("codes", [CLUSTER, np.arange(N) // 2], ids=["few", "many"])
+@pytest.mark.parametrize("kind", [Flip, WebbFlip])
+def test_the_wild_cluster_interval_ends_where_the_test_rejects(kind, codes, effects):
+    model, clusters = model_of(effects), Clusters(codes)
+    sampler = kind(Units(np.zeros(clusters.count, np.int8)), 0, codes)
     measures = Measures(model, Refits(model, signs=sampler), None, clusters)
     estimate = measures.coefficient(hypothesis_of(model, 1), False).estimate()
     run = Resampling(sampler, 299, Engine(key=1))
@@ -175,3 +181,63 @@ def test_the_wild_cluster_interval_ends_where_the_test_rejects(scheme, effects):
     for limit, outwards in ((low, -1e-6), (high, 1e-6)):
         assert (pvalues(limit + outwards) < 0.1).all()
         assert (pvalues(limit - outwards) >= 0.1).all()
+
+
+@each_effect
+def test_tables_of_absorbed_effects_give_the_same_when_sparse(effects, monkeypatch):
+    def errors():
+        model = model_of(effects)
+        shuffled = Shuffled(model, hypothesis_of(model, 1), *SCHEMES["signs"])
+        measures = Measures(model, Refits(model), shuffled, Clusters(CLUSTER))
+        return drawn(measures.t(shuffled.hypothesis, True).node)
+
+    dense = errors()
+    monkeypatch.setattr(absorbed, "SMALL_TABLE", 0)
+    assert errors() == pytest.approx(dense)
+
+
+@each_effect
+@pytest.mark.parametrize("scheme", ["cases", "clusters", "signs", "webb"])
+def test_the_default_interval_of_a_coefficient(scheme, effects):
+    """From refits without each unit, and the bootstrap t of the one slope that they stand for."""
+    model, codes = model_of(effects), CLUSTER if scheme == "clusters" else np.arange(N)
+    units, is_wild = Units(np.zeros(codes[-1] + 1, np.int8)), scheme in ("signs", "webb")
+    sampler = {"signs": Flip, "webb": WebbFlip}.get(scheme, Replace)(units)
+    weights = Node(lambda v: v.multipliers(N) if is_wild else v.weights(0), sampler, roundings=0)
+    refits, clusters = Refits(model, counts=weights), None
+    if scheme == "clusters":
+        refits, clusters = replace(refits, cluster_of_case=codes), Clusters(codes)
+    if is_wild:
+        refits = Refits(model, signs=sampler)
+    quantity = Measures(model, refits, None, clusters).coefficient(hypothesis_of(model, 1), False)
+    run = Resampling(sampler, 199, Engine(key=1))
+    limits = np.ravel(quantity.estimate().limits(run).at(special.ndtri([[[0.95]]])))[::2]
+
+    design, y = (v * WEIGHTS**0.5 for v in (np.vstack([dummies(effects), X]), Y[0]))
+    pulls = np.linalg.pinv(design.T, 1e-10)[-1]
+    estimate, shares = pulls @ y, np.bincount(codes, pulls**2) / (pulls @ pulls)
+    rests = (codes != code for code in range(len(units)))
+    changes = estimate - [np.linalg.lstsq(design.T[own], y[own], 1e-10)[0][-1] for own in rests]
+    gaps, copies = run.values(quantity.node)[:, 0, :1] - estimate, run.engine.collect(weights, 199)
+    if is_wild:
+        errors = np.linalg.norm(copies * changes - shares * gaps, axis=1)
+    else:
+        errors = np.sqrt((copies * (changes - shares * gaps) ** 2).sum(axis=1)) / (copies @ shares)
+    error = np.linalg.norm(changes)
+    pivots = np.sort(gaps[:, 0] / np.maximum(errors, error / 4))
+    kurtosis = 2 * error**4 / (len(units) * np.var(changes**2))
+    most = len(units) - 1 if clusters else model.freedom
+    least = special.stdtrit(min(most, 1 / (shares @ shares), kurtosis), 0.95)
+    wanted = estimate + error * np.array([-max(pivots[189], least), max(-pivots[9], least)])
+    assert limits == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("effects", ["", "coarse crossed"])
+def test_what_each_cluster_does_to_a_glm_adds_up_to_its_sandwich(effects, family):
+    factors = [FACTORS[name] for name in effects.split()]
+    basis = Basis(X, False, None, Absorbed(factors)) if factors else Basis(X, False)
+    model = Regression(basis, 1.0 * (Y > 0.3), family, X[0] ** 2 / 4, WEIGHTS)
+    hypothesis, clusters = hypothesis_of(model, 1), Clusters(CLUSTER)
+    wanted = Measures(model, Refits(model), None, clusters).observed(hypothesis, True)[1]
+    assert Pulls.of(model, hypothesis.coefficient, clusters).error == pytest.approx(wanted[0])

@@ -73,6 +73,12 @@ def fanning(rng, n):
     return table | {"y": table["y"] * (0.5 + np.abs(table["x"]))}
 
 
+def leverage(rng, n):
+    """`x` is lognormal, so a few rows decide its slope; and the scatter of `y` grows with it."""
+    table, x = normal(rng, n), rng.lognormal(size=n)
+    return table | {"x": x, "y": table["y"] * (0.5 + x)}
+
+
 def common_events(rng, n):
     """`won` has a chance of 0.4; so has `again`, which repeats it four times in five."""
     won, other = rng.random((2, n)) < 0.4
@@ -82,6 +88,18 @@ def common_events(rng, n):
 def rare_events(rng, n):
     """`won` has a chance of 0.05."""
     return normal(rng, n) | {"won": rng.random(n) < 0.05}
+
+
+def logistic(rng, n):
+    """48 or 240 rows, in which the log odds of `won` are `x` - 1."""
+    table = normal(rng, 2 * n)
+    return table | {"won": rng.logistic(size=2 * n) < table["x"] - 1}
+
+
+def overdispersed(rng, n):
+    """`count` is negative binomial, and the log of its mean is 1 + `x` / 2."""
+    table = normal(rng, n)
+    return table | {"count": rng.poisson(np.exp(1 + table["x"] / 2) * rng.gamma(2, 0.5, n))}
 
 
 def _clustered(rng, sizes):
@@ -99,6 +117,13 @@ def clusters(rng, n):
 def uneven_clusters(rng, n):
     """12 or 60 clusters; of each twelve, nine have 4 rows, and the others 8, 20 and 80."""
     return _clustered(rng, ([4] * 9 + [8, 20, 80]) * (n // 24))
+
+
+def few_treated(rng, n):
+    """12 or 60 clusters of 6 rows. Five are in the second `g`, and three times as spread."""
+    table = _clustered(rng, [6] * (n // 2))
+    g = table["id"] < 5
+    return table | {"g": g * 1, "y": table["y"] * (1 + 2 * g)}
 
 
 def panel(rng, n):

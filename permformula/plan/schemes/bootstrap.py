@@ -238,15 +238,17 @@ class Bootstrap(Scheme):
         return copies.relabelled(stack, data, self.statistic, whole, self.cluster_terms(data))
 
     def refits(self, fit: Fit, arrangement: Arrangement) -> Refits:
-        counts = arrangement.sample.weights(0, np.arange(fit.frame.length))
+        codes, rows = arrangement.sample.unit_of_row, np.arange(fit.frame.length)
+        firsts = rows if codes is None else np.flatnonzero(np.diff(codes, prepend=-1))
+        counts = arrangement.sample.weights(0, firsts)
         if not any(self._is_cluster(own, fit.frame) for own in fit.fitting.effects):
-            return Refits(fit.regression, counts=counts)
+            return Refits(fit.regression, counts=counts, cluster_of_case=codes)
         copies = Node(
             lambda draw: np.maximum(draw.weights(0) - 1.0, 0).sum(axis=1),
             arrangement.sampler,
             roundings=0,
         )
-        return Refits(fit.regression, counts=counts, copies=copies)
+        return Refits(fit.regression, counts=counts, copies=copies, cluster_of_case=codes)
 
     def stated(self, arrangement: Arrangement, null: float | None) -> dict[str, Any]:
         return {} if null is None else {"mu": null}

@@ -16,6 +16,8 @@ from permformula.engine.jit import kernel, summing_kernel
 from permformula.records import cached_property
 from permformula.statistics.regression.clusters import Clusters
 
+SMALL_TABLE = 20_000  # cells
+
 
 @kernel
 def _add_by_level(values: Array, weights: Array, levels: Array, out: Array) -> None:
@@ -47,10 +49,9 @@ def _fill_picked(
 
 
 @kernel
-def fill_demeaned(
+def _fill_demeaned(
     values: Array, counts: Array, root: Array, levels: Array, totals: Array, out: Array
 ) -> None:
-    """Each resample's columns, less their levels' means. `totals` are the levels' weights."""
     means = np.empty(totals.shape[1])
     for b in range(len(out)):
         drawn = counts[b % len(counts)]
@@ -64,6 +65,20 @@ def fill_demeaned(
                 means[level] /= max(totals[b % len(totals), level], 1e-300)
             for i in range(len(levels)):
                 out[b, j, i] = column[i] - root[i] * means[levels[i]]
+
+
+def _crossed(values: Array, rows: Array, height: int, columns: Array, width: int) -> Any:
+    """A table of sums; sparse, unless it is so small that SciPy's checks would take longer."""
+    if height * width <= SMALL_TABLE:
+        cells = rows.astype(np.intp) * width + columns
+        return np.bincount(cells, values, height * width).reshape(height, width)
+    from scipy.sparse import csr_array
+
+    return csr_array((values, (rows, columns)), (height, width))
+
+
+def _dense(table: Any) -> Array:
+    return table if isinstance(table, np.ndarray) else table.toarray()
 
 
 class Absorbed:
@@ -85,35 +100,46 @@ class Absorbed:
     def rank(self) -> int:
         return self.size + (len(self._whitening) if self.others else 0)
 
-    @cached_property
-    def first_rows(self) -> Any:
-        """An orthonormal basis for the largest factor: sparse, levels by cases."""
-        from scipy.sparse import csc_array
+    def totals(self, weights: Array) -> Array:
+        """From resamples by cases, to the weight of each level of the largest factor."""
+        totals = np.zeros((len(weights), self.size))
+        _add_by_level(weights, self.root**2, self.levels, totals)
+        return totals
 
-        return csc_array((self.unit, self.levels, np.arange(len(self.unit) + 1)))
+    def demeaned(self, columns: Array, weights: Array, totals: Array) -> Array:
+        """Each resample's columns, less their means in that factor. `totals` is of `weights`."""
+        out = np.empty((max(len(columns), len(weights)), *columns.shape[1:]))
+        _fill_demeaned(columns, weights, self.root, self.levels, totals, out)
+        return out
 
-    @cached_property
-    def _dummies(self) -> Any:
-        """Of the other factors, weighted."""
-        from scipy.sparse import csc_array
+    @property
+    def first_rows(self) -> Array:
+        """An orthonormal basis for the largest factor: levels by cases."""
+        return (self.levels == np.arange(self.size)[:, None]) * self.unit
 
-        each, places = len(self.others), np.column_stack(self.others).ravel()
-        return csc_array((self.root.repeat(each), places, np.arange(len(self.root) + 1) * each))
+    def _with_others(self, values: Array, codes: Array, size: int) -> Any:
+        """The sums of values by these codes, and by the other factors' levels."""
+        each = len(self.others)
+        rows, columns = np.tile(codes, each), np.concatenate(self.others)
+        return _crossed(np.tile(values * self.root, each), rows, size, columns, self.other_size)
 
     @cached_property
     def _overlap(self) -> Any:
-        """The coordinates of those dummies in the largest factor: its levels by theirs."""
-        return (self.first_rows @ self._dummies.T).tocsr()
+        """The coordinates of the others' dummies in the largest factor: its levels by theirs."""
+        return self._with_others(self.unit, self.levels, self.size)
 
     @cached_property
     def _whitening(self) -> Array:
         """Makes an orthonormal basis of what the other factors add, by pivoted Cholesky."""
         from scipy.linalg import lapack
 
-        squares, overlap = (self._dummies @ self._dummies.T).toarray(), self._overlap
+        squares = _dense(
+            sum(self._with_others(self.root, own, self.other_size) for own in self.others)
+        )
+        overlap = self._overlap
         scale = 1 / np.sqrt(squares.diagonal())
-        if overlap.nnz > self.size * self.other_size / 8:
-            overlap = overlap.toarray()
+        if overlap.size > self.size * self.other_size / 8:
+            overlap = _dense(overlap)
         squares -= overlap.T @ overlap
         squares *= np.outer(scale, scale)
         if squares.diagonal().max() <= 1e-10:  # the largest factor is nested in them all
@@ -164,6 +190,11 @@ class Absorbed:
     def _shared(self, effects: Array, which: Array) -> Array:
         """For each case, the largest factor's coordinate of the effects `which` picks for it."""
         overlap, out = self._overlap, np.empty(len(which))
+        if isinstance(overlap, np.ndarray) and self.size * len(effects) <= SMALL_TABLE:
+            return (overlap @ effects.T)[self.levels, which]
+        from scipy.sparse import csr_array
+
+        overlap = csr_array(overlap)
         dense, which = np.ascontiguousarray(effects), which.astype(np.uint32)
         _fill_picked(overlap.indptr, overlap.indices, overlap.data, dense, self.levels, which, out)
         return out
@@ -180,17 +211,16 @@ class Absorbed:
 
     def by_cluster(self, values: Array, clusters: Clusters) -> list[Any]:
         """The coordinates of each cluster's values alone: blocks of coordinates by clusters."""
-        apart = clusters.apart(values)
-        first = self.first_rows @ apart
+        first = _crossed(values * self.unit, self.levels, self.size, clusters.codes, clusters.count)
         if not self.others:
             return [first]
-        sums = (self._dummies @ apart - self._overlap.T @ first).toarray()
-        return [first, self._whitening @ sums]
+        sums = self._with_others(values, clusters.codes, clusters.count).T
+        return [first, self._whitening @ (_dense(sums) - _dense(self._overlap.T @ first))]
 
     def inside(self, values: Array, clusters: Clusters) -> Array:
         """The fit to each cluster's values alone, at that cluster's own cases."""
         first, *added = self.by_cluster(values, clusters)
-        fitted = self.unit * first.tocsr()[self.levels, clusters.codes]
+        fitted = self.unit * first[self.levels, clusters.codes]
         if added:
             effects = added[0].T @ self._whitening
             fitted += self.root * sum(effects[clusters.codes, levels] for levels in self.others)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from permformula.arrays import Array
+from permformula.engine.graph import Node
 from permformula.records import cached_property, record
 
 
@@ -40,14 +39,31 @@ class Clusters:
         """Over the last axis."""
         return np.add.reduceat(self.together(values), self.starts, axis=-1)
 
-    def apart(self, values: Array) -> Any:
-        """A sparse matrix, with each cluster's values in a column of its own."""
-        from scipy.sparse import csr_array
-
-        return csr_array((values, self.codes, np.arange(len(values) + 1)))
-
     def contain(self, levels: Array) -> bool:
         """Whether each level lies inside one cluster."""
         some = np.zeros(levels.max() + 1, self.codes.dtype)
         some[levels] = self.codes
         return bool((some[levels] == self.codes).all())
+
+
+@record
+class Copies:
+    """How often each resample has each unit: a case, or a cluster."""
+
+    drawn: Node  # resamples by units
+    clusters: Clusters | None = None
+
+    @cached_property
+    def of_units(self) -> Node:
+        return Node(lambda v: np.require(v, float, ["C", "W"]), self.drawn, roundings=0)
+
+    @cached_property
+    def of_cases(self) -> Node:
+        if not self.clusters:
+            return self.of_units
+        codes = self.clusters.codes
+        return Node(lambda v: v.take(codes, axis=1), self.of_units, roundings=0, cost=len(codes))
+
+    def by_unit(self, values: Array) -> Array:
+        """Sums over the last axis, which is of cases."""
+        return self.clusters.sums(values) if self.clusters else values

@@ -9,87 +9,62 @@ import numpy as np
 
 from permformula import limits
 from permformula.arrays import Array
-from permformula.engine.graph import Node
+from permformula.engine.graph import Node, as_observed
+from permformula.engine.jit import summing_kernel
+from permformula.engine.threads import one_blas_thread
 from permformula.records import cached_property, record
 from permformula.statistics.quantity import UnfitError
-from permformula.statistics.regression import fitting
-from permformula.statistics.regression.absorbed import Absorbed, fill_demeaned
-from permformula.statistics.regression.fitted import Fitted
+from permformula.statistics.regression.absorbed import Absorbed
+from permformula.statistics.regression.clusters import Copies
+from permformula.statistics.regression.designs import MOST_PRODUCTS, Designs, stacked
+from permformula.statistics.regression.fitted import LONE, LOST, Fitted
+from permformula.statistics.regression.newton import Predictors, fit_glm
+from permformula.statistics.regression.resampled_errors import Residuals
 from permformula.statistics.regression.robust import Sandwich
+from permformula.statistics.regression.solving import Inverses
+from permformula.statistics.regression.span import inner
 
 if TYPE_CHECKING:
     from permformula.statistics.regression.model import Regression
 
-FAMILIES = {"gaussian": fitting.GAUSSIAN, "binomial": fitting.BINOMIAL, "poisson": fitting.POISSON}
-
-
-def _stacked(parts: list[Array]) -> Array:
-    """Columns by cases, some of them for each resample, as one design for each."""
-    parts = [part if part.ndim == 3 else part[None] for part in parts]
-    parts = [part for part in parts if part.size] or parts[-1:]
-    if len(parts) == 1:
-        return np.require(parts[0], float, ["C", "W"])
-    size = max(map(len, parts))
-    whole = np.empty((size, sum(part.shape[1] for part in parts), parts[0].shape[2]))
-    parts = [np.broadcast_to(part, (size, *part.shape[1:])) for part in parts]
-    return np.concatenate(parts, axis=1, out=whole)
-
-
-@record
-class _Effects:
-    """Absorbed effects in a refit. One factor has its means taken out, and the rest get columns."""
-
-    absorbed: Absorbed
-    has_means: bool
-
-    @classmethod
-    def of(cls, absorbed: Absorbed, has_means: bool) -> _Effects:
-        size = absorbed.rank - (absorbed.size if has_means else 0)
-        if size > limits.TERMS or size * len(absorbed.levels) > limits.DESIGN_CELLS:
-            raise UnfitError(
-                f"Each resample would be fitted with {size:,} columns for the absorbed effects, "
-                "which is past the limits of a design.",
-                "For lm(), write flip() or flip(cluster=), with | confint() for an interval.",
-            )
-        return cls(absorbed, has_means)
-
-    @cached_property
-    def columns(self) -> Array:
-        absorbed = self.absorbed
-        if self.has_means:
-            return absorbed.other_rows
-        return np.vstack([absorbed.first_rows.toarray(), absorbed.other_rows])
-
-    def demeaned(self, counts: Array, *parts: Array) -> tuple[list[Array], Array, Array]:
-        """Also gives each case's leverage in its level, and how many levels each resample has."""
-        root, levels, size = self.absorbed.root, self.absorbed.levels, self.absorbed.size
-        cells = levels + size * np.arange(len(counts))[:, None]
-        totals = np.bincount(cells.ravel(), (counts * root**2).ravel(), len(cells) * size)
-        outs = [np.empty((max(len(part), len(counts)), *part.shape[1:])) for part in parts]
-        for part, out in zip(parts, outs, strict=True):
-            fill_demeaned(part, counts, root, levels, totals.reshape(-1, size), out)
-        leverage = root**2 / np.where(totals > 0, totals, np.inf)[cells]
-        return outs, leverage, np.count_nonzero(totals.reshape(-1, size), axis=1)
-
 
 @record
 class _Tables:
-    """A batch of resamples, as the kernels take it."""
+    """A batch of resamples. In each array, one entry may serve them all."""
 
-    x: Array
-    y: Array
-    extras: Array
+    designs: Designs
+    y: Array  # resamples by responses by cases
     counts: Array
     leverage: Array  # in the levels whose means were taken out
-    absorbed: Array | int  # the rank that x does not show
+    freedom: Array  # the cases, less any rank that the designs do not show
 
-    def __len__(self) -> int:
-        return max(map(len, (self.x, self.y, self.extras, self.counts)))
+    def response(self, number: int) -> Array:
+        return np.ascontiguousarray(self.y[:, number])
 
-    def of(self, response: int) -> tuple[Array, Array, Array]:
-        cases = np.empty((max(len(self.y), len(self.extras)), 3, self.y.shape[2]))
-        cases[:, 0], cases[:, 1:] = self.y[:, response], self.extras
-        return self.x, cases, self.counts
+
+@summing_kernel
+def _make_residuals(ys: Array, counts: Array, values: Array, deviances: Array) -> None:
+    """`values` come as the fitted ones, and leave as the residuals times their counts."""
+    for b in range(len(values)):
+        y, drawn, own, left, whole = ys[b % len(ys)], counts[b % len(counts)], values[b], 0.0, 0.0
+        for i in range(len(y)):
+            residual = y[i] - own[i]
+            own[i] = weighted = drawn[i] * residual
+            left, whole = left + weighted * residual, whole + drawn[i] * y[i] * y[i]
+        deviances[b] = left * (left > 1e-27 * whole)  # a perfect fit, but for rounding
+
+
+def _least_squares(grams: Array, scores: Array, mean_weights: Array, freedom: Array) -> Fitted:
+    """From the normal equations. `scores` is resamples by responses by columns."""
+    inverses = Inverses.of_information(grams, mean_weights)
+    coefficients = np.einsum("...jk,...ck->...cj", inverses.matrices, scores)
+    coefficients[np.broadcast_to(inverses.ranks < 0, len(scores))] = np.nan
+    unknown = np.zeros((len(grams), 3, *grams.shape[1:]))
+    is_partial = inverses.ranks < grams.shape[1]
+    unknown[is_partial, LOST] = inverses.unknown[is_partial]
+    parts = [inverses.matrices, unknown, is_partial, freedom - inverses.ranks]
+    parts = [np.broadcast_to(own[:, None], scores.shape[:2] + own.shape[1:]) for own in parts]
+    return Fitted(coefficients, np.zeros(scores.shape), *parts)
 
 
 @record
@@ -101,78 +76,165 @@ class Fit:
     y: Any  # responses by cases
     start: Array  # responses by coefficients
     moving: Any = None  # further rows of the design
-    counts: Any = None
+    counts: Copies | None = None
     extras: Any = None  # the offset and prior weights, where they move with the response
     labels: Any = None  # of the clusters, where the cases are not the data's own
     copies: Any = 0  # of clusters, where each has an effect of its own
-    has_means: bool = True  # see `_Effects`
+    has_means: bool = True  # the largest absorbed factor has its means taken out, and no columns
     _covariances: dict[str, Node] = field(default_factory=dict)
 
     @cached_property
-    def _effects(self) -> _Effects | None:
+    def _factor(self) -> Absorbed | None:
+        return self.model.basis.absorbed if self.has_means else None
+
+    @cached_property
+    def _effects(self) -> Array:
+        """The columns of the other absorbed effects, which come last."""
         absorbed = self.model.basis.absorbed
-        return _Effects.of(absorbed, self.has_means) if absorbed else None
+        if not absorbed:
+            return self.fixed[:0]
+        size = absorbed.rank - (absorbed.size if self.has_means else 0)
+        if size > limits.TERMS or size * len(absorbed.levels) > limits.DESIGN_CELLS:
+            raise UnfitError(
+                f"Each resample would be fitted with {size:,} columns for the absorbed effects, "
+                "which is past the limits of a design.",
+                "For lm(), write flip() or flip(cluster=), with | confint() for an interval.",
+            )
+        if self.has_means:
+            return absorbed.other_rows
+        return np.vstack([absorbed.first_rows, absorbed.other_rows])
 
     @cached_property
     def _size(self) -> int:
-        return self.start.shape[1] + (len(self._effects.columns) if self._effects else 0)
+        return self.start.shape[1] + len(self._effects)
+
+    @cached_property
+    def _shared(self) -> Designs:
+        """The columns before any that move."""
+        stays = self.moving is None and len(self._effects)
+        return Designs.sharing(np.vstack([self.fixed, self._effects]) if stays else self.fixed)
 
     @cached_property
     def _tables(self) -> Node:
-        model, extras, effects = self.model, self.extras, self._effects
-        if extras is None:
-            is_plain = model.is_linear or not (model.offset.any() or (model.prior != 1).any())
-            extras = np.array([[0.0], [1.0]] if is_plain else [model.offset, model.prior])
+        model, factor = self.model, self._factor
 
-        def tables(y: Array, moving: Any, counts: Any, extras: Array, copies: Any) -> _Tables:
-            y, n = _stacked([y]), y.shape[-1]
-            counts = np.ones((1, n)) if counts is None else np.require(counts, float, ["C", "W"])
-            parts = [self.fixed, moving, effects.columns if effects else None]
-            x = _stacked([part for part in parts if part is not None])
-            if not (effects and effects.has_means and model.is_linear):
-                return _Tables(x, y, _stacked([extras]), counts, np.zeros((1, n)), copies)
-            (x, y), leverage, levels = effects.demeaned(counts, x, y)
-            return _Tables(x, y, _stacked([extras]), counts, leverage, levels + copies)
+        def tables(y: Array, moving: Any, counts: Any, copies: Any) -> _Tables:
+            y, n = stacked(y), y.shape[-1]
+            counts = np.ones((1, n)) if counts is None else counts
+            designs = self._shared if moving is None else self._shared.beside(moving, self._effects)
+            freedom = np.einsum("bi->b", counts) - copies
+            if not (factor and model.is_linear):
+                return _Tables(designs, y, counts, np.zeros((1, n)), freedom)
+            totals = factor.totals(counts)
+            x, y = (factor.demeaned(own, counts, totals) for own in (designs.whole, y))
+            leverage = factor.root**2 / np.where(totals > 0, totals, np.inf).take(factor.levels, 1)
+            return _Tables(Designs.apart(x), y, counts, leverage, freedom - (totals > 0).sum(1))
 
-        rows = 3.0 if isinstance(self.y, Node) else 1.0
-        if self.moving is not None or effects:
+        rows = 3.0
+        if factor or (self.moving is not None and not len(self.fixed)):
             rows = max(3, self._size / 4)
-        inputs = (self.y, self.moving, self.counts, extras, self.copies)
+        inputs = (self.y, self.moving, self.counts and self.counts.of_cases, self.copies)
         return Node(tables, *inputs, roundings=0, width=rows * model.cases, batch=16)
 
     def _node(self, function: Any, *inputs: Any, steps: float) -> Node:
-        responses, p = len(self.start), self._size
-        cost = responses * steps * (self.model.cases * (1 + p * p / 8) + p**3)
-        return Node(
-            function, self._tables, *inputs, roundings=0, width=responses * p * p, cost=cost
-        )
+        responses, p, cases = len(self.start), self._size, self.model.cases
+        cost = responses * steps * (cases * (1 + p * p / 16) + p**3)
+        width = responses * max(p * p, cases)
+        return Node(function, self._tables, *inputs, roundings=0, width=width, cost=cost)
 
     @cached_property
     def _fitted(self) -> Node:
-        is_linear, family, p = self.model.is_linear, FAMILIES[self.model.family], self._size
-        absorbed = self._effects.absorbed if self._effects and self.has_means else None
+        if not self.model.is_linear:
+            return Node(lambda fits: Fitted.side_by_side(fits[0]), self._glm_fits, roundings=0)
+        return self._from_sums() or self._node(self._from_tables, steps=1)
 
-        def fit(tables: _Tables) -> Fitted:
-            shape = (len(self.start), len(tables))
-            vectors, matrices, facts = (np.zeros(shape + own) for own in ((2, p), (4, p, p), (3,)))
-            n, effects = tables.y.shape[2], None
-            work = np.empty((5, n)), np.empty((3, p))
-            if not is_linear:
-                vectors[:, :, 0, : self.start.shape[1]] = self.start[:, None]
-                effects = absorbed and (
-                    absorbed.levels,
-                    np.empty((3, absorbed.size)),
-                    np.empty((p, n)),
-                )
-            for c, out in enumerate(zip(vectors, matrices, facts, strict=True)):
-                if is_linear:
-                    fitting.fill_linear_fits(*tables.of(c), *out, *work)
-                else:
-                    fitting.fill_glm_fits(*tables.of(c), family, *out, *work, effects)
-            facts[:, :, 1] = tables.counts.sum(axis=1) - tables.absorbed - facts[:, :, 1]
-            return Fitted(*(part.swapaxes(0, 1) for part in (vectors, matrices, facts)))
+    def _from_tables(self, tables: _Tables) -> Fitted:
+        designs, counts = tables.designs, tables.counts
+        scores = [designs.dots(counts * y) for y in tables.y.swapaxes(0, 1)]
+        means = np.einsum("bi->b", counts) / counts.shape[1]
+        return _least_squares(designs.gram(counts), np.stack(scores, 1), means, tables.freedom)
 
-        return self._node(fit, steps=1 if is_linear else 12)
+    def _from_sums(self) -> Node | None:
+        """Where only the counts change, each row or cluster adds its own normal equations."""
+        counts, factor, p, cases = self.counts, self._factor, self._size, self.model.cases
+        if not counts or self.moving is not None or isinstance(self.y, Node):
+            return None
+        if factor and not (counts.clusters and counts.clusters.contain(factor.levels)):
+            return None
+        designs, y = self._shared, self.y.reshape(-1, 1, cases)
+        if designs.own is not None or p * y.size > MOST_PRODUCTS:
+            return None
+        products = (y * designs.shared).reshape(-1, cases)
+        features = counts.by_unit(np.vstack([np.ones(cases), products, designs.pairs]))
+        if factor:
+            levels = counts.by_unit(1 / np.bincount(factor.levels)[factor.levels]).round()
+
+        def fit(counts: Array, copies: Any) -> Fitted:
+            sums, split = inner(counts, features), 1 + len(products)
+            freedom = sums[:, 0] - copies - (np.dot(counts > 0, levels) if factor else 0)
+            scores = sums[:, 1:split].reshape(len(sums), len(y), p)
+            return _least_squares(
+                designs.unpacked(sums[:, split:]), scores, sums[:, 0] / cases, freedom
+            )
+
+        width, cost = max(len(features), 4 * p * p), 0.07 * features.size + 2 * p**3
+        return Node(
+            fit, counts.of_units, self.copies, roundings=0, width=width, cost=cost, batch=64
+        )
+
+    @cached_property
+    def _glm_fits(self) -> Node:
+        """For each response, its fits; and where they stand."""
+        model, is_binomial = self.model, self.model.family == "binomial"
+        starts = np.hstack([self.start, np.zeros((len(self.start), len(self._effects)))])
+        extras = self.extras
+        if extras is None:
+            extras = np.array([[model.offset, model.prior]])
+
+        def fit(tables: _Tables, extras: Array) -> tuple[list[Fitted], list[Predictors]]:
+            designs, fits, ends = tables.designs, [], []
+            size = max(len(designs), len(tables.y), len(tables.counts), len(extras))
+            for c, start in enumerate(starts):
+                eta, weights = np.empty((2, size, tables.y.shape[2]))
+                np.add(designs.fitted(np.tile(start, (len(designs), 1))), extras[:, 0], out=eta)
+                np.multiply(tables.counts, extras[:, 1], out=weights)
+                ends.append(Predictors(is_binomial, tables.response(c), eta, weights))
+                with one_blas_thread:
+                    fits.append(fit_glm(designs, ends[-1], start, self._factor, tables.freedom))
+            return fits, ends
+
+        return self._node(fit, extras, steps=12)
+
+    def working(self) -> list[tuple[Array, Array, Array]]:
+        """A glm's fit to the data: for each response, the design, residuals and variances."""
+        x = self._shared.whole[0]
+        return [(x, *own.working()[0][:, 0]) for own in as_observed(self._glm_fits)[1]]
+
+    @cached_property
+    def _left(self) -> Node:
+        """What a linear model leaves, for each response: see `Predictors.working`; the deviance."""
+
+        def left(tables: _Tables, fits: Fitted) -> tuple[list[tuple[Array, Array]], Array]:
+            working, deviances = [], np.empty(fits.freedom.shape[::-1])
+            for c, deviance in enumerate(deviances):
+                values = tables.designs.fitted(fits.coefficients[:, c])
+                _make_residuals(tables.response(c), tables.counts, values, deviance)
+                working.append((values, tables.counts))
+            return working, deviances.T
+
+        return self._node(left, self._fitted, steps=1)
+
+    @cached_property
+    def _deviance(self) -> Node:
+        """Resamples by responses."""
+        if self.model.is_linear:
+            return Node(lambda left: left[1], self._left, roundings=0)
+        return Node(
+            lambda fits: np.column_stack([own.deviance for own in fits[1]]),
+            self._glm_fits,
+            roundings=0,
+            cost=10 * self.model.y.size,
+        )
 
     def _needs_columns(self, sandwich: Sandwich) -> bool:
         """For the absorbed factor too, whose means the sandwich would change."""
@@ -184,53 +246,69 @@ class Fit:
         return bool(clusters and sandwich.is_jackknife and not clusters.contain(absorbed.levels))
 
     def _with_covariance(self, sandwich: Sandwich | None) -> Node:
-        name = sandwich.name if sandwich else ""
+        name, is_linear = sandwich.name if sandwich else "", self.model.is_linear
         if name in self._covariances:
             return self._covariances[name]
-        if sandwich is None:
-            node = Node(self._classical, self._fitted, roundings=0)
+        if sandwich is None and is_linear:
+            node = Node(self._classical, self._fitted, self._deviance, roundings=0)
+        elif sandwich is None:
+            node = self._fitted
         elif self._needs_columns(sandwich):
             node = replace(self, has_means=False, _covariances={})._with_covariance(sandwich)
+        elif is_linear:
+            working = Node(lambda left: left[0], self._left, roundings=0)
+            inputs = (self._fitted, working, sandwich, self.labels, self._deviance)
+            node = self._node(self._robust, *inputs, steps=2)
         else:
-            node = self._node(self._robust, self._fitted, sandwich, self.labels, steps=2)
+            working = Node(
+                lambda fits: [at.working()[0] for at in fits[1]], self._glm_fits, roundings=0
+            )
+            node = self._node(self._robust, self._fitted, working, sandwich, self.labels, steps=2)
         return self._covariances.setdefault(name, node)
 
-    def _classical(self, fits: Fitted) -> Fitted:
-        if not self.model.is_linear:
-            return fits
-        freedom = fits.facts[..., 1:2]
-        return replace(fits, scale=fits.facts[..., :1] / np.where(freedom > 0, freedom, np.nan))
+    @staticmethod
+    def _classical(fits: Fitted, deviance: Array) -> Fitted:
+        variance = deviance / np.where(fits.freedom > 0, fits.freedom, np.nan)
+        return replace(fits, scale=variance[..., None])
 
-    def _robust(self, tables: _Tables, fits: Fitted, sandwich: Sandwich, labels: Any) -> Fitted:
-        family, clusters = FAMILIES[self.model.family], sandwich.clusters
-        out = [part.swapaxes(0, 1).copy() for part in (fits.vectors, fits.matrices, fits.facts)]
-        found = np.zeros(out[2].shape[:2])
-        for c, count in enumerate(found):
-            inputs, outputs = tables.of(c), [part[c] for part in out]
-            if clusters is None:
-                fitting.make_hc3(*inputs, family, *outputs, tables.leverage)
-                continue
-            x, cases, counts, own = *inputs, labels
-            if labels is None:
-                x, cases, counts, own = map(clusters.together, (*inputs, clusters.codes[None]))
-            own = np.require(own, np.int64, ["C", "W"])
-            fitting.make_cluster_robust(
-                x, cases, counts, family, *outputs, own, sandwich.is_jackknife, count
+    @staticmethod
+    def _robust(
+        tables: _Tables,
+        fits: Fitted,
+        working: list[Any],
+        sandwich: Sandwich,
+        labels: Any,
+        deviance: Array | None = None,
+    ) -> Fitted:
+        """A linear model gives its `deviance`."""
+        matrices, unknown = np.empty(fits.matrices.shape), fits.unknown.copy()
+        scale, clusters = np.ones(fits.freedom.shape), sandwich.clusters
+        for c, (residuals, variances) in enumerate(working):
+            own = Residuals(
+                tables.designs, fits.matrices[:, c], residuals, variances, tables.counts
             )
-        scale = np.ones(found.T.shape) if sandwich.is_jackknife else found.T / (found.T - 1)
-        if self.model.is_linear:
-            scale *= fits.facts[..., 0] > 0  # a perfect fit has no error, whatever rounding leaves
-        if self.model.is_linear and not sandwich.is_jackknife:
-            scale *= (tables.counts.sum(axis=1, keepdims=True) - 1) / fits.facts[..., 1]
-        vectors, matrices, facts = (part.swapaxes(0, 1) for part in out)
-        return Fitted(vectors, matrices, facts, scale[..., None])
+            if clusters is None:
+                matrices[:, c], unknown[:, c, LONE] = own.hc3(tables.leverage)
+                continue
+            found = own.by_cluster(clusters, labels, sandwich.is_jackknife)
+            matrices[:, c], unknown[:, c, LONE], count = found
+            if not sandwich.is_jackknife:
+                scale[:, c] = count / (count - 1)
+        if deviance is not None:
+            scale *= deviance > 0  # a perfect fit has no error, whatever rounding leaves
+            if not sandwich.is_jackknife:
+                scale *= (tables.counts.sum(axis=1, keepdims=True) - 1) / fits.freedom
+        is_partial = fits.is_partial | (np.einsum("bcjj->bc", unknown[:, :, LONE]) > 0)
+        return replace(
+            fits, matrices=matrices, unknown=unknown, is_partial=is_partial, scale=scale[..., None]
+        )
 
     @cached_property
     def coefficients(self) -> Node:
         """Resamples by coordinates by responses: one best fit, or the last step on the way."""
         p = self.start.shape[1]
         return Node(
-            lambda fits: fits.vectors[:, :, 0, :p].swapaxes(1, 2),
+            lambda fits: fits.coefficients[:, :, :p].swapaxes(1, 2),
             self._fitted,
             noise=self.model.noise,
         )
@@ -240,8 +318,8 @@ class Fit:
         model = self.model
         noise = 2 * model.noise * model.unexplained**0.5 if model.is_linear else model.noise
         return Node(
-            lambda fits: fits.facts[:, None, :, 0],
-            self._fitted,
+            lambda deviance: deviance[:, None],
+            self._deviance,
             noise=noise,
             roundings=4 * model.cases**0.5,
         )
@@ -249,11 +327,11 @@ class Fit:
     @cached_property
     def freedom(self) -> Node:
         """Of the residuals: each resample's cases, less its rank."""
-        return Node(lambda fits: fits.facts[:, None, :, 1], self._fitted, roundings=0)
+        return Node(lambda fits: fits.freedom[:, None], self._fitted, roundings=0)
 
     @cached_property
     def is_partial(self) -> Node:
-        return Node(lambda fits: fits.facts[:, None, :, 2] > 0, self._fitted, roundings=0)
+        return Node(lambda fits: fits.is_partial[:, None], self._fitted, roundings=0)
 
     def along(self, rows: Array) -> Node:
         """These combinations of the coefficients: resamples by rows by responses."""

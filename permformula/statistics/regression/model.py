@@ -11,10 +11,14 @@ from permformula.arrays import EPS, Array
 from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
 from permformula.schemes.samplers import Sampler
-from permformula.statistics.regression import fitting
+from permformula.statistics.regression.absorbed import Absorbed
 from permformula.statistics.regression.basis import Basis, prepared
+from permformula.statistics.regression.clusters import Clusters, Copies
 from permformula.statistics.regression.fits import Fit
+from permformula.statistics.regression.newton import CONVERGED
 from permformula.statistics.regression.projection import Projection
+from permformula.statistics.regression.span import Span
+from permformula.statistics.regression.wild import multipliers
 
 
 class Regression:
@@ -86,10 +90,30 @@ class Regression:
         return squares * (squares > (4 * self.noise) ** 2)
 
     @cached_property
+    def linearised(self) -> list[tuple[Span, Array, Array]]:
+        """As least squares: the span; from coordinates to the cases' weights; and the residuals.
+
+        A glm has one for each response: that of the last step of its fit.
+        """
+        if self.is_linear:
+            residuals = self.residuals * (self.unexplained > 0)[:, None]
+            return [(self.basis.span, self.basis.rows, residuals)]
+        return [self._weighted(*own) for own in self._first_fit.working()]
+
+    def _weighted(self, x: Array, residuals: Array, variances: Array) -> tuple[Span, Array, Array]:
+        roots, effects = np.sqrt(np.nan_to_num(variances) + 1e-100), self.basis.absorbed
+        effects = effects and Absorbed([effects.levels], roots)
+        x = effects.residuals(x * roots) if effects else x * roots
+        left, sizes, rows = np.linalg.svd(x, full_matrices=False)
+        known = sizes > 1e-6 * np.sqrt(variances.mean())
+        to_cases = left[: self.basis.rank, known] / sizes[known] @ rows[known]
+        return Span(rows[known], effects), to_cases, residuals[None] / roots
+
+    @cached_property
     def error_roundings(self) -> float:
         """The rounding error of a standard error, in units of its last place."""
         if not self.is_linear:
-            return fitting.CONVERGED / EPS
+            return CONVERGED / EPS
         sizes = np.where(self.unexplained > 0, self.unexplained**0.5, np.inf)
         return 4 + float(np.max(self.noise / sizes)) / EPS
 
@@ -106,6 +130,7 @@ class Refits:
     labels: Node | None = None  # of the clusters, where the cases are not the data's own
     copies: Node | int = 0  # of clusters, where each has an absorbed effect of its own
     signs: Sampler | None = None  # in a wild bootstrap, what multiplies the residuals
+    cluster_of_case: Array | None = None  # where the `counts` are of clusters
     _fits: dict[bytes | None, Fit | Projection] = field(default_factory=dict)
 
     @cached_property
@@ -114,6 +139,18 @@ class Refits:
         if self.counts is None and self.basis is None:
             return self.model.freedom
         return self.fit().freedom
+
+    @cached_property
+    def drawn(self) -> Copies | None:
+        if self.counts is None:
+            return None
+        codes = self.cluster_of_case
+        return Copies(self.counts, None if codes is None else Clusters(codes))
+
+    @cached_property
+    def multipliers(self) -> Node | None:
+        """Of a wild bootstrap: resamples by units."""
+        return multipliers(self.signs, len(self.signs.units)) if self.signs else None
 
     def fit(self, subspace: Array | None = None) -> Fit | Projection:
         key = None if subspace is None else subspace.tobytes()
@@ -132,5 +169,5 @@ class Refits:
             fixed, moving = fixed[:0], Node(np.matmul, rows, self.basis, roundings=0)
         start = model.start @ rows.T
         return Fit(
-            model, fixed, y, start, moving, self.counts, self.extras, self.labels, self.copies
+            model, fixed, y, start, moving, self.drawn, self.extras, self.labels, self.copies
         )

@@ -10,7 +10,7 @@ from permformula.arrays import Array
 from permformula.engine.graph import Node
 from permformula.records import cached_property, record
 from permformula.statistics.regression.robust import Sandwich, wald
-from permformula.statistics.regression.span import times
+from permformula.statistics.regression.span import inner, times
 
 if TYPE_CHECKING:
     from permformula.statistics.regression.model import Regression
@@ -29,14 +29,20 @@ class Projection:
         """In the whole basis: resamples by responses by coordinates."""
         rows, size = self.model.basis.rows, self.model.y.size
         cost = size * (0.3 + 0.1 * len(rows))
-        return Node(times, self.y, rows.T, roundings=0, width=size, cost=cost, batch=32)
+        return Node(inner, self.y, rows, roundings=0, width=size, cost=cost, batch=32)
 
     @cached_property
     def _residuals(self) -> Node:
         """Of the whole model."""
-        span, size = self.model.basis.span, self.model.y.size
+        basis, size = self.model.basis, self.model.y.size
+        span = basis.span
         cost = size * (1 + 0.2 * len(span.rows) + 4 * (span.absorbed is not None))
-        return Node(span.residuals, self.y, roundings=0, width=size, cost=cost, batch=32)
+        known = self._coordinates if span.rows is basis.rows else None
+        return Node(span.residuals, self.y, known, roundings=0, width=size, cost=cost, batch=32)
+
+    @cached_property
+    def _squared(self) -> Node:
+        return Node(np.square, self._residuals, roundings=0, cost=self.model.y.size / 2)
 
     @cached_property
     def _squares(self) -> Node:
@@ -83,7 +89,12 @@ class Projection:
         def covariance(residuals: Array, squares: Array) -> Array:
             return sandwich.covariance(weights, residuals) * (squares[:, 0, :, None, None] > 0)
 
+        def variance(squared: Array, squares: Array) -> Array:
+            return (inner(squared, weights**2) * (squares[:, 0, :, None] > 0))[..., None]
+
         size = len(rows) * model.y.size
+        if len(rows) == 1 and not sandwich.clusters:
+            return Node(variance, self._squared, self._squares, roundings=0, cost=size / 4)
         return Node(covariance, self._residuals, self._squares, roundings=0, width=size, cost=size)
 
     def errors(self, rows: Array, sandwich: Sandwich | None = None) -> Node:

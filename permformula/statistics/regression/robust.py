@@ -11,8 +11,8 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.records import record
-from permformula.statistics.regression import fitting
 from permformula.statistics.regression.clusters import Clusters
+from permformula.statistics.regression.solving import inverted
 from permformula.statistics.regression.span import Span
 
 
@@ -79,17 +79,6 @@ def gram(rows: Array) -> Array:
     if rows.shape[-2] == 1 or rows.strides[-1] > rows.itemsize:  # where BLAS is slow
         return np.einsum("...ik,...jk->...ij", rows, rows)
     return rows @ rows.swapaxes(-1, -2)
-
-
-def inverted(matrices: Array, floor: float) -> Array:
-    """Over the last two axes; NaN where a pivot is no more than the floor."""
-    if matrices.shape[-1] == 1:
-        return 1 / np.where(matrices > floor, matrices, np.nan)
-    inverses = np.array(matrices, order="C")
-    fitting.invert_each(
-        inverses.reshape(-1, *inverses.shape[-2:]), floor, np.empty(inverses.shape[-1])
-    )
-    return inverses
 
 
 def wald(values: Array, covariance: Array, signed: bool = False) -> Array:

@@ -29,7 +29,8 @@ from permformula.statistics.regression.clusters import Clusters
 from permformula.statistics.regression.fits import Fit
 from permformula.statistics.regression.model import Refits, Regression
 from permformula.statistics.regression.projection import Projection
-from permformula.statistics.regression.robust import Sandwich, gram, inverted, wald
+from permformula.statistics.regression.robust import Sandwich, gram, wald
+from permformula.statistics.regression.solving import inverted
 from permformula.statistics.regression.span import times
 from permformula.statistics.regression.wild import WildClusters
 

@@ -19,7 +19,10 @@ from permformula.schemes.draws import Draw
 from permformula.schemes.samplers import Sampler
 from permformula.statistics.regression.clusters import Clusters
 from permformula.statistics.regression.robust import Sandwich, gram, wald
-from permformula.statistics.regression.span import Span
+from permformula.statistics.regression.span import Span, inner, times
+
+FEW_CLUSTERS = 24
+_PAIRS = ((0, 0), (0, 1), (1, 1))
 
 
 def multipliers(sampler: Sampler, count: int) -> Node:
@@ -36,34 +39,68 @@ class _Scores:
     """From the multipliers, to each cluster's weighted sum of the refitted residuals."""
 
     own: Array  # before the refit
-    pairs: list[tuple[Any, Any]]  # the refit takes `multipliers @ first @ second` off, for each
+    pairs: list[tuple[Any, Any]]  # the refit takes `multipliers @ first.T @ second` off, for each
 
-    @classmethod
-    def of(cls, own: Array, residuals: list[Any], weights: list[Any]) -> _Scores:
-        """From the coordinates of each cluster's residuals, and of its weights."""
-        pairs = [
-            (first.T, second)
-            for first, second in zip(residuals, weights, strict=True)
-            # An effect that is absorbed inside the clusters stays out whatever their signs.
-            if first.size and abs(first).max() > 1e-13
-        ]
-        if len(own) ** 2 < sum(first.size + second.size for first, second in pairs):
-            whole = np.zeros((len(own), len(own)))
-            for first, second in pairs:
-                whole = whole + first @ second
-            pairs = [(whole, None)]
-        return cls(own, pairs)
+    @cached_property
+    def _whole(self) -> Array | None:
+        """As one matrix, where the clusters are few."""
+        count = len(self.own)
+        if count**2 > max(FEW_CLUSTERS**2, 2 * sum(first.size for first, _ in self.pairs)):
+            return None
+        return np.diag(self.own) - sum(first.T @ second for first, second in self.pairs)
+
+    @property
+    def is_thin(self) -> bool:
+        """The refit has far fewer coordinates than there are clusters."""
+        is_dense = all(isinstance(first, np.ndarray) for first, _ in self.pairs)
+        return is_dense and self._whole is None
 
     @property
     def cost(self) -> float:
         return 2 * len(self.own) + 0.2 * sum(first.size for first, _ in self.pairs)
 
     def __call__(self, multipliers: Array) -> Array:
+        if self._whole is not None:
+            return times(multipliers, self._whole)
         scores = multipliers * self.own
         with one_blas_thread:
             for first, second in self.pairs:
-                scores -= multipliers @ first if second is None else multipliers @ first @ second
+                scores -= multipliers @ first.T @ second
         return scores
+
+
+def _products(one: _Scores, other: _Scores, has_sizes: bool) -> Callable[[Array], list[Array]]:
+    """From the multipliers, to the sums over clusters of one^2, one * other and other^2.
+
+    The two have the same weights. Where they are thin, the squares are multiplied out.
+    """
+
+    def directly(multipliers: Array) -> list[Array]:
+        u, v = one(multipliers), other(multipliers)
+        return [np.einsum("bg,bg->b", *pair) for pair in ((u, u), (u, v), (v, v))]
+
+    if not (one.is_thin and one.pairs):
+        return directly
+    weights = np.vstack([second for _, second in one.pairs])
+    firsts = [first for own in (one, other) for first, _ in own.pairs]
+    features = np.vstack([*firsts, weights * one.own, weights * other.own])
+    squares, half = (
+        np.array([one.own**2, one.own * other.own, other.own**2]),
+        weights @ weights.T / 2,
+    )
+
+    def multiplied_out(multipliers: Array) -> list[Array]:
+        sums = np.ascontiguousarray(inner(multipliers, features).T).reshape(2, 2, len(weights), -1)
+        with one_blas_thread:
+            taken = np.einsum("irb,jrb->ijb", sums[0], sums[1] - half @ sums[0])
+        before = inner(multipliers**2, squares).T if has_sizes else squares.sum(axis=1)
+        uu, uv, vv = (
+            own - taken[at] - taken[at[::-1]] for own, at in zip(before, _PAIRS, strict=True)
+        )
+        remains = vv > 1e-13 * squares[2].sum()  # or else the refit takes it all
+        return [uu, uv * remains, vv * remains]
+
+    return multiplied_out
 
 
 @record
@@ -74,25 +111,36 @@ class WildClusters:
     clusters: Clusters
     sampler: Sampler
     sandwich: Sandwich | None
+    drawn: Node | None = None  # the multipliers, where something else reads them too
 
     @cached_property
     def _multipliers(self) -> Node:
-        return multipliers(self.sampler, self.clusters.count)
+        return self.drawn or multipliers(self.sampler, self.clusters.count)
 
     @cached_property
     def _weights(self) -> list[tuple[Array, list[Any]]]:
         assert self.sandwich
         weights = self.sandwich.weights(self.tested, self.span, self.freedom)
-        return [(row, self.span.by_cluster(row, self.clusters)) for row in weights]
+        return [(row, self._by_cluster(row)) for row in weights]
 
     def _scores(self, residuals: Array) -> list[_Scores]:
         """For each tested direction; with no sandwich, the residuals are their own weights."""
-        coordinates = self.span.by_cluster(residuals, self.clusters)
+        coordinates = self._by_cluster(residuals)
         weights = self._weights if self.sandwich else [(residuals, coordinates)]
         return [
-            _Scores.of(self.clusters.sums(row * residuals), coordinates, blocks)
-            for row, blocks in weights
+            _Scores(self.clusters.sums(row * residuals), list(zip(coordinates, own, strict=True)))
+            for row, own in weights
         ]
+
+    def _by_cluster(self, values: Array) -> list[Any]:
+        """An effect that is absorbed inside the clusters stays out, whatever their signs."""
+        rows, *absorbed = self.span.by_cluster(values, self.clusters)
+        return [own for own in (rows, *absorbed[self._is_nested :]) if own.shape[0]]
+
+    @cached_property
+    def _is_nested(self) -> bool:
+        absorbed = self.span.absorbed
+        return bool(absorbed and self.clusters.contain(absorbed.levels))
 
     def _node(self, function: Callable[..., Array], scores: list[_Scores], noise: float) -> Node:
         return Node(
@@ -126,6 +174,10 @@ class WildClusters:
         spread = self._node(covariance, scores, 0.0)
         return Node(wald, self._node(values, scores[:1], 4 * noise), spread, signed)
 
+    def error(self, residuals: Array) -> Array:
+        """On the data, along the one tested direction: for each response."""
+        return np.linalg.norm(self.clusters.sums(self._weights[0][0] * residuals), axis=1)
+
     def against_any_value(self, residuals: Array) -> Node:
         """Five numbers a resample, which give its t for any null value of one coefficient.
 
@@ -134,16 +186,15 @@ class WildClusters:
         """
         size = np.linalg.norm(residuals) or 1.0
         parts = np.array([residuals / size, self.tested[0]])
-        along = self.clusters.sums(self.tested * parts).T
+        along = self.clusters.sums(self.tested * parts)
         scores = [self._scores(part)[0] for part in parts]
         error = np.linalg.norm(scores[0].own) or 1.0
         units = np.array([1 / error, 1, 1 / error**2, 1 / error, 1])
 
+        products = _products(scores[0], scores[1], has_sizes=not self.sampler.permutes)
+
         def numbers(multipliers: Array) -> Array:
-            first, second = (one(multipliers) for one in scores)
-            pairs = ((first, first), (first, second), (second, second))
-            with one_blas_thread:
-                sums = [multipliers @ along, *(np.einsum("bg,bg->b", *pair) for pair in pairs)]
-            return (np.column_stack(sums) * units)[:, :, None]
+            sums = np.array([*inner(multipliers, along).T, *products(multipliers)])
+            return (sums * units[:, None]).T[:, :, None]
 
         return self._node(numbers, scores, 0.0)
