@@ -6,6 +6,7 @@
 - `counts` gives what the expanded table gives.
 - Each level of `by` gives what `where` gives.
 - A plan gives the same after it is pickled.
+- A default interval is refused, or else its test rejects just the values that it leaves out.
 
 To add a statistic or a scheme, add its text to a list below, or write a function that makes a `Case`.
 """
@@ -128,6 +129,7 @@ BOOTSTRAPS = ["resample(6)"] * 3 + [
     "resample(6, within=block)",
     "resample(6, cluster=school)",
     "resample(6, block=3)",
+    "resample(6, cluster=school, within=district)",
     "jackknife()",
     "jackknife(cluster=school)",
 ]
@@ -137,7 +139,10 @@ MOVES = [
     for m in ("smith", "freedman_lane", "manly", "draper_stoneman")
     for more in ("", ", within=block", ", replace=TRUE")
 ]
-RESIDUALS = ['resample(6, method="residuals")', 'resample(6, method="wild")']
+RESIDUALS = [
+    f'resample(6, method="residuals"{more})'
+    for more in ("", "", ", block=3", ", within=block", ", cluster=school")
+] + ['resample(6, method="wild")'] * 2
 LINES = [
     "mean(~ NUM, DATA)", "sd(NUM ~ TWO, DATA)", "diffmean(NUM ~ TWO, DATA)", "diff(median(NUM ~ TWO, DATA))", "diffprop(YES ~ TWO, DATA)",
     "cor(NUM ~ OTHER, DATA)", "chisq(LABEL ~ h, DATA)", "rsquared(lm(Y ~ X + Z, DATA))", "coef(lm(Y ~ X + Z, weights = w, DATA))[2]",
@@ -163,14 +168,14 @@ class Case:
     words: dict = field(default_factory=dict)
     on_sample: str = ""  # the template for a resample, where that has a column of weights
 
-    def formula(self):
+    def formula(self, interval=None):
         body = WORD.sub(
             lambda m: self.drawn.get(m[0], "{}").format(self.words[m[0]]), self.template
         )
         body = body.replace("DATA", f"data = {self.drawn.get('DATA', 'D')}")
         # Every statistic has these intervals; the default ones are refused for some.
         named = {"resample": 'confint(method="percentile")', "jackknife": 'confint(method="se")'}
-        steps = [self.scheme, named.get(self.scheme.split("(")[0], ""), *self.steps]
+        steps = [self.scheme, interval or named.get(self.scheme.split("(")[0], ""), *self.steps]
         return " | ".join(filter(None, [body if self.scheme else f"do(6) * {body}", *steps]))
 
     def on(self, sample):
@@ -416,6 +421,22 @@ def check_by(case, data, env, result):
         )
 
 
+def check_default_interval(case, data, env):
+    case = replace(case, scheme=case.scheme.replace("(6", "(99"))
+    try:
+        found = pf.run(case.formula("confint()"), data, rng=1, env=env).tidy()
+        assert not (found.low > found.high).any(), "the limits are reversed"
+        limits = found[np.isfinite(found.high - found.low) & (found.low < found.high)]
+        if limits.empty:
+            return
+        null = float(limits.high.iloc[0] + 0.01 * (limits.high - limits.low).iloc[0])
+        tested = pf.run(case.formula(f"test(null={null!r})"), data, rng=1, env=env).tidy()
+    except pf.FormulaError:
+        return
+    if not re.match(r"t\(|.*\bt\(", case.template):  # the null value of a t is that of its effect
+        assert tested.reject[limits.index[0]], f"{null} is outside the interval, but not rejected"
+
+
 def check(case, data, env):
     """Whether the formula runs. A disagreement raises AssertionError."""
     env = env | FUNCTIONS
@@ -430,6 +451,8 @@ def check(case, data, env):
         check_counts(case, data, env, result)
     if "by(site)" in case.steps:
         check_by(case, data, env, result)
+    if case.scheme.startswith(("resample", "jackknife")):
+        check_default_interval(case, data, env)
     if not case.steps:
         assert close(pickle.loads(pickle.dumps(compiled)).run(rng=1).replicates, result.replicates)
     return True
