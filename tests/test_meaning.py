@@ -310,3 +310,17 @@ def test_a_prediction_reads_an_outside_vector():
 def test_a_difference_of_one_group_names_it():
     with pytest.raises(pf.FormulaError, match="only one group, a"):
         pf.run('diffmean(y ~ g) | where(g == "a")', TABLES[0])
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        't(x) ~ lm(y ~ x) | resample(999, method="wild")',
+        't(x) ~ lm(y ~ x) | resample(999, method="wild", cluster=school)',
+        'coef(x) ~ lm(y ~ x) | resample(999, method="residuals", block=4)',
+    ],
+)
+def test_redrawn_residuals_have_a_default_interval(formula):
+    found = pf.run(formula, TABLES[1], rng=1)
+    low, high = found.confidence_interval
+    assert 3.5 < (high - low) / found.standard_error < 9

@@ -21,7 +21,7 @@ def resampling(trial: Trial, count: int, engine: Engine) -> Resampling:
 def default_limits(trial: Trial, run: Resampling, cases: Trial | None = None) -> Limits:
     """`cases` is the same quantity on resampled rows, where the trial redraws residuals."""
     estimate = trial.quantity.estimate()
-    if cases and estimate.method.leaves_out:
+    if cases and (estimate.method.leaves_out or not run.sampler.draws_alone):
         # Only whole rows can be left out, and those only of the whole statistic.
         # Redrawn residuals vary too little, so no limit may be nearer than the jackknife's.
         method = BootstrapT()

@@ -78,7 +78,9 @@ def question_of(spec: Spec, scope: Scope, draws: Array | None) -> Question:
         _check_distances(spec, statistic, scheme, bool(interval or (test and test.null)))
     by = factor_of(steps["by"].args["column"]) if "by" in steps else None
     question = Question(spec, scheme.statistic, scheme, test, interval, by, pairwise)
-    return replace(question, scheme=scheme.for_defaults()) if question.is_default else question
+    if question.is_default:
+        return replace(question, scheme=scheme.for_defaults(has_interval=bool(interval)))
+    return question
 
 
 def _test(spec: Spec, scheme: Scheme, scope: Scope, pairwise: Call | None) -> TestOptions:

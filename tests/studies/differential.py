@@ -6,7 +6,7 @@
 - `counts` gives what the expanded table gives.
 - Each level of `by` gives what `where` gives.
 - A plan gives the same after it is pickled.
-- A default interval is refused, or else its test rejects just the values that it leaves out.
+- An interval is refused, or its limits are in order; the default one agrees with its test.
 
 To add a statistic or a scheme, add its text to a list below, or write a function that makes a `Case`.
 """
@@ -155,6 +155,7 @@ DRAWN_TABLES = [
     "resample(D, groups = block)",
     "swap(D, c('y', 'z'))",
 ]
+INTERVALS = ["confint()"] * 8 + [f'confint(method="{m}")' for m in ("bca", "studentized", "basic", "se")]  # fmt: skip
 CONDITIONS = ["visits > 1", "z > 1", "x < median(x) + 1", 'kind != "u"']  # fmt: skip
 WORD = re.compile(rf"\b({'|'.join(VARIABLES)})\b")
 
@@ -166,6 +167,7 @@ class Case:
     drawn: dict = field(default_factory=dict)  # in a course line, how a word is wrapped
     steps: tuple = ()
     words: dict = field(default_factory=dict)
+    interval: str = "confint()"
     on_sample: str = ""  # the template for a resample, where that has a column of weights
 
     def formula(self, interval=None):
@@ -306,6 +308,7 @@ def generated(rng):
         case,
         words={word: rng.choice(choices) for word, choices in VARIABLES.items()},
         steps=tuple(step for step, chance in steps.items() if rng.random() < chance),
+        interval=rng.choice(INTERVALS) if case.scheme.startswith("resample") else "confint()",
     )
     return case, data, {"outside": np.cos(np.arange(len(data))) + 2}
 
@@ -421,13 +424,13 @@ def check_by(case, data, env, result):
         )
 
 
-def check_default_interval(case, data, env):
+def check_interval(case, data, env):
     case = replace(case, scheme=case.scheme.replace("(6", "(99"))
     try:
-        found = pf.run(case.formula("confint()"), data, rng=1, env=env).tidy()
+        found = pf.run(case.formula(case.interval), data, rng=1, env=env).tidy()
         assert not (found.low > found.high).any(), "the limits are reversed"
         limits = found[np.isfinite(found.high - found.low) & (found.low < found.high)]
-        if limits.empty:
+        if limits.empty or case.interval != "confint()":
             return
         null = float(limits.high.iloc[0] + 0.01 * (limits.high - limits.low).iloc[0])
         tested = pf.run(case.formula(f"test(null={null!r})"), data, rng=1, env=env).tidy()
@@ -451,8 +454,8 @@ def check(case, data, env):
         check_counts(case, data, env, result)
     if "by(site)" in case.steps:
         check_by(case, data, env, result)
-    if case.scheme.startswith(("resample", "jackknife")):
-        check_default_interval(case, data, env)
+    if case.scheme and "adjust" not in case.scheme:
+        check_interval(case, data, env)
     if not case.steps:
         assert close(pickle.loads(pickle.dumps(compiled)).run(rng=1).replicates, result.replicates)
     return True

@@ -160,7 +160,7 @@ class Scheme:
                 "For the default one, write the short form: mean(y) ~ g | resample().",
             )
 
-    def for_defaults(self) -> Scheme:
+    def for_defaults(self, has_interval: bool) -> Scheme:
         """As it draws when no method is named."""
         return self
 

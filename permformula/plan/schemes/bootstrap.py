@@ -74,7 +74,7 @@ class Bootstrap(Scheme):
                     f"Write F(x, robust=TRUE) ~ lm(y ~ x) | flip({inside}).",
                 )
 
-    def for_defaults(self) -> Scheme:
+    def for_defaults(self, has_interval: bool) -> Scheme:
         if self.cluster:
             self.refuse_f()
         return replace(self, is_textbook=False) if self.within else self

@@ -127,7 +127,7 @@ class ResidualBootstrap(Bootstrap):
         return with_errors(arrangement, fit, errors - residuals)
 
     def on_cases(self) -> Scheme | None:
-        return _OnCases(self.step, self.statistic)
+        return _OnCases(self.step, self.statistic, block=self.block)
 
     def describe(self, words: Words, arrangement: Arrangement) -> str:
         return f"residuals are drawn with replacement and added to the fit{self.restrictions}"
@@ -162,9 +162,10 @@ class WildBootstrap(ResidualBootstrap):
                 "Remove this, or use cluster=.",
             )
 
-    def for_defaults(self) -> Scheme:
+    def for_defaults(self, has_interval: bool) -> Scheme:
         self.refuse_f()
-        return replace(self, needs_jackknife=not self.statistic.is_just("coef", "t"))
+        of_coefficient = ("coef",) if has_interval else ("coef", "t")  # a t tests its coefficient
+        return replace(self, needs_jackknife=not self.statistic.is_just(*of_coefficient))
 
     def on_cases(self) -> Scheme | None:
         return super().on_cases() if self.needs_jackknife else None
