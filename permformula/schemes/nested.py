@@ -6,6 +6,7 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.engine.graph import Block, Node, parts
+from permformula.engine.jit import kernel
 from permformula.schemes.draws import Counts, Draw, Indices, Signs
 from permformula.schemes.samplers import Sampler
 from permformula.schemes.tables import multinomial
@@ -25,6 +26,15 @@ class _Inner(Sampler):
         return lambda number: _redrawn(drawn, self.outer, (key + 1 + number) % 2**63, start, size)
 
 
+@kernel
+def _fill_taken(outer: Array, positions: Array, out: Array) -> None:
+    length = np.uint32(outer.shape[1])
+    for b in range(out.shape[0]):
+        for i in range(out.shape[1]):
+            at = positions[b, i]
+            out[b, i] = outer[b, at if at < length else at % length]
+
+
 def _redrawn(drawn: Draw, sampler: Sampler, key: int, start: int, size: int) -> Draw:
     if isinstance(drawn, Counts):
         shares = drawn.counts / drawn.counts.sum(axis=2, keepdims=True)
@@ -35,8 +45,9 @@ def _redrawn(drawn: Draw, sampler: Sampler, key: int, start: int, size: int) -> 
     if isinstance(again, Signs):
         return again
     assert isinstance(drawn, Indices) and isinstance(again, Indices)
-    positions = again.indices % drawn.indices.shape[1]
-    return again.taking(np.take_along_axis(drawn.indices, positions, axis=1))
+    taken = np.empty_like(again.indices)
+    _fill_taken(drawn.indices, again.indices, taken)
+    return again.taking(taken)
 
 
 def nested_error(node: Node) -> Node:

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import permformula as pf
-from permformula.inference import intervals
+from permformula.inference import intervals, inversion
 from permformula.statistics import order
 
 CARS = pf.dataset("mtcars")
@@ -140,3 +140,25 @@ def test_a_long_quantiles_formula_stands_in_for_nested_errors(statistic, monkeyp
     assert list(quick.confidence_interval) == pytest.approx(
         list(pf.run(formula, data, rng=1).confidence_interval), abs=0.25 * quick.standard_error
     )
+
+
+@pytest.mark.parametrize("rows", [8, 40])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "mean(y) ~ g | shuffle(299)",
+        "mean(y) ~ g | shuffle(15)",
+        'mean(y) | flip(299) | test(alternative="less")',
+        'slope(y) ~ x | shuffle(299) | test(two_sided="double")',
+        "t(y) ~ g | shuffle(299)",
+        "coef(x) ~ lm(y ~ x + g) | shuffle(299)",
+        "median(y) ~ g | shuffle(99)",
+    ],
+)
+def test_secants_find_the_limits_that_a_search_does(formula, rows, monkeypatch):
+    y, x = np.random.default_rng(rows).normal(size=(2, rows)).round(1)
+    data = {"y": y, "x": x, "g": np.arange(rows) % 2}
+    quick = pf.run(formula + " | confint()", data, rng=1).confidence_interval
+    monkeypatch.setattr(inversion, "MOST_SECANTS", 0)
+    searched = pf.run(formula + " | confint()", data, rng=1).confidence_interval
+    assert list(quick) == pytest.approx(list(searched), abs=1e-7)

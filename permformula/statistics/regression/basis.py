@@ -23,15 +23,17 @@ def orthonormal(
     start = 0 if after is None else len(after)
     basis, kept = np.empty((start + len(rows), rows.shape[1])), list[int]()
     basis[:start] = 0 if after is None else after
-    least = ALIASED * np.sqrt(np.einsum("ij,ij->i", rows, rows))
-    least = least if floors is None else np.maximum(least, floors)
-    for j, row in enumerate(rows):
-        known = basis[: start + len(kept)]
+    sizes = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    least = ALIASED * sizes if floors is None else np.maximum(ALIASED * sizes, floors)
+    for j in np.flatnonzero(sizes > least).tolist():
+        row, known = rows[j], basis[: start + len(kept)]
         for _ in range(2 if len(known) else 0):
             row = row - (known @ row) @ known
         if (norm := (row @ row) ** 0.5) > least[j]:
             basis[len(known)] = row / norm
             kept.append(j)
+            if len(known) + 1 == len(row):
+                break
     return basis[start : start + len(kept)], kept
 
 

@@ -21,7 +21,7 @@ from permformula.statistics.regression.clusters import Clusters
 from permformula.statistics.regression.robust import Sandwich, gram, wald
 from permformula.statistics.regression.span import Span, inner, times
 
-FEW_CLUSTERS = 24
+FEW_CLUSTERS = 24  # for so many, one product costs no more than the passes that it saves
 _PAIRS = ((0, 0), (0, 1), (1, 1))
 
 
@@ -42,10 +42,14 @@ class _Scores:
     pairs: list[tuple[Any, Any]]  # the refit takes `multipliers @ first.T @ second` off, for each
 
     @cached_property
+    def _coordinates(self) -> float:
+        """Of the refit, that one cluster has a part in."""
+        return sum(first.size for first, _ in self.pairs) / len(self.own)
+
+    @cached_property
     def _whole(self) -> Array | None:
         """As one matrix, where the clusters are few."""
-        count = len(self.own)
-        if count**2 > max(FEW_CLUSTERS**2, 2 * sum(first.size for first, _ in self.pairs)):
+        if len(self.own) > FEW_CLUSTERS + 2 * self._coordinates:
             return None
         return np.diag(self.own) - sum(first.T @ second for first, second in self.pairs)
 
@@ -57,7 +61,7 @@ class _Scores:
 
     @property
     def cost(self) -> float:
-        return 2 * len(self.own) + 0.2 * sum(first.size for first, _ in self.pairs)
+        return len(self.own) * (2 + 0.2 * self._coordinates)
 
     def __call__(self, multipliers: Array) -> Array:
         if self._whole is not None:
@@ -67,6 +71,19 @@ class _Scores:
             for first, second in self.pairs:
                 scores -= multipliers @ first.T @ second
         return scores
+
+    def total(self, multipliers: Array, has_sizes: bool) -> Array:
+        """Where the residuals are their own weights: the sum of their squares after the refit."""
+        if self._coordinates > len(self.own):
+            return np.einsum("bg,bg->b", self(multipliers), multipliers)
+        left = np.full(len(multipliers), self.own.sum())
+        with one_blas_thread:
+            if has_sizes:
+                left = multipliers**2 @ self.own
+            for first, _ in self.pairs:
+                taken = first @ multipliers.T
+                left -= np.einsum("rb,rb->b", taken, taken)
+        return left
 
 
 def _products(one: _Scores, other: _Scores, has_sizes: bool) -> Callable[[Array], list[Array]]:
@@ -155,24 +172,31 @@ class WildClusters:
 
     def statistic(self, residuals: Array, noise: float, signed: bool) -> Node:
         """t or F. `residuals` are the null model's, and have length 1."""
-        along, scores = self.clusters.sums(self.tested * residuals).T, self._scores(residuals)
+        along, scores = self.clusters.sums(self.tested * residuals), self._scores(residuals)
         floor = 64 * (noise + EPS)
 
         def values(multipliers: Array) -> Array:
-            with one_blas_thread:
-                sums = multipliers @ along
+            sums = inner(multipliers, along)
             return (sums * (np.abs(sums) > floor))[:, None]
 
         def covariance(multipliers: Array) -> Array:
-            if self.sandwich:
-                each = [one(multipliers)[:, None] for one in scores]
-                return gram(np.concatenate(each, axis=1) if each[1:] else each[0])[:, None]
-            left = np.einsum("bg,bg->b", scores[0](multipliers), multipliers)
-            variance = np.where(left > floor, left, 0) / self.freedom
-            return variance[:, None, None, None] * np.eye(len(self.tested))
+            each = [one(multipliers)[:, None] for one in scores]
+            return gram(np.concatenate(each, axis=1) if each[1:] else each[0])[:, None]
 
-        spread = self._node(covariance, scores, 0.0)
-        return Node(wald, self._node(values, scores[:1], 4 * noise), spread, signed)
+        def variance(multipliers: Array) -> Array:
+            left = scores[0].total(multipliers, has_sizes=not self.sampler.permutes)
+            return (left * (left > floor) / self.freedom)[:, None, None]
+
+        def plain(values: Array, variance: Array) -> Array:
+            if signed:
+                return values / np.sqrt(variance)
+            squares = np.einsum("bci,bci->bc", values, values)[:, None] / len(along)
+            return squares / np.where(variance > 0, variance, np.nan)
+
+        estimates = self._node(values, scores[:1], 4 * noise)
+        if not self.sandwich:
+            return Node(plain, estimates, self._node(variance, scores, 0.0))
+        return Node(wald, estimates, self._node(covariance, scores, 0.0), signed)
 
     def error(self, residuals: Array) -> Array:
         """On the data, along the one tested direction: for each response."""
