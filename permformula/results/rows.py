@@ -13,12 +13,7 @@ from permformula.results.explanation import ADJUSTMENTS, Lines, how_many, interv
 from permformula.results.intervals import ReadOff
 from permformula.results.numbers import limits_text, percent, shown, shown_p
 from permformula.results.outcome import Outcome
-from permformula.results.phrases import (
-    direction,
-    method_text,
-    middle_name,
-    read_off_line,
-)
+from permformula.results.phrases import direction, method_text, middle_name, read_off_line
 
 MOST_ROWS, FIRST_ROWS = 25, 10
 

@@ -9,11 +9,7 @@ from permformula.session.coercion import as_formula, as_frame, as_vector
 from permformula.session.handover import Variables
 from permformula.session.indexing import places
 from permformula.session.model import Model
-from permformula.session.values import (
-    Formula,
-    Frame,
-    complete,
-)
+from permformula.session.values import Formula, Frame, complete
 from permformula.session.vocabulary import Site
 
 _BETWEEN_VARIABLES = ("+", "-", "*", ":", "/", "^", "%in%", "(", "offset", "poly")

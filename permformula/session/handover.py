@@ -11,14 +11,7 @@ from permformula.data.times import as_spans
 from permformula.errors import FormulaError
 from permformula.language.models import MODELS
 from permformula.language.redraws import RANDOM
-from permformula.language.syntax import (
-    Call,
-    Expr,
-    Literal,
-    Name,
-    as_call,
-    is_script_syntax,
-)
+from permformula.language.syntax import Call, Expr, Literal, Name, as_call, is_script_syntax
 from permformula.session import planner
 from permformula.session.coercion import as_vector
 from permformula.session.exchange import Foreign, to_pandas

@@ -60,15 +60,15 @@ def on_columns(call: Call, exprs: dict[str, Expr], columns: dict[str, Column]) -
     return FUNCTIONS[call.function].apply(Arguments(call, exprs, columns, None))
 
 
-def plain(call: Expr, columns: Mapping[str, Column], env: Mapping[str, Any] | None = None) -> Any:
+def plain(call: Expr, columns: Mapping[str, Column]) -> Any:
     """A course line with nothing random in it."""
     spec = course.lower(call, ())
     assert isinstance(spec, Spec)
-    return compiled.Plan(call.text, spec, _scope(columns, env)).run(rng=0)
+    return compiled.Plan(call.text, spec, _scope(columns)).run(rng=0)
 
 
-def _scope(columns: Mapping[str, Column], env: Mapping[str, Any] | None = None) -> Any:
-    return compiled.scope_of({name: array(c) for name, c in columns.items()} or None, env)
+def _scope(columns: Mapping[str, Column]) -> Any:
+    return compiled.scope_of({name: array(c) for name, c in columns.items()} or None, None)
 
 
 _read = lru_cache(maxsize=64)(formula.read_tree)

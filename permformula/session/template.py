@@ -6,15 +6,9 @@ from typing import Any
 
 from permformula.language.syntax import Call, Expr, Name, as_call, operands
 from permformula.records import record
-from permformula.session.coercion import (
-    as_frame,
-)
+from permformula.session.coercion import as_frame
 from permformula.session.names import Names
-from permformula.session.values import (
-    Formula,
-    Frame,
-    Known,
-)
+from permformula.session.values import Formula, Frame, Known
 from permformula.session.vocabulary import Dots, Site, matched
 
 
@@ -80,8 +74,10 @@ def template(site: Site, dots: Dots) -> Template:
     if isinstance(first, Known) and isinstance(first.value, Formula):
         names, first = first.value.names, first.value.expr
     if table is None and not isinstance(first, Known):
-        given = list(map(evaluated, given))
-        if tables := [e for e in given if isinstance(getattr(e, "value", None), Frame)]:
-            table = getattr(tables[0], "value", None)
-            given.remove(tables[0])
+        for i, expr in enumerate(given):
+            given[i] = known = evaluated(expr)
+            if isinstance(known, Known) and isinstance(known.value, Frame):
+                table = known.value
+                del given[i]
+                break
     return Template(site, first, names.within(table), table, [*(("", e) for e in given), *rest])

@@ -419,3 +419,22 @@ def test_first_and_last_can_skip_missing_values():
 
 def test_a_shifted_statistic_answers_to_its_name():
     assert len(run("(do(20) * (mean(~ y, data = resample(D)) + 1))$mean")) == 20
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "D %>% df_stats(y ~ g, sd, top = quantile(0.9))",
+        "df_stats(y ~ g, D, sd, top = quantile(0.9), long_names = FALSE)",
+        "df_stats(y ~ g, data = D, 'sd', top = quantile(0.9))",
+    ],
+)
+def test_df_stats_gives_the_statistics_that_are_named(script):
+    table = run(script)
+    assert list(table) == ["response", "g", "sd", "top"]
+    assert list(table.sd) == pytest.approx([A.std(), B.std()])
+
+
+def test_a_tally_of_three_keeps_missing_values_and_takes_margins():
+    counts = "tally(~ g + h + ifelse(won, 'yes', NA), data = D, margins = TRUE)"
+    assert run(f"{counts}['Sum', 'Sum', c('<NA>', 'Sum')]").tolist() == [(~D.won).sum(), 24]

@@ -10,11 +10,7 @@ import numpy as np
 
 from permformula.errors import FormulaError
 from permformula.language.syntax import Expr
-from permformula.session.coercion import (
-    as_matrix,
-    as_rlist,
-    as_vector,
-)
+from permformula.session.coercion import as_matrix, as_rlist, as_vector
 from permformula.session.names import Names
 from permformula.session.repeats import check_rounds, rounds
 from permformula.session.stacking import stacked

@@ -13,21 +13,9 @@ from permformula.errors import FormulaError
 from permformula.inference.adjust import by_formula
 from permformula.session.coercion import as_numbers, as_vector, checked_level, one_of
 from permformula.session.printing import printed
-from permformula.session.values import (
-    Frame,
-    RList,
-    Vector,
-    named,
-    rlist,
-)
+from permformula.session.values import Frame, RList, Vector, named, rlist
 from permformula.session.vocabulary import Site, word
-from permformula.session.words.testing import (
-    Sides,
-    samples_of,
-    side_of,
-    sides_of,
-    test_result,
-)
+from permformula.session.words.testing import Sides, samples_of, side_of, sides_of, test_result
 
 
 @word("t.test t_test")

@@ -11,10 +11,7 @@ from permformula.errors import FormulaError
 from permformula.language.syntax import Call, Name, as_call
 from permformula.session.model import Model
 from permformula.session.names import ABSENT
-from permformula.session.values import (
-    Closure,
-    Formula,
-)
+from permformula.session.values import Closure, Formula
 from permformula.session.vocabulary import Dots, Site, word
 
 

@@ -10,16 +10,9 @@ import numpy as np
 
 from permformula.errors import FormulaError, printable
 from permformula.language.syntax import Expr
-from permformula.session.coercion import (
-    as_number,
-    as_numbers,
-    flattened,
-)
+from permformula.session.coercion import as_number, as_numbers, flattened
 from permformula.session.names import ABSENT
-from permformula.session.values import (
-    Vector,
-    vector,
-)
+from permformula.session.values import Vector, vector
 from permformula.session.vocabulary import Dots, Site, Values, word
 
 

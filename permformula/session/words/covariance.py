@@ -7,20 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permformula.session.coercion import (
-    as_flag,
-    as_matrix,
-    as_numbers,
-    as_string,
-    one_of,
-)
+from permformula.session.coercion import as_flag, as_matrix, as_numbers, as_string, one_of
 from permformula.session.template import Template, template
-from permformula.session.values import (
-    Frame,
-    Vector,
-    check_size,
-    matrix,
-)
+from permformula.session.values import Frame, Vector, check_size, matrix
 from permformula.session.vocabulary import Dots, Site, word
 
 

@@ -8,16 +8,9 @@ from typing import Any
 import numpy as np
 
 from permformula.language.syntax import Call, Expr, Literal, Name, as_call, operands
-from permformula.session.coercion import (
-    as_flag,
-    as_string,
-)
+from permformula.session.coercion import as_flag, as_string
 from permformula.session.template import Template, template, variables_of
-from permformula.session.values import (
-    Frame,
-    Vector,
-    frame,
-)
+from permformula.session.values import Frame, Vector, frame
 from permformula.session.vocabulary import Dots, Site, Values, word
 from permformula.session.words.verbs import applied, drop_na, only, summarise
 
@@ -38,11 +31,11 @@ def df_stats(site: Site, dots: Dots) -> Any:
     response = Name(left.span, left.label)
     keywords: dict[str, Expr] = {"response": Literal(left.span, left.label)}
     for name, expr in own.rest:
-        if name not in ("long_names", "nice_names", "na.action"):
-            if isinstance(expr, Name):
-                keywords[name or expr.name] = expr.call(expr.name, response)
-            elif isinstance(expr, Call):
-                keywords[name or expr.function] = replace(expr, args=(response, *expr.args))
+        if isinstance(expr, Call):  # quantile(0.9) is quantile(y, 0.9)
+            keywords[name or expr.function] = replace(expr, args=(response, *expr.args))
+        elif name != "na.rm":
+            function = expr.label.strip('"')
+            keywords[name or function] = expr.call(function, response)
     args = [left.call("favstats", response)] if len(keywords) == 1 else []
     table = site.value(site.call.call("summarise", grouped, *args, **keywords))
     return replace(

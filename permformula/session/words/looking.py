@@ -58,12 +58,10 @@ def cat(site: Site, values: Values, sep: str = " ", fill: bool = False) -> None:
     words = []
     for _, value in values:
         own = as_vector(value)
-        is_number = own.column.kind == "number"
-        words += (
-            [figure(v, site.interpreter.digits) for v in own.column.floats]
-            if is_number
-            else own.strings
-        )
+        if own.column.kind == "number":
+            words += [figure(v, site.interpreter.digits) for v in own.column.floats]
+        else:
+            words += own.strings
     line = site.apply("paste", np.array(words, object), collapse=sep if site.word == "cat" else "")
     site.interpreter.screen.text(line.strings[0] + ("\n" if fill or site.word == "message" else ""))
 

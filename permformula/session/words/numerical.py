@@ -9,16 +9,8 @@ import scipy
 
 from permformula.arrays import Array
 from permformula.errors import FormulaError
-from permformula.session.coercion import (
-    as_number,
-    as_numbers,
-    as_rlist,
-)
-from permformula.session.values import (
-    RList,
-    rlist,
-    vector,
-)
+from permformula.session.coercion import as_number, as_numbers, as_rlist
+from permformula.session.values import RList, rlist, vector
 from permformula.session.vocabulary import Site, Values, word
 from permformula.session.words.applying import called
 

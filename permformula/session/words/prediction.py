@@ -13,20 +13,10 @@ from permformula.data.design import design
 from permformula.errors import FormulaError, suggestion
 from permformula.language.syntax import as_call
 from permformula.session import planner
-from permformula.session.coercion import (
-    as_numbers,
-    one_of,
-)
+from permformula.session.coercion import as_numbers, one_of
 from permformula.session.handover import Variables
 from permformula.session.model import INVERSE_LINKS, VARIANCES, Model
-from permformula.session.values import (
-    Frame,
-    Vector,
-    complete,
-    labelled_matrix,
-    rlist,
-    vector,
-)
+from permformula.session.values import Frame, Vector, complete, labelled_matrix, rlist, vector
 from permformula.session.vocabulary import Site, word
 from permformula.session.words.models import as_model
 

@@ -14,22 +14,10 @@ from permformula.data.functions import success_of
 from permformula.errors import FormulaError, listing
 from permformula.session.coercion import as_numbers, as_vector, checked_level, one_of
 from permformula.session.printing import printed
-from permformula.session.values import (
-    Frame,
-    RList,
-    Vector,
-    check_size,
-    vector,
-)
+from permformula.session.values import Frame, RList, Vector, check_size, vector
 from permformula.session.vocabulary import Count, Site, word
 from permformula.session.words.matrices import cross_table
-from permformula.session.words.testing import (
-    Sides,
-    side_of,
-    sides_of,
-    test_result,
-    true_first,
-)
+from permformula.session.words.testing import Sides, side_of, sides_of, test_result, true_first
 
 
 def _successes(

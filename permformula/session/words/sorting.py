@@ -10,12 +10,7 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.data.column import Column
 from permformula.session.coercion import as_numbers, as_vector
-from permformula.session.values import (
-    Frame,
-    Vector,
-    joined,
-    vector,
-)
+from permformula.session.values import Frame, Vector, joined, vector
 from permformula.session.vocabulary import Site, Values, word
 
 

@@ -27,16 +27,7 @@ from permformula.session.exchange import from_python
 from permformula.session.handover import Variables, as_argument
 from permformula.session.stacking import stacked
 from permformula.session.template import Template, template, variables_of
-from permformula.session.values import (
-    Axis,
-    Frame,
-    Known,
-    Vector,
-    complete,
-    frame,
-    matrix,
-    vector,
-)
+from permformula.session.values import Axis, Frame, Known, Vector, complete, frame, matrix, vector
 from permformula.session.vocabulary import Dots, Site, word
 from permformula.session.words.covariance import covariance, has_columns, of_each_pair
 

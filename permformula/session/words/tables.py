@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -57,6 +58,9 @@ def data_frame(
         row_names = next(own_names, None)
     if row_names and len(row_names) != table.length:
         raise FormulaError(f"There are {len(row_names):,} names for {table.length:,} rows.")
+    if stringsAsFactors:
+        words = {n: replace(c, kind="factor") for n, c in table.columns.items() if c.kind == "text"}
+        return frame({**table.columns, **words}, row_names)
     return frame(table.columns, row_names)
 
 

@@ -10,23 +10,10 @@ import numpy as np
 
 from permformula.errors import counted
 from permformula.language.syntax import Call, operands
-from permformula.session.coercion import (
-    as_flag,
-    as_frame,
-    as_vector,
-    one_of,
-)
+from permformula.session.coercion import as_flag, as_frame, as_vector, one_of
 from permformula.session.handover import Variables
 from permformula.session.template import Template, template
-from permformula.session.values import (
-    Axis,
-    Frame,
-    RList,
-    Vector,
-    frame,
-    matrix,
-    vector,
-)
+from permformula.session.values import Axis, Frame, RList, Vector, frame, matrix, vector
 from permformula.session.vocabulary import Dots, Site, word
 from permformula.session.words.grouped import count_rows
 from permformula.session.words.summaries import summarised

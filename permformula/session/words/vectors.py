@@ -11,15 +11,7 @@ from permformula.arrays import Array
 from permformula.data.column import Column, logical
 from permformula.errors import FormulaError
 from permformula.session.coercion import as_rlist, as_vector, flattened
-from permformula.session.values import (
-    Frame,
-    RList,
-    Vector,
-    check_size,
-    size_of,
-    text,
-    vector,
-)
+from permformula.session.values import Frame, RList, Vector, check_size, size_of, text, vector
 from permformula.session.vocabulary import Count, Site, Values, word
 
 
