@@ -3,8 +3,10 @@
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
@@ -126,7 +128,7 @@ CLUSTERED = ((12, 4), (50, 20), (400, 3))
 
 
 def intervals():
-    """The time of a default interval, over that of the percentile one. The goal is 2 or less."""
+    """The processor time of a default interval, over that of the percentile one. The goal is 2 or less."""
     rng, tables = np.random.default_rng(0), []
     for shape in CLUSTERED:
         id, year = np.indices(shape).reshape(2, -1)
@@ -137,7 +139,10 @@ def intervals():
     def ratio(formula, d):
         both = (formula, formula + ' | confint(method="percentile")')
         calls = [partial(pf.run, own, d, rng=1, workers=1) for own in both]
-        return np.divide(*np.min([[best(call, 0.03)[0] for call in calls] for _ in range(2)], 0))
+        times = [
+            [timeit(call, timer=time.thread_time, number=1) for call in calls] for _ in range(5)
+        ]
+        return np.divide(*np.min(times, axis=0))
 
     header("Default over percentile", *(f"{ids} clusters of {rows}" for ids, rows in CLUSTERED))
     for formula in INTERVALS:
@@ -145,6 +150,9 @@ def intervals():
 
 
 def main(word):
+    if word and word in "intervals":
+        intervals()
+        return
     header("What", "Measured", "Unit")
     with tempfile.TemporaryDirectory() as folder:
         for name, measure in (
@@ -154,6 +162,6 @@ def main(word):
         ):
             if word in name:
                 measure()
-    if word in "intervals":
+    if not word:
         print()
         intervals()

@@ -241,3 +241,14 @@ def test_what_each_cluster_does_to_a_glm_adds_up_to_its_sandwich(effects, family
     hypothesis, clusters = hypothesis_of(model, 1), Clusters(CLUSTER)
     wanted = Measures(model, Refits(model), None, clusters).observed(hypothesis, True)[1]
     assert Pulls.of(model, hypothesis.coefficient, clusters).error == pytest.approx(wanted[0])
+
+
+def test_flipping_clusters_tests_a_factor_with_many_levels_inside_them():
+    levels, found = np.unique(CLUSTER * 5 + np.arange(N) % 5, return_inverse=True)[1], []
+    matrix = np.vstack([np.ones(N), levels == np.arange(1, 45)[:, None]])
+    for factor in (None, levels):
+        model = Regression(Basis(matrix, True, factor=factor), Y, "gaussian", 0 * X[0], WEIGHTS)
+        shuffled = Shuffled(model, model.basis.hypothesis(range(1, 45), [0]), *SCHEMES["signs"])
+        found.append(drawn(shuffled.statistic(signed=False)))
+    assert model.basis.span.absorbed
+    assert found[1] == pytest.approx(found[0])

@@ -150,14 +150,16 @@ class WildClusters:
         ]
 
     def _by_cluster(self, values: Array) -> list[Any]:
-        """An effect that is absorbed inside the clusters stays out, whatever their signs."""
         rows, *absorbed = self.span.by_cluster(values, self.clusters)
-        return [own for own in (rows, *absorbed[self._is_nested :]) if own.shape[0]]
+        return [own for own in (rows, *absorbed[self._stays_out :]) if own.shape[0]]
 
     @cached_property
-    def _is_nested(self) -> bool:
-        absorbed = self.span.absorbed
-        return bool(absorbed and self.clusters.contain(absorbed.levels))
+    def _stays_out(self) -> bool:
+        """Whether the absorbed factor is inside the clusters and untested, so no signs move it."""
+        factor = self.span.absorbed
+        if not (factor and self.clusters.contain(factor.levels)):
+            return False
+        return bool(np.abs(factor.coordinates(self.tested)[0]).max() < 1e-10)
 
     def _node(self, function: Callable[..., Array], scores: list[_Scores], noise: float) -> Node:
         return Node(
@@ -165,7 +167,7 @@ class WildClusters:
             self._multipliers,
             noise=noise,
             roundings=4096,
-            width=self.clusters.count * len(scores),
+            width=self.clusters.count,
             cost=sum(one.cost for one in scores),
             batch=16,
         )
