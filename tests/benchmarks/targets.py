@@ -128,7 +128,7 @@ CLUSTERED = ((12, 4), (50, 20), (400, 3))
 
 
 def intervals():
-    """The processor time of a default interval, over that of the percentile one. The goal is 2 or less."""
+    """A default interval's processor time, over the percentile one's. The goal is at most 2."""
     rng, tables = np.random.default_rng(0), []
     for shape in CLUSTERED:
         id, year = np.indices(shape).reshape(2, -1)

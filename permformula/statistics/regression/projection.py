@@ -8,12 +8,26 @@ import numpy as np
 
 from permformula.arrays import Array
 from permformula.engine.graph import Node
+from permformula.engine.jit import summing_kernel
 from permformula.records import cached_property, record
 from permformula.statistics.regression.robust import Sandwich, wald
 from permformula.statistics.regression.span import inner, times
 
 if TYPE_CHECKING:
     from permformula.statistics.regression.model import Regression
+
+
+@summing_kernel
+def _fill_squares(residuals: Array, weights: Array, out: Array) -> None:
+    """The sums of squares of the residuals, and of their scores."""
+    for b in range(len(residuals)):
+        plain, scores = 0.0, 0.0
+        for i in range(len(weights)):
+            plain, scores = (
+                plain + residuals[b, i] ** 2,
+                scores + (weights[i] * residuals[b, i]) ** 2,
+            )
+        out[0, b], out[1, b] = plain, scores
 
 
 @record
@@ -41,17 +55,17 @@ class Projection:
         return Node(span.residuals, self.y, known, roundings=0, width=size, cost=cost, batch=32)
 
     @cached_property
-    def _squared(self) -> Node:
-        return Node(np.square, self._residuals, roundings=0, cost=self.model.y.size / 2)
+    def _perfect(self) -> Array:
+        """The squares that rounding alone may leave."""
+        return (4 * self.model.noise) ** 2
 
     @cached_property
     def _squares(self) -> Node:
         model = self.model
-        floor = (4 * model.noise) ** 2  # a perfect fit, but for rounding
 
         def squares(residuals: Array) -> Array:
             total = np.einsum("bci,bci->bc", residuals, residuals)
-            return (total * (total > floor))[:, None]
+            return (total * (total > self._perfect))[:, None]
 
         noise = 2 * model.noise * model.unexplained**0.5
         return Node(squares, self._residuals, noise=noise, roundings=4 * model.cases**0.5)
@@ -89,12 +103,14 @@ class Projection:
         def covariance(residuals: Array, squares: Array) -> Array:
             return sandwich.covariance(weights, residuals) * (squares[:, 0, :, None, None] > 0)
 
-        def variance(squared: Array, squares: Array) -> Array:
-            return (inner(squared, weights**2) * (squares[:, 0, :, None] > 0))[..., None]
+        def variance(residuals: Array) -> Array:
+            sums = np.empty((2, *residuals.shape[:2]))
+            _fill_squares(residuals.reshape(-1, model.cases), weights[0], sums.reshape(2, -1))
+            return (sums[1] * (sums[0] > self._perfect))[..., None, None]
 
         size = len(rows) * model.y.size
         if len(rows) == 1 and not sandwich.clusters:
-            return Node(variance, self._squared, self._squares, roundings=0, cost=size / 4)
+            return Node(variance, self._residuals, roundings=0, cost=size / 4)
         return Node(covariance, self._residuals, self._squares, roundings=0, width=size, cost=size)
 
     def errors(self, rows: Array, sandwich: Sandwich | None = None) -> Node:
