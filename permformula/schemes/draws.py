@@ -44,6 +44,10 @@ class Draw:
         """From features by units, to resamples by groups by features."""
         return self._few_sums(features) if len(features) <= FEW else self._many_sums(features)
 
+    def squares(self, features: Array, squared: Array) -> Array:
+        """The sums of `squared`, which some draws have from summing `features`."""
+        return self.sums(squared)
+
     def _many_sums(self, features: Array) -> Array:
         weights = np.stack([self.weights(g) for g in range(self.groups)], dtype=float)
         return dots(weights.transpose(1, 0, 2), features)
@@ -352,6 +356,7 @@ class Indices(Draw):
 
     indices: Array
     slots: Slots
+    _squares: tuple[Array, ...] = field(default=(), init=False)  # the last features, and theirs
 
     def __post_init__(self) -> None:
         self.indices = np.ascontiguousarray(self.indices, np.uint32)
@@ -360,7 +365,7 @@ class Indices(Draw):
     def taking(self, indices: Array) -> Indices:
         """A draw of the same kind, with other units in its positions."""
         other = copy(self)
-        other.indices = indices
+        other.indices, other._squares = indices, ()
         return other
 
     def _counted(self, starts: Array, ends: Array) -> Array:
@@ -376,9 +381,14 @@ class Indices(Draw):
         return self._counted(np.array([0]), np.array([self.indices.shape[1]]))
 
     def _few_sums(self, features: Array) -> Array:
-        sums = np.zeros((self.groups, len(features), len(self.indices))).transpose(2, 0, 1)
+        sums = np.zeros((2, self.groups, len(features), len(self.indices)))
         reading.add_indexed(self.indices, *self.slots.runs, features, sums)
-        return sums
+        self._squares = features, sums[1].transpose(2, 0, 1)
+        return sums[0].transpose(2, 0, 1)
+
+    def squares(self, features: Array, squared: Array) -> Array:
+        is_known = self._squares and self._squares[0] is features
+        return self._squares[1] if is_known else self.sums(squared)
 
     def members(self, group: int) -> Array:
         return self.indices[:, self.slots.positions[group]]

@@ -69,8 +69,10 @@ class Deal(_Masked):
         for sizes in self.units.table.tolist():
             rows = free = sum(sizes)
             for size, g in sorted((size, g) for g, size in enumerate(sizes) if size and g != last):
-                density = _density(rows, free, size)
-                deals.append(np.array([g * words, last * words, first, rows, size, density]))
+                masks, density = (g * words, last * words), _density(rows, free, size)
+                deals.append(
+                    np.array([*masks, first, rows, size, density, len(self.units)], np.int64)
+                )
                 free -= size
             first += rows
         return deals
@@ -108,4 +110,4 @@ def masked(units: Units, stream: int) -> Sampler:
     if units.groups == 2 and units.strata is not None and (units.table == 1).all():
         return SwapPairs(units, stream)
     long = len(units) > DEALT_ROWS * units.groups**2 * len(units.table)
-    return (Deal if long or units.table.shape == (1, 2) else Select)(units, stream)
+    return (Deal if long else Select)(units, stream)

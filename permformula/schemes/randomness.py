@@ -21,7 +21,7 @@ TILE = 256  # values that one byte draws from, and whose rows stay in cache
 MOST_SHARED = 2**22  # the span of one draw that several dice share; a wider one is often rejected
 LANES = 256  # resamples that are dealt side by side, on vector units
 # Where `deal_group` keeps each lane's values in one array; several would be slow to compile.
-STREAM, OWED, TAKING, SCRATCH = (U(LANES * i) for i in range(4))
+STREAM, OWED, TAKING, GIVER, ACROSS, TRIES, *_, SCRATCH = (U(LANES * i) for i in range(10))
 # The rows in which `fill_tables` keeps each lane's values.
 CASES, PLACES, GOOD, TAKEN, MODE, MIDDLE, WIDTH, FOUND, SLACK, TABLE_ROWS = range(10)
 _LOG_FACTORIALS = np.log(np.maximum(np.arange(2**14), 1)).cumsum()
@@ -198,10 +198,10 @@ def select_groups(
                 while rejected:
                     step, rejected = U((attempt << 32) + row + 1) * GAMMA, False
                     for b in range(lanes):
-                        is_fair = np.int64(_times(work[1, b], shared) & LOW_HALF) >= unfair
+                        is_fair = np.int64(_times(work[1, b], U(shared)) & LOW_HALF) >= unfair
                         keep = is_fair & (attempt > 0)
                         work[1, b] = draw = work[1, b] if keep else _mix(work[0, b] + step) >> U(32)
-                        rejected |= bool(np.int64(_times(draw, shared) & LOW_HALF) < unfair)
+                        rejected |= bool(np.int64(_times(draw, U(shared)) & LOW_HALF) < unfair)
                     attempt += 1
             opens = row == 0 or spans[row - 1] == 1
             stratum, span, w, bit = stratum + opens, spans[row], row // 64, U(1) << U(row % 64)
@@ -215,18 +215,30 @@ def select_groups(
             earlier *= span
 
 
+@helper
+def _spot(half: U, stratum: tuple[U, U, U, U], stride: U, first: U) -> U:
+    """A uniform row's bit. An unfair draw gets the bit past all the rows, which is never set."""
+    low, rows, unfair, past = stratum
+    product = half * rows
+    row = low + (product >> U(32)) if product & LOW_HALF >= unfair else past
+    return (_times(row >> U(6), stride) + first) << U(6) | row & U(63)
+
+
 @kernel
 def deal_group(key: int, start: int, size: int, deal: Array, work: Array, masks: Array) -> None:
     """Move some of a stratum's rows, a bit each, from the free mask to another.
 
     `masks` is groups by words by `size` resamples, flattened. `deal` has the first words of the two
-    masks, the stratum's first row and length, how many rows to move, and a density. Each free row
-    is first taken with chance `density / 256`. Uniformly chosen rows are then added or put back
-    until the count is right. No step prefers one row to another, so every subset is equally likely.
+    masks, the stratum's first row and length, how many rows to move, a density, and the rows of all
+    strata. Each free row is first taken with chance `density / 256`. Uniformly chosen rows are then
+    added or put back until the count is right. No step prefers one row to another, so every subset
+    is equally likely.
+
+    Resamples go side by side, a lane of `work` each, so that no branch depends on a draw.
     """
-    low, rows, density = deal[2], U(np.uint32(deal[3])), deal[5]
-    unfair, end, stride = (LOW_HALF + U(1)) % rows, low + deal[3], U(size)
-    own_key = _stream(key, 64 * deal[0] + low)
+    low, end, rows, density = deal[2], deal[2] + deal[3], U(np.uint32(deal[3])), deal[5]
+    stratum, stride = (U(low), rows, (LOW_HALF + U(1)) % rows, U(deal[6])), U(size)
+    own_key = np.int64(_stream(key, U(64 * deal[0] + low)))
     for first in range(0, size, LANES):
         lanes = U(min(LANES, size - first))
         own, free = U(deal[0] * size + first), U(deal[1] * size + first)
@@ -247,21 +259,35 @@ def deal_group(key: int, start: int, size: int, deal: Array, work: Array, masks:
                 masks[mine + b] ^= bits
                 masks[spare + b] ^= bits
                 work[OWED + b] -= U(_count_bits(bits))
+        waiting = U(0)
         for b in range(lanes):
-            owed, state = np.int64(work[OWED + b]), work[STREAM + b]
-            giver, across = (free + b, own - free) if owed > 0 else (own + b, free - own)
-            debt = U(-abs(owed))  # its top bit is set until it is paid
-            while debt:
-                state += GAMMA
-                word = _mix(state)
-                for half in (word & LOW_HALF, word >> U(32)):
-                    if half * rows & LOW_HALF >= unfair:
-                        row = U(low) + (half * rows >> U(32))
-                        at, place = giver + (row >> U(6)) * stride, row & U(63)
-                        hit = (masks[at] >> place) & (debt >> U(63))
-                        masks[at] ^= hit << place
-                        masks[at + across] ^= hit << place
-                        debt += hit
+            owed = np.int64(work[OWED + b])
+            work[STREAM + waiting], work[OWED + waiting] = work[STREAM + b], -abs(owed)
+            work[GIVER + waiting] = b + (free if owed > 0 else own)
+            work[ACROSS + waiting] = own - free if owed > 0 else free - own
+            waiting += U(owed != 0)
+        while waiting:
+            for pair in range(U(2)):
+                for b in range((waiting + U(3)) & ~U(3)):  # whole vectors
+                    work[STREAM + b] += GAMMA
+                    word = _mix(work[STREAM + b])
+                    at, giver = TRIES + pair * U(2 * LANES) + b, work[GIVER + b]
+                    work[at] = _spot(word & LOW_HALF, stratum, stride, giver)
+                    work[at + U(LANES)] = _spot(word >> U(32), stratum, stride, giver)
+            left = U(0)
+            for b in range(waiting):
+                debt, across = work[OWED + b], work[ACROSS + b]  # the top bit is set until paid
+                for turn in range(U(4)):
+                    spot = work[TRIES + turn * U(LANES) + b]
+                    at, place = spot >> U(6), spot & U(63)
+                    hit = (masks[at] >> place) & (debt >> U(63))
+                    masks[at] ^= hit << place
+                    masks[at + across] ^= hit << place
+                    debt += hit
+                work[STREAM + left], work[GIVER + left] = work[STREAM + b], work[GIVER + b]
+                work[OWED + left], work[ACROSS + left] = debt, across
+                left += debt >> U(63)
+            waiting = left
 
 
 @helper

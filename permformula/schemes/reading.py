@@ -77,15 +77,20 @@ def masked_sums(masks: Array, features: Array, skipped: int = -1) -> Array:
 
 @summing_kernel
 def add_indexed(indices: Array, ends: Array, groups: Array, features: Array, out: Array) -> None:
-    """`out[b, g, k] +=` feature k over the rows drawn for each run of positions in group g."""
+    """`out[0, g, k, b] +=` feature k over the rows drawn for each run of positions in group g.
+
+    `out[1]` gets the sums of its squares, which cost nothing beside the looking up.
+    """
     for k in range(features.shape[0]):
         for b in range(indices.shape[0]):
             first = U(0)
             for run in range(len(ends)):
-                total = 0.0
+                total, squares = 0.0, 0.0
                 for i in range(first, U(ends[run])):
-                    total += features[k, indices[b, i]]
-                out[b, groups[run], k] += total
+                    value = features[k, indices[b, i]]
+                    total, squares = total + value, squares + value * value
+                out[0, groups[run], k, b] += total
+                out[1, groups[run], k, b] += squares
                 first = U(ends[run])
 
 

@@ -61,6 +61,20 @@ class Sample:
         node.features = flat
         return node
 
+    def squares(self, values: Array, sums: Node) -> Node:
+        """The sums of the values' squares, given the node that sums them."""
+        if not (self._is_plain and isinstance(sums, Sums)):
+            return self.sums(values[None] ** 2)
+        squared, shape = sums.features**2, (-1, self.groups, 1, len(values))
+        return Node(
+            lambda draw, _: draw.squares(sums.features, squared).reshape(shape), self.sampler, sums
+        )
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether a row counts just as the draw says that its unit does."""
+        return type(self) is Sample and self.unit_of_row is None and not self.riding
+
     @cached_property
     def sizes(self) -> Array | Node:
         """Cases in each group: resamples by groups by 1."""
@@ -124,8 +138,7 @@ class Sample:
 
         `window` is the starts and the lengths, each groups by resamples.
         """
-        is_plain = type(self) is Sample and self.unit_of_row is None and not self.riding
-        if not (is_plain and self.sampler.has_stretches and (np.diff(rows) == 1).all()):
+        if not (self._is_plain and self.sampler.has_stretches and (np.diff(rows) == 1).all()):
             return Node(lambda weights: (0, 0, weights), self.weights(group, rows), roundings=0)
         units = slice(rows[0], rows[-1] + 1)
 

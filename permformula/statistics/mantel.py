@@ -11,13 +11,15 @@ from permformula.schemes.samplers import Sampler
 from permformula.statistics.quantity import Quantity, UnfitError
 
 U = np.uint64
+CACHED_ROWS = 1000
 
 
 @summing_kernel
 def _fill_products(indices: Array, moving: Array, fixed: Array, out: Array) -> None:
     """Over all pairs of positions. `fixed` has the upper triangle, four rows at a time.
 
-    Four rows share each look at the indices, and their part of `fixed` stays in cache.
+    Four rows share each look at the indices, and their part of `fixed` stays in cache. The rows
+    of a large `moving` are first touched in order, which brings them from memory much sooner.
     """
     rows, start = indices.shape[1], U(0)
     for i in range(0, rows, 4):
@@ -28,6 +30,8 @@ def _fill_products(indices: Array, moving: Array, fixed: Array, out: Array) -> N
             m0, m1 = U(indices[b, i] * rows), U(indices[b, min(i + 1, last)] * rows)
             m2, m3 = U(indices[b, min(i + 2, last)] * rows), U(indices[b, min(i + 3, last)] * rows)
             t0, t1, t2, t3 = 0.0, 0.0, 0.0, 0.0
+            for j in range(U(0), U(rows if rows > CACHED_ROWS else 0), U(8)):
+                t0 += 0 * (moving[m0 + j] + moving[m1 + j] + moving[m2 + j] + moving[m3 + j])
             for j in range(length):
                 other = U(indices[b, U(i) + j])
                 t0 += moving[m0 + other] * fixed[f0 + j]

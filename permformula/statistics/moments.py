@@ -78,4 +78,5 @@ def _between(means: Array, n: Array, overall: Array) -> Array:
 
 def settled(difference: Array, size: Array | float) -> Array:
     """Zero where a difference of numbers of this size is only their rounding."""
-    return difference * (np.abs(difference) > 16 * EPS * size)
+    is_real = np.abs(difference) > 16 * EPS * size
+    return difference if is_real.all() else difference * is_real

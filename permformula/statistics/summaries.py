@@ -44,7 +44,7 @@ def _error_of_mean(inputs: Inputs, sums: Node) -> Node:
         )
         return np.sqrt(about_mean / (n * (n - 1))) / data.scale
 
-    return Node(error, sums, inputs.sample.sums(data.values[None] ** 2), inputs.sample.sizes)
+    return Node(error, sums, inputs.sample.squares(data.values, sums), inputs.sample.sizes)
 
 
 def _interval_of_mean(inputs: Inputs, node: Node, sums: Node | None = None) -> Method:

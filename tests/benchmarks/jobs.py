@@ -24,6 +24,7 @@ class Job:
     env: dict = field(default_factory=dict)
     within: float = 0.25  # standard errors, by which a limit may differ from the peer's
     goal: int = 0  # times the fastest peer, where it is not the usual one
+    empty: str = ""  # the formula with one resample, for jobs that a peer does in a moment
 
 
 def groups(rows, count=2, digits=2):
@@ -75,6 +76,7 @@ def two_means(rows, count=B):
         d,
         {"SciPy": scipy_test(d, np.mean, count)},
         coin(count),
+        empty="mean(y) ~ g | shuffle(1)",
     )
 
 
@@ -164,6 +166,7 @@ def core_jobs():
             "mean(y) ~ g | shuffle(all)",
             groups(rows, digits=15),
             r=split,
+            empty="mean(y) ~ g | shuffle(1)",
         )
     yield Job(
         "exact Wilcoxon, 200 rows",
@@ -185,11 +188,13 @@ def further_jobs():
         yield Job(f"{name}, 1,130 rows", formula, d.assign(**columns), r=coin(B, test, extra))
     simulated = f"chisq.test(d$three, d$four, simulate.p.value = TRUE, B = {B})$p.value"
     mixed = d.assign(four=np.random.default_rng(0).permutation(d.four))
-    yield Job("3 by 4 table, 1,130 rows", "chisq(three) ~ four", mixed, r={"R": simulated})
+    formula, name = "chisq(three) ~ four", "3 by 4 table, 1,130 rows"
+    yield Job(name, formula, mixed, r={"R": simulated}, empty=f"{formula} | shuffle(1)")
 
     yield from (two_aucs(2000), log_rank(600))
     yield two_means(120)
-    yield Job("four groups, 120 rows", "F(y) ~ g", groups(120, 4), r=coin(B))
+    empty = "F(y) ~ g | shuffle(1)"
+    yield Job("four groups, 120 rows", "F(y) ~ g", groups(120, 4), r=coin(B), empty=empty)
     refit = "function(d, i) coef(lm(y ~ scale(x), d[i, ]))"
     yield Job(
         "lm with scale() in each resample, 120 rows",

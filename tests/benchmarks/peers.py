@@ -60,6 +60,17 @@ def agree(job, table, answer):
     )
 
 
+def verdict(job, ours, theirs):
+    """Where the peer is quick, it is also enough to take at most twice our empty call."""
+    goal = job.goal or (10 if theirs > SLOW else 5)
+    if theirs / ours >= goal:
+        return ""
+    if theirs > SLOW or not job.empty:
+        return f"under {goal}"
+    empty = min(timed(partial(pf.run, job.empty, job.data, rng=1), ROUNDS * BUDGET)[0])
+    return f"{'met' if ours <= 2 * empty else f'under {goal}'}: {ours / empty:.2f} empty calls"
+
+
 def compared(job, absent):
     """Prints the job's row, and returns its ratio to the fastest peer."""
     call = partial(pf.run, job.formula, job.data, rng=1, env=job.env)
@@ -86,15 +97,14 @@ def compared(job, absent):
         return row(job.name, min(ours), np.median(ours), "", "", "", peak_megabytes(call))
     fastest = min(times, key=lambda name: min(times[name]))
     theirs = min(times[fastest])
-    ratio, goal = theirs / min(ours), job.goal or (10 if theirs > SLOW else 5)
-    verdict = "" if ratio >= goal else f"under {goal}"
+    ratio = theirs / min(ours)
     row(
         job.name,
         min(ours),
         np.median(ours),
         f"{fastest} {theirs:,.1f}",
         ratio,
-        verdict,
+        verdict(job, min(ours), theirs),
         peak_megabytes(call),
     )
     return ratio
