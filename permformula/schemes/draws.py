@@ -36,6 +36,10 @@ class Draw:
         """As `weights`, in any group."""
         return sum(map(self.weights, range(1, self.groups)), self.weights(0))
 
+    def labels_of(self, units: Array) -> Array:
+        """The group of each of these units, in a draw that takes every unit once."""
+        return np.argmax([self.weights(g)[:, units] for g in range(self.groups)], axis=0)
+
     def weights_around(self, group: int, units: slice, low: Array, high: Array) -> Band:
         """Enough of these units' weights to hold each resample's cases `low` to `high`."""
         return 0, 0, np.ascontiguousarray(self.weights(group)[:, units])
@@ -100,6 +104,9 @@ class Observed(Draw):
         return (
             np.ones((1, len(self.labels)), np.uint8) if self.counts is None else self.counts[None]
         )
+
+    def labels_of(self, units: Array) -> Array:
+        return self.labels[None, units]
 
     def _few_sums(self, features: Array) -> Array:
         counted = features if self.counts is None else features * self.counts
@@ -417,6 +424,9 @@ class Permutation(Indices):
 
     def weights(self, group: int) -> Array:
         return (self._labels == group).view(np.uint8)
+
+    def labels_of(self, units: Array) -> Array:
+        return self._labels.take(units, axis=1)
 
 
 class Shuffle(Permutation):

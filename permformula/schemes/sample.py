@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import field
 from typing import Literal
 
@@ -13,7 +13,7 @@ from permformula.engine.graph import Node
 from permformula.records import cached_property, record
 from permformula.schemes.draws import Band, Draw, repeated
 from permformula.schemes.reading import BLAS_BATCH, FEW
-from permformula.schemes.samplers import Sampler
+from permformula.schemes.samplers import Permute, Sampler
 
 Layout = Literal["C", "F"]
 
@@ -35,7 +35,7 @@ class Sample:
     moves: str = ""  # "y" or "x", where one of two columns is shuffled against the other
     present: Array | None = None  # columns by rows, where columns lack different rows
     blocks: Array | None = None  # of each row, where the statistic is to compare inside them
-    _weights: dict[tuple[int, Layout], Node] = field(default_factory=dict, init=False)
+    _weights: dict[Hashable, Node] = field(default_factory=dict, init=False)
 
     def sums(self, features: Array, noise: Array | float = 0.0, roundings: float = 1) -> Node:
         """From features by columns by rows, to resamples by groups by features by columns."""
@@ -107,6 +107,12 @@ class Sample:
     def weights(self, group: int, rows: Array, layout: Layout = "C") -> Node:
         """How often each of these rows is in the group: resamples by rows, in NumPy's layout."""
         drawn, count = group * (not self.riding), len(self.labels)
+        units = rows if self.unit_of_row is None else self.unit_of_row[rows]
+        if type(self.sampler) is Permute and self.sampler.units.groups > 2:
+            labels = self._labels(units)
+            return Node(
+                lambda own: (own == drawn).view(np.uint8), labels, roundings=0, cost=count / 16
+            )
         # Rows that keep their groups need just one count each, however many groups there are.
         shared = not self.mixes and self.sampler.units.groups > 2
 
@@ -123,24 +129,29 @@ class Sample:
                 width=max(self.sampler.width, count / 8),
                 cost=count / 4,
             )
-        units = rows if self.unit_of_row is None else self.unit_of_row[rows]
         if layout == "F":
             return Node(lambda w: w.T.take(units, axis=0).T, self._weights[key], roundings=0)
-        if (np.diff(units) == 1).all():
-            run = slice(units[0], units[-1] + 1)
+        if run := _as_run(units):
             return Node(lambda w: np.ascontiguousarray(w[:, run]), self._weights[key], roundings=0)
         return Node(
             lambda w: w.take(units, axis=1), self._weights[key], roundings=0, cost=len(rows)
         )
+
+    def _labels(self, units: Array) -> Node:
+        """Picked out once, for all the groups."""
+        if (key := units.tobytes()) not in self._weights:
+            self._weights[key] = Node(
+                lambda draw: draw.labels_of(units), self.sampler, roundings=0, cost=len(units)
+            )
+        return self._weights[key]
 
     def around(self, group: int, rows: Array, window: Node) -> Node:
         """A `Band` of `weights` that holds a window of the group's cases, counted along `rows`.
 
         `window` is the starts and the lengths, each groups by resamples.
         """
-        if not (self._is_plain and self.sampler.has_stretches and (np.diff(rows) == 1).all()):
+        if not (self._is_plain and self.sampler.has_stretches and (units := _as_run(rows))):
             return Node(lambda weights: (0, 0, weights), self.weights(group, rows), roundings=0)
-        units = slice(rows[0], rows[-1] + 1)
 
         def band(draw: Draw, window: Array) -> Band:
             start, length = window[:, group]
@@ -155,6 +166,12 @@ class Sample:
         weights = draw.weights(group * (not self.riding))
         weights = weights if self.unit_of_row is None else weights[:, self.unit_of_row]
         return repeated(weights * (self.labels == group) if self.riding else weights)
+
+
+def _as_run(units: Array) -> slice | None:
+    if units[-1] - units[0] == len(units) - 1 and (np.diff(units) == 1).all():
+        return slice(units[0], units[-1] + 1)
+    return None
 
 
 def moved(sampler: Sampler, values: Array) -> Node:

@@ -106,9 +106,10 @@ def _windowed(inputs: Inputs, window: Window) -> Quantity:
     windows = Node(lambda n: np.array(window(n[:, :, 0].T)), sample.sizes, roundings=0)
     bands, ordered, orders = [], [], []
     for group in range(sample.groups):
-        rows = sample.rows_for(group)
-        for column in values:
-            order = rows[np.argsort(column[rows], kind="stable")]
+        if not (group and sample.mixes):  # groups that mix all have the same rows
+            rows = sample.rows_for(group)
+            own_orders = rows[np.argsort(values[:, rows], kind="stable")]
+        for column, order in zip(values, own_orders, strict=True):
             bands.append(sample.around(group, order, windows))
             ordered.append(column[order])
             orders.append(order)

@@ -54,19 +54,20 @@ def fill_kendall(steps: Array, y: Array, weights: Array, levels: int, out: Array
     A node's word has a field for each child, with the cases under the earlier children. So one
     addition counts a case for all the later ones.
     """
+    codes, counts = np.empty(len(steps), np.uint32), np.empty(len(steps), np.uint32)
     for b in range(len(out)):
-        codes, w = y[b % len(y)], weights[b % len(weights)]
-        cases, depth = 0, 0
-        for i in range(len(w)):
-            cases += w[i]
+        own, w, cases, depth = y[b % len(y)], weights[b % len(weights)], 0, 0
+        for step in range(len(steps)):
+            codes[step], counts[step] = own[steps[step, 0]], w[steps[step, 0]]
+            cases += w[steps[step, 0]] * steps[step, 1]
         bits, later = (U(2), U(0x0001000100010000)) if cases < 2**16 else (U(1), U(1 << 32))
         while U(1) << bits * U(depth) < U(levels):
             depth += 1
         leaves, width = U(1) << bits * U(depth), U(64) >> bits
-        tree, seen = np.zeros(leaves * U(2) >> bits, np.uint64), np.zeros(levels, np.int64)
+        tree, seen = np.zeros(leaves * U(2) >> bits, np.uint64), np.zeros(levels, np.int32)
         score, n, untied_x, untied_y = 0, 0, 0, 0
         for step in range(len(steps)):
-            code, weight = U(codes[steps[step, 0]]), np.int64(w[steps[step, 0]])
+            code, weight = U(codes[step]), np.int64(counts[step])
             compared, joins = weight * steps[step, 1], weight * steps[step, 2]
             at, fields = leaves + code, U(0)
             for _ in range(depth):
