@@ -47,24 +47,26 @@ def _add_masked(masks: Array, skipped: int, features: Array, table: Array, out: 
 @kernel
 def _add_forms(labels: Array, matrix: Array, masks: Array, table: Array, out: Array) -> None:
     """Each row meets the earlier rows of its group, which `masks` gathers as it goes."""
-    groups, halves = np.empty(len(labels), np.uint32), np.empty(len(labels))
+    halves = np.zeros(labels.shape[1])
     for row in range(len(matrix)):
-        for b in range(len(labels)):
-            groups[b], halves[b] = labels[b, row], matrix[row, row] / 2
-            masks[row // 64, groups[b], b] |= U(1) << U(row % 64)
-        for w in range((row + 63) // 64):
+        for w in range(row // 64):
             _table_sums(matrix, row, 64 * w, row, table)
-            for b in range(len(labels)):
-                halves[b] += _looked_up(table, masks[w, groups[b], b])
-        for b in range(len(labels)):
-            out[groups[b], b] += 2 * halves[b]
+            for b in range(len(halves)):
+                halves[b] += _looked_up(table, masks[w, labels[row, b], b])
+        w, bit, own = row // 64, U(1) << U(row % 64), matrix[row, row]
+        _table_sums(matrix, row, 64 * w, row, table)
+        for b in range(len(halves)):
+            g = labels[row, b]
+            word, half, halves[b] = masks[w, g, b], halves[b], 0.0
+            masks[w, g, b] = word | bit
+            out[g, b] += own + 2 * (half + _looked_up(table, word))
 
 
 def sums_inside_groups(labels: Array, groups: int, matrix: Array) -> Array:
     """Of a symmetric matrix, over each group's rows and columns: groups by resamples."""
     masks = np.zeros((len(matrix) // 64 + 1, groups, len(labels)), np.uint64)
     sums = np.zeros((groups, len(labels)))
-    _add_forms(labels, matrix, masks, np.empty(8 * 256), sums)
+    _add_forms(labels.astype(np.uint16, order="F").T, matrix, masks, np.empty(8 * 256), sums)
     return sums
 
 

@@ -180,14 +180,19 @@ class PseudoF:
             if labels.max() == len(term) and len(labels) <= TABLED_ROWS:
                 return self._node(gower, self._groups_moved(gower, term, labels))
 
+        term = term - term.mean(axis=1, keepdims=True)
+        own_overlap = np.einsum("ik,jk->ij", term, term)
+
         def read(draw: Draw) -> Array:
             moved = draw.moved(term)
             if not len(self.nuisance) and self.sampler.permutes:
                 return self._explained(gower, moved)
-            moved = moved - moved.mean(axis=2, keepdims=True)
+            overlap = own_overlap  # a permutation keeps it, as it does the mean
+            if not self.sampler.permutes:
+                moved = moved - moved.mean(axis=2, keepdims=True)
+                overlap = np.einsum("bik,bjk->bij", moved, moved)
             shared = dots(moved, self.nuisance)
-            overlap = np.einsum("bik,bjk->bij", moved, moved)
-            overlap -= np.einsum("bik,bjk->bij", shared, shared)
+            overlap = overlap - np.einsum("bik,bjk->bij", shared, shared)
             return self._explained(gower, moved, inverted(overlap, 1e-11))
 
         return self._node(gower, self._reading(read, gower, term))
