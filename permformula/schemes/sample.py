@@ -145,12 +145,13 @@ class Sample:
             )
         return self._weights[key]
 
-    def around(self, group: int, rows: Array, window: Node) -> Node:
+    def around(self, group: int, rows: Array, window: Node | None) -> Node:
         """A `Band` of `weights` that holds a window of the group's cases, counted along `rows`.
 
-        `window` is the starts and the lengths, each groups by resamples.
+        `window` is the starts and the lengths, each groups by resamples; None for all the cases.
         """
-        if not (self._is_plain and self.sampler.has_stretches and (units := _as_run(rows))):
+        units = _as_run(rows) if self._is_plain and self.sampler.has_stretches else None
+        if not (window and units):
             return Node(lambda weights: (0, 0, weights), self.weights(group, rows), roundings=0)
 
         def band(draw: Draw, window: Array) -> Band:

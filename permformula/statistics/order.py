@@ -98,7 +98,7 @@ def _error_of_quantile(inputs: Inputs, share: float) -> Node:
     return Node(read, *drawn, cost=len(inputs.y) * len(sample.labels) / 4)
 
 
-def _windowed(inputs: Inputs, window: Window) -> Quantity:
+def _windowed(inputs: Inputs, window: Window, is_narrow: bool = True) -> Quantity:
     data, sample = inputs.centred, inputs.sample
     # Off the grid, centring would round away small values, and there are no sums to protect.
     values = np.where(data.on_grid[:, None], data.values, inputs.y * data.scale[:, None])
@@ -110,7 +110,7 @@ def _windowed(inputs: Inputs, window: Window) -> Quantity:
             rows = sample.rows_for(group)
             own_orders = rows[np.argsort(values[:, rows], kind="stable")]
         for column, order in zip(values, own_orders, strict=True):
-            bands.append(sample.around(group, order, windows))
+            bands.append(sample.around(group, order, windows if is_narrow else None))
             ordered.append(column[order])
             orders.append(order)
 
@@ -274,4 +274,4 @@ def trimmed_mean(inputs: Inputs, trim: float) -> Quantity:
         cut = np.floor(size * trim * (1 + 4 * EPS))
         return cut, size - 2 * cut
 
-    return _windowed(inputs, window)
+    return _windowed(inputs, window, is_narrow=False)
