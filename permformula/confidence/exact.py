@@ -13,6 +13,8 @@ from permformula.confidence.resampling import Resampling
 from permformula.engine.graph import Node
 from permformula.records import record
 
+FEW_EVENTS = 3.5
+
 
 @record
 class Trials:
@@ -45,7 +47,11 @@ def _discounted(size: Array, freedom: Array | float, z: Array) -> Array:
 
 @record
 class Proportion(Method):
-    """Clopper and Pearson's (1934) exact interval; as a score, Wilson's (1927)."""
+    """Clopper and Pearson's (1934) exact interval; as a score, Wilson's (1927).
+
+    From a few events Wilson's comes too near, and misses 16% of rare shares. There it gives way to
+    the exact one-sided limit (Brown, Cai and DasGupta, 2001).
+    """
 
     trials: Trials
     is_exact: bool = True
@@ -64,7 +70,12 @@ class Proportion(Method):
 
         def wilson(share: Array, n: Array, z: Array) -> Array:
             far = share + z * z / (2 * n) + z * np.sqrt(share * (1 - share) / n + (z / n) ** 2 / 4)
-            return np.where(share > 0, share**2 / far, 0)
+            low, events = np.where(share > 0, share**2 / far, 0), n * share
+            is_few = (events > 0.5) & (events < FEW_EVENTS)
+            if self.trials.share or not is_few.any():
+                return low
+            one_sided = betaincinv(np.where(is_few, events, np.nan), n - events + 1, 2 * ndtr(-z))
+            return np.fmin(low, one_sided)
 
         def at(z: Array) -> tuple[Array, Array]:
             lower, n = exact if self.is_exact else wilson, _discounted(size, freedom, z)

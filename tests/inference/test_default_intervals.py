@@ -91,7 +91,9 @@ def test_two_proportions_have_the_limits_where_chi_square_reaches_its_point(stat
         shares = np.array([p, CONTRASTS[statistic](p, effect)])
         shares = shares[:, ((shares > 0) & (shares < 1)).all(axis=0)]
         k, n = np.transpose(counts)[:, :, None]
-        return ((k - n * shares) ** 2 / (n * shares * (1 - shares))).sum(axis=0).min()
+        squares = (k - n * shares) ** 2 / (n * shares * (1 - shares))
+        exact = stats.chi2.isf(stats.binom.sf(k - 1, n, shares), 1)  # for a few events, from below
+        return np.where((k <= 3) & (k > n * shares), np.fmin(squares, exact), squares).sum(0).min()
 
     for limit in limits(f"{statistic} ~ g | resample(99)", events(*counts)):
         assert least_chi_square(limit) == pytest.approx(stats.chi2.ppf(0.95, 1), rel=0.005)
@@ -366,3 +368,15 @@ def test_weighted_groups_get_the_bootstrap_test_unless_a_scheme_is_named():
     named = pf.run("mean(y, weights=w) ~ g | resample() | test()", data, rng=1)
     assert found.pvalue == named.pvalue
     assert str(found).startswith("Bootstrap test")
+
+
+@pytest.mark.parametrize("formula", ["prop(won) ~ g", "ratio(prop(won)) ~ g"])
+def test_two_proportions_keep_their_level_at_extreme_shares(formula):
+    """Over every table that is likely enough to matter. Wilson's scores alone miss 14%."""
+    sizes, shares, covered = np.array([8, 8]), np.array([0.02, 0.998]), 0.0
+    truth = shares[1] / shares[0] if "ratio" in formula else shares[1] - shares[0]
+    for wins in [(first, second) for first in range(3) for second in (7, 8)]:
+        data = {"g": np.repeat([0, 1], 8), "won": (np.arange(8) < np.c_[list(wins)]).ravel()}
+        low, high = pf.run(f"{formula} | resample(99)", data, rng=1).confidence_interval
+        covered += stats.binom.pmf(wins, sizes, shares).prod() * (low <= truth <= high)
+    assert covered > 0.95

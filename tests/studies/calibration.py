@@ -123,6 +123,8 @@ INTERVALS = [
     Row("prop(won) ~ g" + R, data.rare_events, 0),
     Row("prop(won) ~ g" + R, data.common_events, 0),
     Row("ratio(prop(won)) ~ g" + R, data.common_events, 1),
+    Row("prop(won) ~ g" + R, data.extreme_shares, 0.88),
+    Row("ratio(prop(won)) ~ g" + R, data.extreme_shares, 45),
     Row("ratio(odds(won)) ~ g" + R, data.common_events, 1),
     Row("prop(again) - prop(won)" + R, data.common_events, 0),
     Row("cor(y) ~ x" + R, data.related, 0.6),

@@ -90,6 +90,12 @@ def rare_events(rng, n):
     return normal(rng, n) | {"won": rng.random(n) < 0.05}
 
 
+def extreme_shares(rng, n):
+    """`won` has a chance of 0.02 in the first `g`, and of 0.9 in the second."""
+    table = normal(rng, n)
+    return table | {"won": rng.random(n) < np.where(table["g"], 0.9, 0.02)}
+
+
 def logistic(rng, n):
     """48 or 240 rows, in which the log odds of `won` are `x` - 1."""
     table = normal(rng, 2 * n)
