@@ -121,6 +121,7 @@ INTERVALS = [
     f'coef(x) ~ {LM} | resample(method="residuals")',
     f'coef(x) ~ {LM} | resample(method="wild")',
     f'coef(x) ~ {LM} | resample(cluster=id, method="wild")',
+    f'coef(.) ~ {LM} | resample(cluster=id, method="wild")',
     f"coef(x) ~ {GLM} | resample()",
     f"coef(x) ~ {GLM} | resample(cluster=id)",
 ]

@@ -9,7 +9,7 @@ from scipy import optimize
 
 import permformula as pf
 from permformula.engine.graph import Node, as_observed
-from permformula.statistics.regression import designs
+from permformula.statistics.regression import designs, least_squares
 from permformula.statistics.regression.basis import Basis
 from permformula.statistics.regression.model import Refits, Regression
 from permformula.statistics.regression.newton import Predictors
@@ -169,5 +169,6 @@ def test_the_kernels_own_exp_and_log_keep_their_digits():
 def test_a_design_too_large_to_keep_its_products_gives_the_same(model, monkeypatch):
     formula = f't(x, robust=TRUE) ~ {model} | resample(40) | confint(method="percentile")'
     usual = pf.run(formula, DATA, rng=1).bootstrap_distribution
-    monkeypatch.setattr(designs, "MOST_PRODUCTS", 0)
+    for module in (designs, least_squares):
+        monkeypatch.setattr(module, "MOST_PRODUCTS", 0)
     assert pf.run(formula, DATA, rng=1).bootstrap_distribution == pytest.approx(usual, nan_ok=True)

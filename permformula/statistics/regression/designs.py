@@ -59,6 +59,11 @@ def _triangle(size: int) -> tuple[Array, Array, Array]:
     return first, second, places
 
 
+def symmetric(triangles: Array, size: int) -> Array:
+    """From each matrix's upper triangle, row by row."""
+    return triangles.take(_triangle(size)[2], axis=1)
+
+
 def stacked(*parts: Array) -> Array:
     """Columns by cases, some of them for each resample, as one design for each."""
     each = [part if part.ndim == 3 else part[None] for part in parts]
@@ -114,13 +119,10 @@ class Designs:
         """Resamples by columns by cases."""
         return stacked(self.shared) if self.own is None else stacked(self.shared, self.own)
 
-    def unpacked(self, sums: Array) -> Array:
-        """From sums of `pairs`, to symmetric matrices."""
-        return sums.take(_triangle(len(self.shared))[2], axis=1)
-
     def gram(self, weights: Array) -> Array:
         """X' W X."""
-        shared, own, k = self.unpacked(inner(weights, self.pairs)), self.own, len(self.shared)
+        own, k = self.own, len(self.shared)
+        shared = symmetric(inner(weights, self.pairs), k)
         if own is None:
             return shared
         size, q = max(len(own), len(weights)), own.shape[1]

@@ -10,19 +10,21 @@ import numpy as np
 from permformula import limits
 from permformula.arrays import Array
 from permformula.engine.graph import Node, as_observed
-from permformula.engine.jit import summing_kernel
 from permformula.engine.threads import one_blas_thread
 from permformula.records import cached_property, record
 from permformula.statistics.quantity import UnfitError
 from permformula.statistics.regression.absorbed import Absorbed
 from permformula.statistics.regression.clusters import Copies
-from permformula.statistics.regression.designs import MOST_PRODUCTS, Designs, stacked
-from permformula.statistics.regression.fitted import LONE, LOST, Fitted
+from permformula.statistics.regression.designs import Designs, stacked
+from permformula.statistics.regression.fitted import LONE, Fitted
+from permformula.statistics.regression.least_squares import (
+    least_squares,
+    make_residuals,
+    reweighted,
+)
 from permformula.statistics.regression.newton import Predictors, fit_glm
 from permformula.statistics.regression.resampled_errors import Residuals
 from permformula.statistics.regression.robust import Sandwich
-from permformula.statistics.regression.solving import Inverses
-from permformula.statistics.regression.span import inner
 
 if TYPE_CHECKING:
     from permformula.statistics.regression.model import Regression
@@ -40,31 +42,6 @@ class _Tables:
 
     def response(self, number: int) -> Array:
         return np.ascontiguousarray(self.y[:, number])
-
-
-@summing_kernel
-def _make_residuals(ys: Array, counts: Array, values: Array, deviances: Array) -> None:
-    """`values` come as the fitted ones, and leave as the residuals times their counts."""
-    for b in range(len(values)):
-        y, drawn, own, left, whole = ys[b % len(ys)], counts[b % len(counts)], values[b], 0.0, 0.0
-        for i in range(len(y)):
-            residual = y[i] - own[i]
-            own[i] = weighted = drawn[i] * residual
-            left, whole = left + weighted * residual, whole + drawn[i] * y[i] * y[i]
-        deviances[b] = left * (left > 1e-27 * whole)  # a perfect fit, but for rounding
-
-
-def _least_squares(grams: Array, scores: Array, mean_weights: Array, freedom: Array) -> Fitted:
-    """From the normal equations. `scores` is resamples by responses by columns."""
-    inverses = Inverses.of_information(grams, mean_weights)
-    coefficients = np.einsum("...jk,...ck->...cj", inverses.matrices, scores)
-    coefficients[np.broadcast_to(inverses.ranks < 0, len(scores))] = np.nan
-    unknown = np.zeros((len(grams), 3, *grams.shape[1:]))
-    is_partial = inverses.ranks < grams.shape[1]
-    unknown[is_partial, LOST] = inverses.unknown[is_partial]
-    parts = [inverses.matrices, unknown, is_partial, freedom - inverses.ranks]
-    parts = [np.broadcast_to(own[:, None], scores.shape[:2] + own.shape[1:]) for own in parts]
-    return Fitted(coefficients, np.zeros(scores.shape), *parts)
 
 
 @record
@@ -152,35 +129,17 @@ class Fit:
         designs, counts = tables.designs, tables.counts
         scores = [designs.dots(counts * y) for y in tables.y.swapaxes(0, 1)]
         means = np.einsum("bi->b", counts) / counts.shape[1]
-        return _least_squares(designs.gram(counts), np.stack(scores, 1), means, tables.freedom)
+        return least_squares(designs.gram(counts), np.stack(scores, 1), means, tables.freedom)
 
     def _from_sums(self) -> Node | None:
-        """Where only the counts change, each row or cluster adds its own normal equations."""
-        counts, factor, p, cases = self.counts, self._factor, self._size, self.model.cases
+        """The shortcut, where only the counts change. They leave a cluster's own means alone."""
+        counts, factor = self.counts, self._factor
         if not counts or self.moving is not None or isinstance(self.y, Node):
             return None
         if factor and not (counts.clusters and counts.clusters.contain(factor.levels)):
             return None
-        designs, y = self._shared, self.y.reshape(-1, 1, cases)
-        if designs.own is not None or p * y.size > MOST_PRODUCTS:
-            return None
-        products = (y * designs.shared).reshape(-1, cases)
-        features = counts.by_unit(np.vstack([np.ones(cases), products, designs.pairs]))
-        if factor:
-            levels = counts.by_unit(1 / np.bincount(factor.levels)[factor.levels]).round()
-
-        def fit(counts: Array, copies: Any) -> Fitted:
-            sums, split = inner(counts, features), 1 + len(products)
-            freedom = sums[:, 0] - copies - (np.dot(counts > 0, levels) if factor else 0)
-            scores = sums[:, 1:split].reshape(len(sums), len(y), p)
-            return _least_squares(
-                designs.unpacked(sums[:, split:]), scores, sums[:, 0] / cases, freedom
-            )
-
-        width, cost = max(len(features), 4 * p * p), 0.07 * features.size + 2 * p**3
-        return Node(
-            fit, counts.of_units, self.copies, roundings=0, width=width, cost=cost, batch=64
-        )
+        x, y = np.vstack([self.fixed, self._effects]), self.y.reshape(-1, self.model.cases)
+        return reweighted(x, y, counts, factor.levels if factor else None, self.copies)
 
     @cached_property
     def _glm_fits(self) -> Node:
@@ -218,7 +177,7 @@ class Fit:
             working, deviances = [], np.empty(fits.freedom.shape[::-1])
             for c, deviance in enumerate(deviances):
                 values = tables.designs.fitted(fits.coefficients[:, c])
-                _make_residuals(tables.response(c), tables.counts, values, deviance)
+                make_residuals(tables.response(c), tables.counts, values, deviance)
                 working.append((values, tables.counts))
             return working, deviances.T
 
