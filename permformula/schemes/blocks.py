@@ -9,7 +9,8 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
-from permformula.schemes.sample import Layout, Sample
+from permformula.schemes.draws import Layout
+from permformula.schemes.sample import Sample
 
 
 @record

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from permformula.records import cached_property, record
 from permformula.schemes import randomness, reading
 from permformula.schemes.reading import FEW, dots
 
+Layout = Literal["C", "F"]
 Band = tuple[int, Array | int, Array]  # the units passed over, their cases, and the next weights
 
 
@@ -375,17 +377,22 @@ class Indices(Draw):
         other.indices, other._squares = indices, ()
         return other
 
-    def _counted(self, starts: Array, ends: Array) -> Array:
-        counts = np.zeros((len(self.indices), self.slots.units), np.int32)
-        reading.add_counts(self.indices, starts, np.tile(ends, (len(counts), 1)), 0, counts)
+    def _counted(self, group: int | None, layout: Layout = "C") -> Array:
+        ends, groups = self.slots.runs
+        own = slice(None) if group is None else groups == group
+        starts, ends = np.append(0, ends[:-1])[own], np.tile(ends[own], (len(self.indices), 1))
+        counts = np.zeros((len(self.indices), self.slots.units), np.int32, layout)
+        reading.add_counts(self.indices, starts, ends, 0, counts)
         return counts
 
     def weights(self, group: int) -> Array:
-        ends, groups = self.slots.runs
-        return self._counted(np.append(0, ends[:-1])[groups == group], ends[groups == group])
+        return self._counted(group)
+
+    def weights_by_unit(self, group: int) -> Array:
+        return self._counted(group, "F").T
 
     def taken(self) -> Array:
-        return self._counted(np.array([0]), np.array([self.indices.shape[1]]))
+        return self._counted(None)
 
     def _few_sums(self, features: Array) -> Array:
         sums = np.zeros((2, self.groups, len(features), len(self.indices)))

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import field
-from typing import Literal
 
 import numpy as np
 
 from permformula.arrays import Array
 from permformula.engine.graph import Node
 from permformula.records import cached_property, record
-from permformula.schemes.draws import Band, Draw, repeated
+from permformula.schemes.draws import Band, Draw, Layout, repeated
 from permformula.schemes.reading import BLAS_BATCH, FEW
 from permformula.schemes.samplers import Permute, Sampler
-
-Layout = Literal["C", "F"]
 
 
 class Sums(Node):
