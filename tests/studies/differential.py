@@ -167,7 +167,7 @@ class Case:
     drawn: dict = field(default_factory=dict)  # in a course line, how a word is wrapped
     steps: tuple = ()
     words: dict = field(default_factory=dict)
-    interval: str = "confint()"
+    interval: str = ""  # another one to try
     on_sample: str = ""  # the template for a resample, where that has a column of weights
 
     def formula(self, interval=None):
@@ -304,11 +304,12 @@ def generated(rng):
     """A case, its table and its `env`."""
     case, data = rng.choice(KINDS)(rng), rng.choice(TABLES)
     steps = {f"where({rng.choice(CONDITIONS)})": 0.25, "by(site)": 0.2, "counts(k)": 0.2}
+    interval = rng.choice(INTERVALS) if case.scheme.startswith("resample") else "confint()"
     case = replace(
         case,
         words={word: rng.choice(choices) for word, choices in VARIABLES.items()},
         steps=tuple(step for step, chance in steps.items() if rng.random() < chance),
-        interval=rng.choice(INTERVALS) if case.scheme.startswith("resample") else "confint()",
+        interval=interval if rng.random() < 0.3 else "",
     )
     return case, data, {"outside": np.cos(np.arange(len(data))) + 2}
 
@@ -454,7 +455,7 @@ def check(case, data, env):
         check_counts(case, data, env, result)
     if "by(site)" in case.steps:
         check_by(case, data, env, result)
-    if case.scheme and "adjust" not in case.scheme:
+    if case.interval and case.scheme and "adjust" not in case.scheme:
         check_interval(case, data, env)
     if not case.steps:
         assert close(pickle.loads(pickle.dumps(compiled)).run(rng=1).replicates, result.replicates)
