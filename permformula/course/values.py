@@ -103,7 +103,7 @@ def _summaries(
         values.reshape(len(statistic.keywords), -1).T, columns=[*statistic.keywords]
     )
     if presentation.kind == "favstats":
-        table = table.astype({"n": int}).assign(missing=_missing(analysis, groups))
+        table["n"], table["missing"] = table["n"].to_numpy(int), _missing(analysis, groups)
     else:
         level = presentation.options.get("p")
         table["central.p"] = options.number(level, analysis.frame.scope, "p") if level else 0.95

@@ -124,6 +124,8 @@ class _Builder:
             raise call.too_little(
                 f"There is only one group, {values.items[0]}, so there is nothing to compare."
             )
+        if count < 2 and name == ".gap":
+            raise call.error("There is only one group, so there is nothing to compare.")
         if count < 2:
             raise call.error(
                 f"{name}() needs a value for each of several groups.", f"Write {name}(mean(y)) ~ g."

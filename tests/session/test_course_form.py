@@ -77,3 +77,8 @@ def test_two_typed_samples():
 def test_in_arithmetic_rflip_is_the_number_of_heads(run, body, value):
     assert run(body) == value
     assert run(f"do(5) * {body}").replicates.iloc[:, 0].tolist() == [value] * 5
+
+
+def test_a_difference_needs_two_groups():
+    with pytest.raises(pf.FormulaError, match="only one group"):
+        pf.run("diffmean(y ~ h, data = filter(D, h == 'a'))", D)
