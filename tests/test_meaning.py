@@ -324,3 +324,24 @@ def test_redrawn_residuals_have_a_default_interval(formula):
     found = pf.run(formula, TABLES[1], rng=1)
     low, high = found.confidence_interval
     assert 3.5 < (high - low) / found.standard_error < 9
+
+
+def test_a_level_of_by_with_another_reference_says_so():
+    data = TABLES[0].query('site == "east" or h != "r"')
+    shown = str(pf.run("coef(hq) ~ lm(y ~ h) | shuffle(99) | by(site)", data))
+    assert "level of h is r." in shown and "In west, the reference level of h is p." in shown
+
+
+def test_a_cluster_with_an_effect_but_no_complete_row_is_refused():
+    data = TABLES[0].assign(x=TABLES[0].x.mask(TABLES[0].school == 2))
+    formula = "coef(x) ~ lm(scale(y) ~ x + factor(school)) | resample(99, cluster=school)"
+    with pytest.raises(pf.FormulaError, match="2 has no complete row"):
+        pf.run(formula, data)
+    assert pf.run(f"{formula} | where(!is.na(x))", data).tidy().undefined.tolist() == [0]
+
+
+def test_an_odd_value_in_a_row_that_is_left_out_spoils_no_resample():
+    data = TABLES[0].copy()
+    data.loc[0, ["y", "x"]] = 0, np.nan
+    found = pf.run("cor(log(y / max(y))) ~ x | resample(99) | confint(method='se')", data, rng=1)
+    assert found.tidy().undefined.tolist() == [0]

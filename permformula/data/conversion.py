@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -119,6 +120,30 @@ def _from_numbers(codes: Array, items: list[Any]) -> Column:
     if len(set(floats[:-1])) < len(whole):  # identifiers, too long even for 64 bits
         return labelled(codes, list(map(str, whole)))
     return Column("number", floats[codes])
+
+
+def end_to_end(columns: Sequence[Column]) -> Column:
+    """Factors stay factors, beside missing values."""
+    if not any(column.has_levels for column in columns):
+        if any(column.is_long for column in columns):
+            return long_numbers(columns)
+        values = np.concatenate([np.zeros(0), *(column.floats for column in columns)])
+        if all(column.kind == "logical" for column in columns):
+            return Column("logical", values)
+        noise, unit = max(c.noise for c in columns), max(c.unit for c in columns)
+        return Column("number", values, noise=noise, unit=unit)
+    first = columns[0]
+    if all(c.levels is first.levels and c.kind == first.kind for c in columns):  # parts of one
+        return replace(first, values=np.concatenate([column.values for column in columns]))
+    kinds = {column.kind for column in columns if column.has_levels or not column.missing.all()}
+    levels, codes = list[str](), []
+    for part in (column.as_labels() for column in columns):
+        codes.append(np.where(part.missing, -1, part.values.astype(int) + len(levels)))
+        levels += part.levels
+    if "date" in kinds and levels:  # to put them in the order of time
+        return from_text(np.concatenate(codes), levels)
+    both = labelled(np.concatenate(codes), levels, kinds.pop() if len(kinds) == 1 else "text")
+    return replace(both, codes={k: v for c in columns for k, v in (c.codes or {}).items()} or None)
 
 
 def long_numbers(columns: Sequence[Column]) -> Column:

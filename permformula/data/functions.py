@@ -14,7 +14,7 @@ from permformula.arrays import Array
 from permformula.data.casts import to_numbers
 from permformula.data.checks import as_groups, as_logical, as_numbers
 from permformula.data.column import Column, labelled, logical, numbers
-from permformula.data.conversion import from_text, long_numbers
+from permformula.data.conversion import end_to_end
 from permformula.data.dates import days_since_1970
 from permformula.data.table import Table
 from permformula.errors import listing, suggestion
@@ -142,19 +142,8 @@ def _concatenate(args: Arguments) -> Column:
 def concatenated(columns: list[Column], call: Call) -> Column:
     if not columns or any(column.values.ndim > 1 for column in columns):
         raise call.error(f"{call.function}() needs plain values.")
-    if any(column.has_levels for column in columns):
-        parts = [column.as_labels() for column in columns]
-        starts = np.cumsum([0] + [len(part.levels) for part in parts])
-        codes = [np.where(p.missing, -1, p.values + s) for p, s in zip(parts, starts, strict=False)]
-        labels = [level for part in parts for level in part.levels]
-        join = from_text if any(column.kind == "date" for column in columns) else labelled
-        return join(np.concatenate(codes), labels)
-    if any(column.is_long for column in columns):
-        return long_numbers(columns)
-    values = np.concatenate([column.floats for column in columns])
-    logicals = all(column.kind == "logical" for column in columns)
-    noise, unit = max(c.noise for c in columns), max(c.unit for c in columns)
-    return Column("logical" if logicals else "number", values, noise=noise, unit=unit)
+    both = end_to_end(columns)
+    return labelled(both.values, both.levels) if both.kind in ("text", "factor") else both
 
 
 @function("rep", "x", "times")

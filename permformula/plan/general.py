@@ -48,6 +48,14 @@ def _pool(frame: Frame, redone: Sequence[Variable], scheme: Scheme) -> Frame:
 
 def arranged(frame: Frame, redone: Sequence[Variable], scheme: Scheme, stream: int) -> Arrangement:
     data = _pool(frame, redone, scheme)
+    for own in scheme.cluster_terms(frame):  # the design has a column for each that is drawn
+        idle = sorted(set(data[own].without_unused().levels) - set(frame[own].levels))
+        if idle and not isinstance(own, Argument):
+            raise own.expr.too_little(
+                f"{own.expr.label} {idle[0]} has no complete row, but the other rows' values "
+                "depend on it.",
+                "Leave the incomplete rows out first, as in where(!is.na(x)).",
+            )
     factors = (own for own in (scheme.statistic.groups, scheme.within, scheme.cluster) if own)
     labels: dict[Variable, Column] = {
         own: _all_labelled(data[own], apart=own is scheme.cluster)
@@ -114,14 +122,14 @@ def _completed(drawn: Frame, like: Frame, redone: Sequence[Variable], scheme: Sc
         if column.has_levels and not isinstance(variable, Argument):
             values[variable] = column.recoded(like[variable].levels)
             unusable |= (variable in redone) & values[variable].missing & ~column.missing
-        elif variable in redone and not column.has_levels:
+        elif variable in redone and not column.has_levels and np.isinf(column.values).any():
             unusable |= np.isinf(column.values).reshape(len(column), -1).any(axis=1)
-    drawn = drawn.with_values(values)
+    needed = [*variables, *(own for own in scheme.variables if own in drawn.values)]
+    ready = drawn.with_values(values)
     if unusable.any():
-        drawn = drawn.take(np.flatnonzero(~np.isin(resamples, resamples[unusable])))
-    return drawn.complete(
-        [*variables, *(v for v in scheme.variables if v in drawn.values)]
-    ).scored()
+        unusable &= ~np.any([drawn[own].missing for own in needed], axis=0)  # left out anyway
+        ready = ready.take(np.flatnonzero(~np.isin(resamples, resamples[unusable])))
+    return ready.complete(needed).scored()
 
 
 def inputs(summary: Summary, statistic: Statistic, frame: Frame) -> Inputs:

@@ -12,6 +12,7 @@ from permformula.plan.analysis import Analysis
 from permformula.plan.question import Question
 from permformula.results import display
 from permformula.results.display import Report
+from permformula.results.model_wording import references
 from permformula.results.numbers import percent
 from permformula.results.story import Story
 from permformula.results.wording import story
@@ -113,9 +114,16 @@ def _left_out(analyses: list[Analysis]) -> str:
 
 def notes(analyses: list[Analysis], told: Story) -> list[str]:
     spoiled = [own for own in analyses if own.problem][:10]
-    return list(
-        dict.fromkeys([*(f"{listing(own.terms)}: {own.problem}" for own in spoiled), *told.notes])
-    )
+    first, *others = (own for own in analyses if not own.problem)
+    usual = references(first)
+    odd = [  # a level of by() may lack the first level of a factor
+        f"In {own.place.level}, the reference level of {factor} is {level}."
+        for own in others
+        for factor, level in references(own).items()
+        if own.place.level and level != usual.get(factor)
+    ]
+    problems = (f"{listing(own.terms)}: {own.problem}" for own in spoiled)
+    return list(dict.fromkeys([*problems, *told.notes, *odd]))
 
 
 def explained(formula: str, analyses: list[Analysis]) -> str:

@@ -50,9 +50,21 @@ def of_model(analysis: Analysis) -> Story:
     if statistic.has_distances:
         measured = measured.replace("F statistic", "pseudo-F", 1)
     redrawn = question.scheme.describe(words, analysis.arrangement)
-    return Story(
-        measured, redrawn, null, finding, (), _notes(analysis, name, y, keys), (across, up)
-    )
+    return Story(measured, redrawn, null, finding, (), _notes(analysis, y), (across, up))
+
+
+def references(analysis: Analysis) -> dict[str, str]:
+    """Of each factor whose coefficients are shown: the level that they count from."""
+    measures = analysis.question.statistic.measures
+    if not measures or _measure_name(analysis) not in ("t", "coef"):
+        return {}
+    terms, columns = measures[0].fitting.terms, analysis.refitting(measures[0]).fit.columns
+    shown = {key for target in analysis.targets for term in target.terms for key in term}
+    return {
+        terms.variables[key].label: column.levels[0]
+        for key, column in columns.items()
+        if column.has_levels and key in shown and terms.intercept
+    }
 
 
 def _measured(analysis: Analysis, name: str, y: str, term: str) -> str:
@@ -91,8 +103,7 @@ def _given(measure: Measure, targets: list[Target]) -> str:
     return given
 
 
-def _notes(analysis: Analysis, name: str, y: str, tested: list[str]) -> tuple[str, ...]:
-    """`tested` are the keys of the variables that the statistic points at."""
+def _notes(analysis: Analysis, y: str) -> tuple[str, ...]:
     statistic = analysis.question.statistic
     measure = statistic.measures[0]
     response, terms = measure.fitting.response, measure.fitting.terms
@@ -102,12 +113,7 @@ def _notes(analysis: Analysis, name: str, y: str, tested: list[str]) -> tuple[st
     ]
     if isinstance(response, Binary) and (levels := analysis.frame[response].names):
         notes.append(f"The success is {y} = {' or '.join(levels)}.")
-    if name in ("t", "coef") and terms.intercept:
-        notes += [
-            f"The reference level of {terms.variables[key].label} is {column.levels[0]}."
-            for key, column in analysis.refitting(measure).fit.columns.items()
-            if column.has_levels and key in tested
-        ]
+    notes += [f"The reference level of {a} is {b}." for a, b in references(analysis).items()]
     if statistic.has_distances:
         notes.append("PERMANOVA also responds to groups that differ only in their spread.")
     return tuple(notes)

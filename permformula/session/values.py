@@ -11,7 +11,7 @@ import numpy as np
 from permformula import limits
 from permformula.arrays import Array
 from permformula.data.column import Column, labelled, logical, numbers
-from permformula.data.conversion import from_text, long_numbers
+from permformula.data.conversion import end_to_end
 from permformula.errors import FormulaError, suggestion
 from permformula.language.syntax import Call, Expr
 from permformula.records import cached_property, record
@@ -273,28 +273,8 @@ def text(strings: Iterable[str | None]) -> Column:
 
 
 def joined(columns: Sequence[Column]) -> Column:
-    """End to end. Factors stay factors, beside missing values."""
     check_size(sum(map(len, columns)))
-    if not any(column.has_levels for column in columns):
-        if any(column.is_long for column in columns):
-            return long_numbers(columns)
-        values = np.concatenate([np.zeros(0), *(column.floats for column in columns)])
-        if all(column.kind == "logical" for column in columns):
-            return Column("logical", values)
-        noise, unit = max(c.noise for c in columns), max(c.unit for c in columns)
-        return Column("number", values, noise=noise, unit=unit)
-    first = columns[0]
-    if all(c.levels is first.levels and c.kind == first.kind for c in columns):  # parts of one
-        return replace(first, values=np.concatenate([column.values for column in columns]))
-    kinds = {column.kind for column in columns if column.has_levels or not column.missing.all()}
-    levels, codes = list[str](), []
-    for part in (column.as_labels() for column in columns):
-        codes.append(np.where(part.missing, -1, part.values.astype(int) + len(levels)))
-        levels += part.levels
-    if "date" in kinds and levels:  # to put them in the order of time
-        return from_text(np.concatenate(codes), levels)
-    both = labelled(np.concatenate(codes), levels, kinds.pop() if len(kinds) == 1 else "text")
-    return replace(both, codes={k: v for c in columns for k, v in (c.codes or {}).items()} or None)
+    return end_to_end(columns)
 
 
 def vector(values: Any, names: Iterable[str] | None = None) -> Vector:

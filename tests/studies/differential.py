@@ -365,23 +365,34 @@ def check_replicates(case, result, env):
             and a.place.pair == first.place.pair
             and a.columns[0] == first.columns[0]
         ]
-        if not alike or has_other_levels(first, alike[0]):
+        if not alike:
             continue
         wanted = alike[0].trial.observed
-        count = min(rows, len(wanted))
-        assert close(values[i, :count], wanted[:count]), (
+        own, other = shared_rows(first, alike[0], rows)
+        assert close(values[i, own], wanted[other]), (
             f"replicate {i} is {values[i]}, but {formula} gives {wanted}"
         )
 
 
-def has_other_levels(analysis, again):
-    def sizes(own):
-        compared = [own.question.statistic.groups] if own.question.statistic.groups else []
-        return [len(own.frame[v].levels) for v in compared] + [
-            own.items if own.question.statistic.measures else len(own.items)
-        ]
+def shared_rows(analysis, again, most):
+    """Those that mean the same in both. A resample may lack a level, or have a new one."""
 
-    return sizes(analysis) != sizes(again)
+    def levels(own):
+        statistic = own.question.statistic
+        factors = [v for fitting in statistic.fittings for v in fitting.predictors.values()]
+        return [own.frame[v].levels for v in filter(None, [statistic.groups, *factors])]
+
+    mine, theirs = levels(analysis), levels(again)
+    if analysis.question.statistic.measures and analysis.items != again.items:
+        names = [name for name in analysis.items[:most] if name in again.items]
+        if any(a[:1] != b[:1] or not set(a) >= set(b) for a, b in zip(mine, theirs, strict=True)):
+            names = []  # the coefficients count from another level
+        return [analysis.items.index(n) for n in names], [again.items.index(n) for n in names]
+    if again.question.statistic.groups and len(mine[0]) != len(theirs[0]):
+        most = 0
+    if len(analysis.items) != len(again.items):
+        most = 0
+    return [slice(min(most, len(again.trial.observed)))] * 2
 
 
 def check_counts(case, data, env, result):

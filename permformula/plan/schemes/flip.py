@@ -127,7 +127,7 @@ class Flip(Scheme):
                 samplers.Choose(units, stream, count) if count > 2 else samplers.Flip(units, stream)
             )
         listed = {
-            y: end_to_end([version[y].take(order) for version in versions], self.call)
+            y: _listed([version[y].take(order) for version in versions], self.call)
             for y in (*self.statistic.responses, *self.statistic.weights)
         }
         units_listed = None
@@ -180,7 +180,7 @@ def _turned(expr: Expr) -> Expr | None:
     return replace(comparison, args=comparison.args[::-1]) if comparison else None
 
 
-def end_to_end(columns: list[Column], place: Expr) -> Column:
+def _listed(columns: list[Column], place: Expr) -> Column:
     if len({(column.kind, column.levels) for column in columns}) > 1:
         return concatenated(columns, Call(place.span, "swap", ()))
     return replace(columns[0], values=np.concatenate([column.values for column in columns]))
@@ -190,7 +190,7 @@ def traded(
     columns: list[Column], names: Sequence[Name], picks: Array, place: Expr
 ) -> dict[Expr | str, Column]:
     """The columns, with each row's values in the order that it picks."""
-    orders, every = np.array(list(permutations(range(len(columns))))), end_to_end(columns, place)
+    orders, every = np.array(list(permutations(range(len(columns))))), _listed(columns, place)
     rows = np.arange(len(picks))
     return {
         name.name: every.take(orders[picks, at] * len(picks) + rows)
