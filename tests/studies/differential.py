@@ -444,7 +444,7 @@ def check_interval(case, data, env):
         limits = found[np.isfinite(found.high - found.low) & (found.low < found.high)]
         if limits.empty or case.interval != "confint()":
             return
-        null = float(limits.high.iloc[0] + 0.01 * (limits.high - limits.low).iloc[0])
+        null = float(limits.high.iloc[0] + 1e-4 * (limits.high - limits.low).iloc[0])
         tested = pf.run(case.formula(f"test(null={null!r})"), data, rng=1, env=env).tidy()
     except pf.FormulaError:
         return
