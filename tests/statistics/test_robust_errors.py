@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+import permformula as pf
 from permformula.confidence.resampling import Resampling
 from permformula.engine.graph import Node, as_observed, evaluate
 from permformula.engine.runner import Engine
@@ -252,3 +253,12 @@ def test_flipping_clusters_tests_a_factor_with_many_levels_inside_them():
         found.append(drawn(shuffled.statistic(signed=False)))
     assert model.basis.span.absorbed
     assert found[1] == pytest.approx(found[0])
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_default_interval_follows_the_unit_of_the_response(unit):
+    usual, other = (
+        pf.run("coef(x) ~ lm(y ~ x) | resample(99)", {"x": X[0], "y": y}, rng=1).confidence_interval
+        for y in (Y[0], Y[0] * unit)
+    )
+    assert np.divide(other, unit) == pytest.approx(np.array(usual))

@@ -26,10 +26,11 @@ from permformula.statistics.regression.span import inner
 
 @record
 class Pulls:
-    """What each unit does to one combination of the coefficients. Both are responses by units."""
+    """What each unit does to one combination of the coefficients. Arrays are responses by units."""
 
     changes: Array  # as it is left out; NaN if one unit alone decides the value
     shares: Array  # of the information: its partial leverage
+    factors: Array  # by which each response was scaled, so that no square overflows
 
     @classmethod
     def of(cls, model: Regression, row: Array, clusters: Clusters | None) -> Pulls:
@@ -38,18 +39,20 @@ class Pulls:
             direction = row[None] @ to_cases
             changes.append(Sandwich(clusters).weights(direction, span, model.freedom) * residuals)
             shares.append(np.broadcast_to(direction**2 / (direction**2).sum(), residuals.shape))
-        both = np.array([np.vstack(changes) / model.units[:, None], np.vstack(shares)])
-        return cls(*(clusters.sums(both) if clusters else both))
+        both = np.array([np.vstack(changes), np.vstack(shares)])
+        both = clusters.sums(both) if clusters else both
+        return cls(both[0], both[1], model.units)
 
     @cached_property
     def error(self) -> Array:
         """HC3, or CR3."""
-        return np.sqrt((self.changes**2).sum(axis=1))
+        return np.linalg.norm(self.changes, axis=1) / self.factors
 
     @cached_property
     def scaled(self) -> Array:
         """The changes, in errors."""
-        return self.changes / np.where(self.error > 0, self.error, np.inf)[:, None]
+        sizes = np.linalg.norm(self.changes, axis=1, keepdims=True)
+        return self.changes / np.where(sizes > 0, sizes, np.inf)
 
     @property
     def effective_units(self) -> Array:
