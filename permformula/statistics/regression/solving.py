@@ -54,13 +54,16 @@ def _set_aside(matrix: Array, swept: Array, unknown: Array) -> None:
 
 
 @summing_kernel
-def _invert_each(
-    matrices: Array, floors: Array, swept: Array, ranks: Array, unknown: Array
-) -> None:
+def _sweep_each(matrices: Array, floors: Array, swept: Array, ranks: Array) -> None:
     for b in range(len(matrices)):
-        ranks[b] = _sweep(matrices[b], floors[b], swept)
-        if ranks[b] < len(swept):
-            _set_aside(matrices[b], swept, unknown[b])
+        ranks[b] = _sweep(matrices[b], floors[b], swept[b])
+
+
+@summing_kernel
+def _set_each_aside(which: Array, matrices: Array, swept: Array, unknown: Array) -> None:
+    """Apart from the sweep, since most runs never need to compile it."""
+    for b in which:
+        _set_aside(matrices[b], swept[b], unknown[b])
 
 
 class Inverses(NamedTuple):
@@ -72,7 +75,9 @@ class Inverses(NamedTuple):
     def of(cls, matrices: Array, floors: Array) -> Inverses:
         """In place. No pivot is as small as its matrix's floor."""
         ranks, unknown = np.empty(len(matrices), np.int64), np.zeros(matrices.shape)
-        _invert_each(matrices, floors, np.empty(matrices.shape[1]), ranks, unknown)
+        _sweep_each(matrices, floors, swept := np.empty(matrices.shape[:2]), ranks)
+        if len(short := np.flatnonzero(ranks < matrices.shape[1])):
+            _set_each_aside(short, matrices, swept, unknown)
         return cls(matrices, ranks, unknown)
 
     @classmethod
