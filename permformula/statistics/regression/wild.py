@@ -128,10 +128,9 @@ class WildClusters:
         error = np.linalg.norm(scores[0].own) or 1.0
         units = np.array([1 / error, 1, 1 / error**2, 1 / error, 1])
 
-        products = products_of(scores[0], scores[1], has_sizes=not self.sampler.permutes)
+        products = products_of(scores[0], scores[1], along, has_sizes=not self.sampler.permutes)
 
         def numbers(multipliers: Array) -> Array:
-            sums = np.array([*inner(multipliers, along).T, *products(multipliers)])
-            return (sums * units[:, None]).T[:, :, None]
+            return (np.array(products(multipliers)) * units[:, None]).T[:, :, None]
 
         return self._node(numbers, scores, 0.0)

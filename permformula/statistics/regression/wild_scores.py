@@ -68,21 +68,26 @@ class Scores:
         return left
 
 
-def products_of(one: Scores, other: Scores, has_sizes: bool) -> Callable[[Array], list[Array]]:
-    """From the multipliers, to the sums over clusters of one^2, one * other and other^2.
+def products_of(
+    one: Scores, other: Scores, along: Array, has_sizes: bool
+) -> Callable[[Array], list[Array]]:
+    """From the multipliers, to two estimates, and the sums of one^2, one * other and other^2.
 
-    The two have the same weights. Where they are thin, the squares are multiplied out.
+    The two have the same weights, and `other` has the tested direction for its residuals. `along`
+    is each cluster's part in the estimates. Where they are thin, the squares are multiplied out.
     """
 
     def directly(multipliers: Array) -> list[Array]:
         u, v = one(multipliers), other(multipliers)
-        return [np.einsum("bg,bg->b", *pair) for pair in ((u, u), (u, v), (v, v))]
+        sums = (np.einsum("bg,bg->b", *pair) for pair in ((u, u), (u, v), (v, v)))
+        return [*inner(multipliers, along).T, *sums]
 
     if not (one.is_thin and one.pairs):
         return directly
     weights = np.vstack([second for _, second in one.pairs])
     firsts = [first for own in (one, other) for first, _ in own.pairs]
     features = np.vstack([*firsts, weights * one.own, weights * other.own])
+    tested = np.vstack([first for first, _ in other.pairs]).sum(axis=1)
     squares, half = (
         np.array([one.own**2, one.own * other.own, other.own**2]),
         weights @ weights.T / 2,
@@ -92,11 +97,12 @@ def products_of(one: Scores, other: Scores, has_sizes: bool) -> Callable[[Array]
         sums = np.ascontiguousarray(inner(multipliers, features).T).reshape(2, 2, len(weights), -1)
         with one_blas_thread:
             taken = np.einsum("irb,jrb->ijb", sums[0], sums[1] - half @ sums[0])
+            estimates = tested @ sums[0]
         before = inner(multipliers**2, squares).T if has_sizes else squares.sum(axis=1)
         uu, uv, vv = (
             own - taken[at] - taken[at[::-1]] for own, at in zip(before, _PAIRS, strict=True)
         )
         remains = vv > 1e-13 * squares[2].sum()  # or else the refit takes it all
-        return [uu, uv * remains, vv * remains]
+        return [*estimates, uu, uv * remains, vv * remains]
 
     return multiplied_out
