@@ -345,3 +345,9 @@ def test_an_odd_value_in_a_row_that_is_left_out_spoils_no_resample():
     data.loc[0, ["y", "x"]] = 0, np.nan
     found = pf.run("cor(log(y / max(y))) ~ x | resample(99) | confint(method='se')", data, rng=1)
     assert found.tidy().undefined.tolist() == [0]
+
+
+def test_webbs_weights_have_a_nested_error():
+    scheme = 'resample(99, cluster=school, method="wild", weights="webb")'
+    found = pf.run(f'rsquared(.) ~ lm(y ~ x) | {scheme} | confint(method="studentized")', TABLES[1])
+    assert found.confidence_interval[0] < found.confidence_interval[1]

@@ -73,16 +73,15 @@ class StoredTable(Table):
         chosen = [i for i in wanted if dtypes[i].kind in "iuf" or self._is_plain_number(names[i])]
         together = chosen and chosen[-1] - chosen[0] < len(chosen)
         own = frame.iloc[:, slice(chosen[0], chosen[-1] + 1) if together else chosen]
-        plain = all(dtypes[i] == np.float64 for i in chosen)
-        if plain:
+        kinds = {dtypes[i] for i in chosen}
+        if kinds <= {np.dtype(float)}:
             values = own.to_numpy().T
-        elif all(dtypes[i].kind in "iuf" for i in chosen):
+        elif all(kind.kind in "iuf" for kind in kinds):
             values = own.to_numpy(float, True, np.nan).T
         else:
             values = np.array([self.column(names[i]).floats for i in chosen])
-        if narrow := [
-            j for j, i in enumerate(chosen) if not plain and str(dtypes[i]).lower() in _SINGLE
-        ]:
+        if single := {kind for kind in kinds if str(kind).lower() in _SINGLE}:
+            narrow = [j for j, i in enumerate(chosen) if dtypes[i] in single]
             values[narrow] = widened(values[narrow])
         others = [names[i] for i in sorted(set(wanted) - set(chosen))]
         return [names[i] for i in chosen], np.ascontiguousarray(values), others
@@ -93,7 +92,9 @@ class StoredTable(Table):
     @cached_property
     def frame(self) -> pd.DataFrame:
         frame = self._columns
-        if isinstance(frame, pd.DataFrame) and not any(map(is_big_endian, frame.dtypes)):
+        if isinstance(frame, pd.DataFrame) and not any(
+            map(is_big_endian, {*frame.dtypes.tolist()})
+        ):
             return frame
         series = {name: in_native_order(self._series(name)) for name in self.names}
         return pd.DataFrame({name: getattr(s, "array", s) for name, s in series.items()})

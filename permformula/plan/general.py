@@ -20,7 +20,6 @@ from permformula.data.variables import Variable
 from permformula.engine.graph import Node, as_observed, observe
 from permformula.engine.job import CACHED_VALUES
 from permformula.errors import FormulaError, TooLittleError
-from permformula.partition import Runs
 from permformula.plan.models import Fit
 from permformula.plan.schemes.arrangement import Arrangement
 from permformula.plan.schemes.base import Scheme
@@ -48,14 +47,7 @@ def _pool(frame: Frame, redone: Sequence[Variable], scheme: Scheme) -> Frame:
 
 def arranged(frame: Frame, redone: Sequence[Variable], scheme: Scheme, stream: int) -> Arrangement:
     data = _pool(frame, redone, scheme)
-    for own in scheme.cluster_terms(frame):  # the design has a column for each that is drawn
-        idle = sorted(set(data[own].without_unused().levels) - set(frame[own].levels))
-        if idle and not isinstance(own, Argument):
-            raise own.expr.too_little(
-                f"{own.expr.label} {idle[0]} has no complete row, but the other rows' values "
-                "depend on it.",
-                "Leave the incomplete rows out first, as in where(!is.na(x)).",
-            )
+    _refuse_idle_clusters(frame, data, scheme)
     factors = (own for own in (scheme.statistic.groups, scheme.within, scheme.cluster) if own)
     labels: dict[Variable, Column] = {
         own: _all_labelled(data[own], apart=own is scheme.cluster)
@@ -63,6 +55,19 @@ def arranged(frame: Frame, redone: Sequence[Variable], scheme: Scheme, stream: i
         if data[own].missing.any()
     }
     return replace(scheme.arrange(data.with_values(labels), stream), data=data)
+
+
+def _refuse_idle_clusters(frame: Frame, pool: Frame, scheme: Scheme) -> None:
+    """A design with an effect for each cluster has no column for one with no complete row."""
+    for own in scheme.cluster_terms(frame):
+        if isinstance(own, Argument):
+            continue
+        if idle := sorted(set(pool[own].without_unused().levels) - set(frame[own].levels)):
+            raise own.expr.too_little(
+                f"{own.expr.label} {idle[0]} has no complete row, but the other rows' values "
+                "depend on it.",
+                "Leave the incomplete rows out first, as in where(!is.na(x)).",
+            )
 
 
 def _all_labelled(labels: Column, apart: bool) -> Column:
@@ -229,7 +234,7 @@ def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
         matrix = (matrix - basis.shift[:, None]) * basis.scale[:, None]
         rows = basis.from_columns @ matrix[basis.kept]
         if basis.rank < len(matrix):
-            _check_still_redundant(fit, *(_padded(own, resamples) for own in (matrix, rows)))
+            _check_still_redundant(fit, resamples.padded(matrix), resamples.padded(rows))
         ones = np.ones(frame.length)
         extras = np.array([offset, ones if weights is None else weights])
         if model.is_linear:
@@ -237,7 +242,7 @@ def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
             if weights is not None:
                 y, rows = y * np.sqrt(weights), rows * np.sqrt(weights)
             extras = np.array([0 * ones, ones])
-        return tuple(_padded(own, resamples) for own in (y, np.array([ones, labels]), extras, rows))
+        return tuple(map(resamples.padded, (y, np.array([ones, labels]), extras, rows)))
 
     both = Node(
         arrays,
@@ -263,13 +268,3 @@ def _check_still_redundant(fit: Fit, columns: Array, kept: Array) -> None:
             "in the data, but not in every resample.",
             "Remove one of the terms that repeat each other.",
         )
-
-
-def _padded(values: Array, resamples: Runs) -> Array:
-    """From columns by stacked rows, to resamples by columns by rows, with 0 after a short one."""
-    lengths, codes = resamples.sizes, resamples.codes
-    if lengths.min() == lengths.max() > 0:
-        return values.reshape(len(values), resamples.size, -1).transpose(1, 0, 2)
-    out = np.zeros((resamples.size, len(values), max(1, lengths.max())))
-    out[codes, :, np.arange(len(codes)) - resamples.edges[codes]] = values.T
-    return out

@@ -11,6 +11,7 @@ from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
 from permformula.schemes.draws import Layout
 from permformula.schemes.sample import Sample
+from permformula.schemes.samplers import Units
 
 
 @record
@@ -37,6 +38,12 @@ class Blocks:
             return self.table[None] * 1.0
         inside = self.codes == np.arange(len(self.sizes))[:, None, None]
         return Node(lambda sums: sums[..., 0], self.sample.sums(inside, roundings=0), roundings=0)
+
+    @property
+    def is_balanced(self) -> bool:
+        """Whether the groups have one mix of blocks, by their units and by their rows."""
+        rows = Units(self.sample.labels, self.sample.groups, self.codes)
+        return self.sample.sampler.units.is_balanced and rows.is_balanced
 
     @property
     def stays_balanced(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.engine.graph import Block, Node, parts
 from permformula.engine.jit import kernel
-from permformula.schemes.draws import Counts, Draw, Indices, Signs
+from permformula.schemes.draws import Counts, Draw, Indices, Multipliers, Signs
 from permformula.schemes.samplers import Sampler
 from permformula.schemes.tables import multinomial
 
@@ -42,7 +42,7 @@ def _redrawn(drawn: Draw, sampler: Sampler, key: int, start: int, size: int) -> 
             multinomial(np.random.default_rng([key, start]), sampler.sizes, shares, len(shares))
         )
     again = sampler.draw(key, start, size)
-    if isinstance(again, Signs):
+    if isinstance(again, Signs | Multipliers):
         return again
     assert isinstance(drawn, Indices) and isinstance(again, Indices)
     taken = np.empty_like(again.indices)

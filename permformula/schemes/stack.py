@@ -77,6 +77,17 @@ class StackSample(Sample):
     def cases(self) -> float:
         return float(len(self.labels))
 
+    def sorted(self, group: int, values: Array) -> tuple[Array, Array]:
+        """A group's weights, and its values in order for each column: resamples by places."""
+        assert isinstance(self.sampler, _Whole)
+        runs = self.sampler.stacked.resamples
+        if self.groups > 1:
+            rows = np.flatnonzero(self.labels == group)
+            runs, values = Runs(runs.codes[rows], runs.size), values[:, rows]
+        ordered = np.array(runs.padded(values, np.inf).transpose(1, 0, 2), order="C")
+        ordered.sort()
+        return (np.arange(ordered.shape[2]) < runs.sizes[:, None]).view(np.uint8), ordered
+
     @property
     def is_quadratic(self) -> bool:
         """Whether a statistic has asked how often each row is in each resample."""

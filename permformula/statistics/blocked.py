@@ -34,7 +34,7 @@ def in_blocks(*names: str) -> Callable[[Builder], Builder]:
 
 def refuse_uneven(blocks: Blocks, name: str) -> None:
     """Where each group has the same mix of blocks, any statistic compares like with like."""
-    if not blocks.sample.sampler.units.is_balanced:
+    if not blocks.is_balanced:
         raise UnfitError(
             f"The groups have different mixes of the blocks, so {name}() would mix up their "
             "effect with the differences between blocks.",

@@ -11,6 +11,8 @@ from permformula.confidence.method import Method, Refused
 from permformula.engine.graph import Node, as_observed
 from permformula.engine.jit import helper, summing_kernel
 from permformula.schemes.draws import Band, LeftOut
+from permformula.schemes.sample import Sample
+from permformula.schemes.stack import StackSample
 from permformula.statistics import carried, sampling, weighted
 from permformula.statistics.quantity import Quantity, UnfitError
 from permformula.statistics.table import Inputs, statistic
@@ -45,8 +47,12 @@ def _reach(weights: Array, b: int, row: np.uint64, ahead: float) -> tuple[np.uin
 def _fill_window_means(
     weights: Array, values: Array, starts: Array, lengths: Array, out: Array
 ) -> None:
-    """Lay the resample out in order, each case one unit wide, and average over a window."""
+    """Lay the resample out in order, each case one unit wide, and average over a window.
+
+    `values` has a row for each resample, or one for them all.
+    """
     for b in range(weights.shape[0]):
+        v = min(b, len(values) - 1)
         skipped, length = np.floor(starts[b] + 5e-13), lengths[b]
         low = np.rint((starts[b] - skipped) * 1e12) / 1e12  # 2.9999999999999996 means 3
         first, before = _reach(weights, b, U(0), skipped)
@@ -54,10 +60,10 @@ def _fill_window_means(
             (first, before), low = _reach(weights, b, first, before + low), 0.0
         last, into = _reach(weights, b, first, (before + low + length) * (1 - EPS))  # just inside
         head = min(weights[b, first] - before - low, length)
-        total, inside = head * values[first], 0
+        total, inside = head * values[v, first], 0
         for i in range(first + U(1), last):
-            total, inside = total + weights[b, i] * values[i], inside + weights[b, i]
-        total += (length - inside - head) * values[last]
+            total, inside = total + weights[b, i] * values[v, i], inside + weights[b, i]
+        total += (length - inside - head) * values[v, last]
         out[b] = total / length if length > 0 and into < weights[b, last] else np.nan
 
 
@@ -104,15 +110,15 @@ def _windowed(inputs: Inputs, window: Window, is_narrow: bool = True) -> Quantit
     values = np.where(data.on_grid[:, None], data.values, inputs.y * data.scale[:, None])
     centre = data.centre * data.on_grid
     windows = Node(lambda n: np.array(window(n[:, :, 0].T)), sample.sizes, roundings=0)
-    bands, ordered, orders = [], [], []
-    for group in range(sample.groups):
-        if not (group and sample.mixes):  # groups that mix all have the same rows
-            rows = sample.rows_for(group)
-            own_orders = rows[np.argsort(values[:, rows], kind="stable")]
-        for column, order in zip(values, own_orders, strict=True):
-            bands.append(sample.around(group, order, windows if is_narrow else None))
-            ordered.append(column[order])
-            orders.append(order)
+    if isinstance(sample, StackSample):  # each resample has values of its own
+        each = [sample.sorted(group, values) for group in range(sample.groups)]
+        bands: list[Node | Band] = [(0, 0, weights) for weights, own in each for _ in own]
+        ordered, orders = [column for _, own in each for column in own], []
+    else:
+        orders = _orders(sample, values)
+        ordered = [values[at % len(values)][None, order] for at, order in enumerate(orders)]
+        narrow = windows if is_narrow else None
+        bands = [sample.around(at // len(values), own, narrow) for at, own in enumerate(orders)]
 
     def read(windows: Array, *bands: Band) -> Array:
         out = np.empty((sample.groups, len(values), len(bands[0][2])))
@@ -120,13 +126,15 @@ def _windowed(inputs: Inputs, window: Window, is_narrow: bool = True) -> Quantit
         starts[:], lengths[:] = windows
         for at, (g, c) in enumerate(np.ndindex(out.shape[:2])):
             skipped, before, weights = bands[at]
-            own = ordered[at][skipped:]
+            own = ordered[at][:, skipped:]
             _fill_window_means(weights, own, starts[g] - before, lengths[g], out[g, c])
         return out.transpose(2, 0, 1)
 
-    typical = np.abs([run[[len(run) // 4, -1 - len(run) // 4]] for run in ordered]).max(axis=1)
+    lengths = np.array([run.shape[1] for run in ordered])
+    quartiles = [run[0, [n // 4, -1 - n // 4]] for run, n in zip(ordered, lengths, strict=True)]
+    typical = np.abs(quartiles).max(axis=1)
     noise = EPS * 4 * typical.reshape(sample.groups, -1) + inputs.noise * data.scale * ~data.on_grid
-    node = Node(read, windows, *bands, noise=noise, roundings=4, cost=sum(map(len, ordered)) / 4)
+    node = Node(read, windows, *bands, noise=noise, roundings=4, cost=lengths.sum() / 4)
     if sample.unit_of_row is None:
         node.without_one = lambda: _without_one(inputs, window, orders, ordered)
     return Quantity(
@@ -136,6 +144,18 @@ def _windowed(inputs: Inputs, window: Window, is_narrow: bool = True) -> Quantit
         is_location=True,
         relative=(Node(np.divide, node, data.scale), (centre - centre[0]) / data.scale),
     )
+
+
+def _orders(sample: Sample, values: Array) -> list[Array]:
+    """For each group and then each column, the rows that it may receive, by their values."""
+
+    def of_group(group: int) -> list[Array]:
+        rows = sample.rows_for(group)
+        return list(rows[np.argsort(values[:, rows], kind="stable")])
+
+    if sample.mixes:  # they all have the same rows
+        return of_group(0) * sample.groups
+    return [order for group in range(sample.groups) for order in of_group(group)]
 
 
 def _without_one(inputs: Inputs, window: Window, orders: list[Array], ordered: list[Array]) -> Node:
@@ -153,7 +173,7 @@ def _without_one(inputs: Inputs, window: Window, orders: list[Array], ordered: l
         table[order, c] = np.select(
             [place <= start, place >= start + length],
             [moved_up, stays],
-            moved_up + (first - values) / length,
+            moved_up + (first - values[0]) / length,
         )
         if cases.sum() == 1:
             table[order, c] = np.nan

@@ -124,3 +124,12 @@ def test_exact_pvalues_keep_their_ties(statistic):
 def test_what_would_mix_up_the_blocks_is_refused(formula, words):
     with pytest.raises(pf.FormulaError, match=words):
         pf.run(formula, DATA)
+
+
+@pytest.mark.parametrize("name", ["cohens_d", "sum"])
+def test_clusters_of_other_sizes_make_the_blocks_uneven(name):
+    """Each block has two clusters of each group, but most of its rows are in one."""
+    cluster = np.arange(8).repeat([2, 2, 8, 8, 8, 8, 2, 2])
+    data = {"id": cluster, "block": cluster // 4, "g": cluster // 2 % 2, "y": np.sin(np.arange(40))}
+    with pytest.raises(pf.FormulaError, match="different mixes"):
+        pf.run(f"{name}(y) ~ g | shuffle(within=block, cluster=id)", data)

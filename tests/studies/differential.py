@@ -84,13 +84,13 @@ SUMMARIES = ["mean(NUM)"] * 3 + [
     "median(NUM)", "sd(NUM)", "var(NUM)", "IQR(NUM)", "sum(NUM)", "max(NUM)", "quantile(NUM, 0.3)", "mean(NUM, trim=0.2)",
     "prop(YES)", "count(YES)", "odds(YES)", "spread(NUM)", "both(NUM, OTHER)", "sd(NUM) / mean(y)", "sum(NUM) / length(y)",
     "mean(NUM, weights=w)", "sum(NUM, OTHER, weights=w)", "prop(YES, weights=w)", "quantile(NUM, 0.3, weights=w)",
-    "mean(NUM, OTHER)", "median(NUM, OTHER)", "auc(YES, NUM)", "auc(won, NUM, OTHER)", "kappa(YES, won)", "cohens_d(NUM)", "t(NUM)",
+    "mean(NUM, OTHER)", "median(NUM, OTHER)", "auc(YES, NUM)", "auc(won, NUM, OTHER)", "kappa(YES, visits > 2)", "cohens_d(NUM)", "t(NUM)",
 ]  # fmt: skip
 COMPARISONS = [
     "t(NUM) ~ TWO", "t(NUM, OTHER, var.equal=TRUE) ~ TWO", "ks(NUM) ~ TWO", "ratio(mean(NUM)) ~ TWO", "F(NUM) ~ MANY", "F(NUM, var.equal=FALSE) ~ MANY",
     "chisq(LABEL) ~ MANY", "pairwise(mean(NUM)) ~ h", "max(abs(pairwise(t(NUM)))) ~ h", "cor(NUM) ~ OTHER", "slope(NUM) ~ OTHER",
     "hedges_g(NUM) ~ TWO", "cliffs_delta(NUM) ~ TWO", "levene(NUM) ~ MANY", "levene(NUM, OTHER) ~ TWO", "logrank(NUM, YES) ~ TWO", "logrank(NUM, YES) ~ MANY",
-    "auc(YES, NUM)", "kappa(YES, won)",
+    "auc(YES, NUM)", "kappa(YES, visits > 2)",
     'cor(NUM, method="spearman") ~ OTHER', 'cor(NUM, method="kendall") ~ OTHER',
 ]  # fmt: skip
 MEASURES = ["t(X)"] * 3 + ["t(X, robust=TRUE)", "F(X)", "F(Z)", "anova(.)", "anova(., type=1)"]
@@ -423,7 +423,7 @@ def check_by(case, data, env, result):
     steps, tidy = tuple(step for step in case.steps if step != "by(site)"), on_the_data(result)
     for level in ("east", "west"):
         own = tidy[tidy.term.str.startswith(level)]
-        if not (own.statistic.notna() & (own.resamples > 2)).all():
+        if not (np.isfinite(own.statistic) & (own.resamples > 2)).all():
             continue
         alone = pf.run(
             replace(case, steps=(*steps, f'where(site == "{level}")')).formula(),
