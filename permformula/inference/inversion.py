@@ -30,9 +30,10 @@ class _Verdict:
     gaps: Array | None = None  # two tails by resamples: how far each is inside that tail
     needed: int = 1  # extreme resamples, to keep the shift
     is_doubled: bool = False
+    is_smooth: bool = False  # in the shift; a median has corners just where resamples tie
 
     @classmethod
-    def of(cls, shift: float, tested: Tested, alpha: float, extra: int) -> _Verdict:
+    def of(cls, shift: float, trial: Trial, tested: Tested, alpha: float, extra: int) -> _Verdict:
         is_kept, own = not tested.pvalue[0] < alpha, tested.tails[0]
         is_doubled = bool(own.doubled[0])
         count = math.ceil(alpha / (1 + is_doubled) * (float(tested.resamples[0]) + extra)) - extra
@@ -40,7 +41,9 @@ class _Verdict:
             return cls(shift, is_kept)
         values = tested.values[:, 0]
         gaps = np.array([values - own.upper[0], own.lower[0] - values])
-        return cls(shift, is_kept, gaps, count, is_doubled)
+        quantity = trial.quantity
+        is_smooth = bool(quantity.is_linear or quantity.effect or quantity.stands_alone)
+        return cls(shift, is_kept, gaps, count, is_doubled, is_smooth)
 
     def deciding(self, by_tail: Array) -> float:
         """Of values that grow with how extreme a resample is, the one that settles the test."""
@@ -62,7 +65,7 @@ def _by_secants(verdict: Callable[[float], _Verdict], inside: float, step: float
     """
     before, last, foreseen = verdict(inside), verdict(inside + step), None
     for _ in range(MOST_SECANTS):
-        if before.gaps is None or last.gaps is None:
+        if before.gaps is None or last.gaps is None or not last.is_smooth:
             return None
         moves = last.gaps - before.gaps
         slopes = moves * (step / (last.shift - before.shift))
@@ -76,7 +79,9 @@ def _by_secants(verdict: Callable[[float], _Verdict], inside: float, step: float
             if not surprise <= 0.5 * _largest(moves):
                 return None
             if surprise <= 1e-5 * _largest(slopes) and abs(limit - last.shift) <= 1e-5 * abs(step):
-                return limit
+                # Another resample may become extreme just as this one stops.
+                beyond = last.gaps + slopes * ((limit - last.shift) / step + 1e-6)
+                return limit if last.deciding(beyond) < 0 else None
         if limit == last.shift:
             return None
         foreseen = last.gaps + slopes * ((limit - last.shift) / step)
@@ -103,7 +108,7 @@ def invert(
     def verdict(shift: float) -> _Verdict:
         trial, exact = shifted(shift)
         tested = test([trial], [exact], options, engine)
-        return _Verdict.of(shift, tested, alpha, int(options.plus_one and not exact))
+        return _Verdict.of(shift, trial, tested, alpha, int(options.plus_one and not exact))
 
     @cache
     def margin(shift: float) -> float:

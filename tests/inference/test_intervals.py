@@ -162,3 +162,13 @@ def test_secants_find_the_limits_that_a_search_does(formula, rows, monkeypatch):
     monkeypatch.setattr(inversion, "MOST_SECANTS", 0)
     searched = pf.run(formula + " | confint()", data, rng=1).confidence_interval
     assert list(quick) == pytest.approx(list(searched), abs=1e-7)
+
+
+@pytest.mark.parametrize("statistic", ["median", "mean", "t"])
+def test_a_test_rejects_just_past_the_limits_of_tied_data(statistic):
+    for seed in range(6):
+        y = np.random.default_rng(seed).normal(size=16).round(1) * (np.arange(16) % 5 > 1)
+        data, formula = {"y": y, "g": np.arange(16) % 2}, f"{statistic}(y) ~ g | shuffle(99)"
+        low, high = pf.run(f"{formula} | confint()", data, rng=1).confidence_interval
+        for null in filter(np.isfinite, (low - 1e-6, high + 1e-6)):
+            assert pf.run(f"{formula} | test(null={float(null)})", data, rng=1).reject
