@@ -56,6 +56,28 @@ class Transformed(_OfOne):
 
 
 @record
+class Higher(Method):
+    """The limits of one method, with the upper one no lower than that of another."""
+
+    first: Method
+    second: Method
+
+    leaves_out = True
+
+    def needs(self, estimate: Estimate, run: Resampling) -> list[Node]:
+        return self.first.needs(estimate, run) + self.second.needs(estimate, run)
+
+    def limits(self, estimate: Estimate, run: Resampling) -> Limits:
+        first, second = self.first.limits(estimate, run), self.second.limits(estimate, run)
+
+        def at(z: Array) -> tuple[Array, Array]:
+            (low, high), other = first.at(z), second.at(z)[1]
+            return low, np.where(other > high, other, high)
+
+        return Limits(first.name, at)
+
+
+@record
 class Picked(_OfOne):
     """Some of another statistic's items, none of them twice."""
 

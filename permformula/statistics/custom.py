@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from permformula.arrays import EPS, Array
+from permformula.confidence.bootstrap import BootstrapT, Widened
+from permformula.confidence.derived import Higher, Transformed
+from permformula.confidence.method import Estimate, Method
 from permformula.engine.graph import Node
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample
@@ -46,7 +49,29 @@ def custom(
         cost=cost,
         serial=not batched,
     )
-    return Quantity(node, "group", group_names)
+
+    def interval() -> Method:
+        """A small sample seldom shows a spread's long tail, so no resample reaches far enough."""
+        if not all(_is_a_spread(arguments, apply) for arguments in columns):
+            return Widened()
+        logs = Estimate(Node(np.log, node), BootstrapT(), separate=True)
+        return Higher(Widened(), Transformed(logs, np.exp))
+
+    return Quantity(node, "group", group_names, interval=interval)
+
+
+def _is_a_spread(arguments: Sequence[Array], apply: Callable[..., Any]) -> bool:
+    """Whether it is positive, and far less on the middle half of its one column, drawn twice."""
+    values = arguments[0]
+    if len(arguments) > 1 or values.dtype.kind not in "fi":
+        return False
+    middle = np.argsort(values)[len(values) // 4 : len(values) - len(values) // 4]
+    if not values[middle[0]] < values[middle[-1]]:
+        return False  # a function need not cope with values that do not vary
+    rows = np.array([np.arange(len(values)), np.resize(middle, len(values))])
+    with np.errstate(all="ignore"):
+        whole, part = np.array(apply(arguments, rows), float)
+    return bool(0 <= part < 0.7 * whole)
 
 
 def _noise(sample: Sample, arguments: Sequence[Array], apply: Callable[..., Any]) -> float:

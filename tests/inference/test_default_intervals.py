@@ -380,3 +380,14 @@ def test_two_proportions_keep_their_level_at_extreme_shares(formula):
         low, high = pf.run(f"{formula} | resample(99)", data, rng=1).confidence_interval
         covered += stats.binom.pmf(wins, sizes, shares).prod() * (low <= truth <= high)
     assert covered > 0.95
+
+
+def test_a_users_spread_reaches_as_far_as_the_built_in_one():
+    data, env = {"y": np.random.default_rng(4).exponential(size=24)}, {"s": np.std, "m": np.mean}
+    spread, centre, usual = (
+        pf.run(f"{f}(y) | resample()", data, env=env, rng=1) for f in ("s", "m", "sd")
+    )
+    upper = usual.confidence_interval.high * (23 / 24) ** 0.5
+    assert spread.confidence_interval.high == pytest.approx(upper)
+    assert upper > spread.bootstrap_distribution.max()
+    assert centre.confidence_interval.high < centre.bootstrap_distribution.max()

@@ -38,6 +38,12 @@ def gini(values, axis=-1):
     return ordered @ np.arange(1 - n, n, 2) / ((n - 1) * ordered.sum(axis))
 
 
+def scatter(values, axis=-1):
+    """Another, which is a spread."""
+    return values.std(axis, ddof=1)
+
+
+FUNCTIONS = {"gini": gini, "scatter": scatter}
 KINDS = ("normal", "skewed", "tied", "unequal", "clustered")
 SIZES = (24, 120)
 BATCH = 10  # independent responses that share a call, and so its predictors and draws
@@ -141,6 +147,7 @@ INTERVALS = [
     Row("auc(won, y) - auc(won, z)" + R, data.classified, 0),
     Row("kappa(won, again)" + R, data.common_events, 0.8),
     Row("gini(y)" + R, data.skewed, 0.5),
+    Row("scatter(y)" + R, data.skewed, 1),
     Row(COEFFICIENT + R, data.fanning, 0),
     Row(COEFFICIENT + R, data.leverage, 0),
     Row("coef(x) ~ lm(y ~ x + scale(z))" + R, data.fanning, 0),
@@ -239,7 +246,7 @@ def misses(row, rows, runs):
     for _ in range(runs):
         table = row.population(rng, rows)
         try:
-            result = pf.run(row.formula, table, env={"gini": gini}, rng=rng, workers=1)
+            result = pf.run(row.formula, table, env=FUNCTIONS, rng=rng, workers=1)
         except pf.FormulaError:
             continue
         if row.truth is None:
