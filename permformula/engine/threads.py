@@ -45,6 +45,7 @@ def share(task: Callable[[int], None], count: int, threads: int, tick: Callable[
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+            tick()
 
 
 class _Limit:

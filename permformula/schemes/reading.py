@@ -152,20 +152,22 @@ def add_received(indices: Array, values: Array, out: Array) -> None:
 
 
 @summing_kernel
-def _add_dots(left: Array, right: Array, out: Array) -> None:
-    """Four rows of `left` share each look at `right`."""
-    last = len(left) - 1
-    for first in range(0, left.shape[1], 512):  # so much of both stays in cache
-        for b in range(0, len(left), 4):
-            b1, b2, b3 = U(min(b + 1, last)), U(min(b + 2, last)), U(min(b + 3, last))
-            for k in range(len(right)):
-                t0, t1, t2, t3 = 0.0, 0.0, 0.0, 0.0
-                for i in range(U(first), U(min(first + 512, left.shape[1]))):
-                    t0, t1 = t0 + left[b, i] * right[k, i], t1 + left[b1, i] * right[k, i]
-                    t2, t3 = t2 + left[b2, i] * right[k, i], t3 + left[b3, i] * right[k, i]
-                for j, total in enumerate((t0, t1, t2, t3)):
-                    if b + j <= last:
-                        out[k, b + j] += total
+def fill_dots(left: Array, right: Array, out: Array) -> None:
+    """`left @ right.T`, two rows by four at a time, as loads limit it. The last may be repeated."""
+    last = len(right) - 1
+    for i in range(0, len(left), 2):
+        ii = i + (i + 1 < len(left))
+        for j in range(0, len(right), 4):
+            k, m, n = j + (j < last), j + 2 * (j + 1 < last), j + 3 * (j + 2 < last)
+            s, t, u, v, w, x = left[i], left[ii], right[j], right[k], right[m], right[n]
+            a = b = c = d = e = f = g = h = 0.0
+            for at in range(len(s)):
+                a, b = a + s[at] * u[at], b + s[at] * v[at]
+                c, d = c + s[at] * w[at], d + s[at] * x[at]
+                e, f = e + t[at] * u[at], f + t[at] * v[at]
+                g, h = g + t[at] * w[at], h + t[at] * x[at]
+            out[i, j], out[i, k], out[i, m], out[i, n] = a, b, c, d
+            out[ii, j], out[ii, k], out[ii, m], out[ii, n] = e, f, g, h
 
 
 def dots(left: Array, right: Array) -> Array:
@@ -175,6 +177,6 @@ def dots(left: Array, right: Array) -> Array:
         with one_blas_thread:
             out = right @ flat.T
     else:
-        out = np.zeros((len(right), len(flat)))
-        _add_dots(flat, np.ascontiguousarray(right), out)
+        out = np.empty((len(right), len(flat)))
+        fill_dots(np.ascontiguousarray(right), flat, out)
     return out.reshape(len(right), left.shape[1], len(left)).T

@@ -61,17 +61,19 @@ def custom(
 
 
 def _is_a_spread(arguments: Sequence[Array], apply: Callable[..., Any]) -> bool:
-    """Whether it is positive, and far less on the middle half of its one column, drawn twice."""
-    values = arguments[0]
+    """Whether it is positive, and far less on resamples that huddle: low, middling or high."""
+    values, count = arguments[0], len(arguments[0])
     if len(arguments) > 1 or values.dtype.kind not in "fi":
         return False
-    middle = np.argsort(values)[len(values) // 4 : len(values) - len(values) // 4]
+    middle = np.argsort(values)[count // 4 : count - count // 4]
     if not values[middle[0]] < values[middle[-1]]:
         return False  # a function need not cope with values that do not vary
-    rows = np.array([np.arange(len(values)), np.resize(middle, len(values))])
+    distinct = np.unique(values, return_index=True)[1]
+    ends = [own.repeat([count - 1, 1]) for own in (distinct[:2], distinct[:-3:-1])]
     with np.errstate(all="ignore"):
-        whole, part = np.array(apply(arguments, rows), float)
-    return bool(0 <= part < 0.7 * whole)
+        found = apply(arguments, np.array([np.arange(count), np.resize(middle, count), *ends]))
+    whole, *huddled = np.array(found, float)
+    return all(0 <= own < 0.7 * whole for own in huddled)
 
 
 def _noise(sample: Sample, arguments: Sequence[Array], apply: Callable[..., Any]) -> float:

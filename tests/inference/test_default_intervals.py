@@ -391,3 +391,9 @@ def test_a_users_spread_reaches_as_far_as_the_built_in_one():
     assert spread.confidence_interval.high == pytest.approx(upper)
     assert upper > spread.bootstrap_distribution.max()
     assert centre.confidence_interval.high < centre.bootstrap_distribution.max()
+
+
+@pytest.mark.parametrize("share", [lambda v: np.mean(v > 1.5), lambda v: np.mean(v < 0.2)])
+def test_a_users_share_is_no_spread(share):
+    data = {"y": np.random.default_rng(0).exponential(size=10)}
+    assert pf.run("f(y) | resample(999)", data, env={"f": share}, rng=1).confidence_interval[1] <= 1

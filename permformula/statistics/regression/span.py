@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.engine.jit import summing_kernel
 from permformula.engine.threads import one_blas_thread
 from permformula.records import cached_property, record
+from permformula.schemes.reading import fill_dots
 from permformula.statistics.regression.absorbed import Absorbed
 from permformula.statistics.regression.clusters import Clusters
 
@@ -22,40 +22,13 @@ def times(values: Array, matrix: Array) -> Array:
         return (flat @ matrix).reshape(*values.shape[:-1], matrix.shape[1])
 
 
-@summing_kernel
-def _fill_inner(left: Array, right: Array, out: Array) -> None:
-    """Two rows by four at a time, as loads are what limits it. The last may be repeated."""
-    last = len(right) - 1
-    for i in range(0, len(left), 2):
-        ii = i + (i + 1 < len(left))
-        for j in range(0, len(right), 4):
-            k, m, n = j + (j < last), j + 2 * (j + 1 < last), j + 3 * (j + 2 < last)
-            s, t, u, v, w, x = left[i], left[ii], right[j], right[k], right[m], right[n]
-            a = b = c = d = e = f = g = h = 0.0
-            for at in range(len(s)):
-                a, b, c, d = (
-                    a + s[at] * u[at],
-                    b + s[at] * v[at],
-                    c + s[at] * w[at],
-                    d + s[at] * x[at],
-                )
-                e, f, g, h = (
-                    e + t[at] * u[at],
-                    f + t[at] * v[at],
-                    g + t[at] * w[at],
-                    h + t[at] * x[at],
-                )
-            out[i, j], out[i, k], out[i, m], out[i, n] = a, b, c, d
-            out[ii, j], out[ii, k], out[ii, m], out[ii, n] = e, f, g, h
-
-
 def inner(values: Array, rows: Array) -> Array:
     """`values @ rows.T`. With few rows, BLAS spends longer copying the values than using them."""
     if not (1 < len(rows) <= 16 and values.size > 10_000 and values.flags.c_contiguous):
         return times(values, rows.T)
     out = np.empty((*values.shape[:-1], len(rows)))
     flat = values.reshape(-1, values.shape[-1])
-    _fill_inner(flat, np.ascontiguousarray(rows), out.reshape(-1, len(rows)))
+    fill_dots(flat, np.ascontiguousarray(rows), out.reshape(-1, len(rows)))
     return out
 
 
