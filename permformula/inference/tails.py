@@ -71,10 +71,8 @@ def side_of(trial: Trial, options: TestOptions) -> str:
 
 def tails(trial: Trial, options: TestOptions) -> Tails:
     observed, side = trial.observed, side_of(trial, options)
-    room, never = (
-        np.where(np.isfinite(observed), trial.tolerance, 0),
-        np.full(len(observed), np.nan),
-    )
+    room = np.where(np.isfinite(observed), trial.tolerance, 0)
+    never = np.full(len(observed), np.nan)
     upper, lower, on_log = observed - room, observed + room, trial.quantity.is_ratio
     centre = never if trial.quantity.is_size else trial.centre
     if side != "two-sided":

@@ -195,10 +195,8 @@ def _joined(each: Sequence[Tested]) -> Tested:
         [item for one in each for item in getattr(one, name)]
         for name in ("tails", "extreme", "resamples", "undefined")
     )
-    pvalue, counts = (
-        np.hstack([one.pvalue for one in each]),
-        np.hstack([one.counts for one in each]),
-    )
+    pvalue = np.hstack([one.pvalue for one in each])
+    counts = np.hstack([one.counts for one in each])
     return Tested(cuts, pvalue, extreme, resamples, undefined, counts)
 
 

@@ -103,9 +103,9 @@ class Observed(Draw):
         return inside if self.counts is None else inside * self.counts
 
     def taken(self) -> Array:
-        return (
-            np.ones((1, len(self.labels)), np.uint8) if self.counts is None else self.counts[None]
-        )
+        if self.counts is None:
+            return np.ones((1, len(self.labels)), np.uint8)
+        return self.counts[None]
 
     def labels_of(self, units: Array) -> Array:
         return self.labels[None, units]

@@ -63,10 +63,8 @@ class Units:
         """Cases in each stratum and group."""
         if self.strata is None:
             return self.sizes[None]
-        cells, size = (
-            self.stratum * self.groups + self.labels,
-            (self.stratum.max() + 1) * self.groups,
-        )
+        cells = self.stratum * self.groups + self.labels
+        size = (self.stratum.max() + 1) * self.groups
         return np.bincount(cells, self.counts, size).astype(np.int64).reshape(-1, self.groups)
 
     @cached_property
@@ -438,11 +436,9 @@ class RowsOf(Sampler):
 
     def __init__(self, clusters: Sampler, unit_of_row: Array, offset: Array) -> None:
         super().__init__(Units(np.zeros(len(offset), np.int8)))
-        self.clusters, self.unit_of_row, self.offset = (
-            clusters,
-            unit_of_row,
-            offset.astype(np.uint32),
-        )
+        self.clusters = clusters
+        self.unit_of_row = unit_of_row
+        self.offset = offset.astype(np.uint32)
         lengths = np.bincount(unit_of_row)
         self.firsts = (lengths.cumsum() - lengths).astype(np.uint32)
         self.permutes = clusters.permutes and lengths.min() == lengths.max()

@@ -114,10 +114,8 @@ def on_grid(parts: list[Choice]) -> tuple[float, Callable[[], tuple[Array, Array
     whole = [(((values - values[0]) // step).astype(np.int64), k) for values, k in parts]
     work, width = 0.0, 1.0
     for values, k in whole:
-        lengths, varied = (
-            _row_lengths(values, k).astype(float),
-            np.count_nonzero(np.diff(values)) > 1,
-        )
+        lengths = _row_lengths(values, k).astype(float)
+        varied = np.count_nonzero(np.diff(values)) > 1
         terms = min(lengths[-1], math.comb(len(values), min(k, 5)))
         work += varied * lengths.sum() * (len(values) - k) / 2 + width * (
             terms if terms <= 8 else lengths[-1]

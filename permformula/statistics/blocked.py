@@ -80,11 +80,9 @@ def _inverse(blocks: Blocks) -> Node:
             "Keep the groups that do with where().",
         )
     tables = blocks.tables
-    return (
-        Node(inverse, tables, roundings=0)
-        if isinstance(tables, Node)
-        else Node(np.asarray, own, roundings=0)
-    )
+    if isinstance(tables, Node):
+        return Node(inverse, tables, roundings=0)
+    return Node(np.asarray, own, roundings=0)
 
 
 def _effects(inputs: Inputs, blocks: Blocks) -> tuple[Node, Node, Node]:
@@ -182,10 +180,8 @@ def t(inputs: Inputs, blocks: Blocks, var_equal: bool = False, mu: float = 0.0) 
 
     Two groups may differ in spread: their error is HC2, which in one block is Welch's.
     """
-    (excesses, effects, inverse), (earlier, later, items) = (
-        _effects(inputs, blocks),
-        combine.pairs(inputs.group_names),
-    )
+    excesses, effects, inverse = _effects(inputs, blocks)
+    earlier, later, items = combine.pairs(inputs.group_names)
     gaps = Node(lambda own: own[:, later] - own[:, earlier], effects)
     if var_equal or len(items) > 1 or not blocks.sample.has_even_units:
         first, second = np.triu_indices(inputs.sample.groups, 1)

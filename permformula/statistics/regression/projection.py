@@ -23,10 +23,8 @@ def _fill_squares(residuals: Array, weights: Array, out: Array) -> None:
     for b in range(len(residuals)):
         plain, scores = 0.0, 0.0
         for i in range(len(weights)):
-            plain, scores = (
-                plain + residuals[b, i] ** 2,
-                scores + (weights[i] * residuals[b, i]) ** 2,
-            )
+            plain = plain + residuals[b, i] ** 2
+            scores = scores + (weights[i] * residuals[b, i]) ** 2
         out[0, b], out[1, b] = plain, scores
 
 

@@ -88,10 +88,8 @@ def products_of(
     firsts = [first for own in (one, other) for first, _ in own.pairs]
     features = np.vstack([*firsts, weights * one.own, weights * other.own])
     tested = np.vstack([first for first, _ in other.pairs]).sum(axis=1)
-    squares, half = (
-        np.array([one.own**2, one.own * other.own, other.own**2]),
-        weights @ weights.T / 2,
-    )
+    squares = np.array([one.own**2, one.own * other.own, other.own**2])
+    half = weights @ weights.T / 2
 
     def multiplied_out(multipliers: Array) -> list[Array]:
         sums = np.ascontiguousarray(inner(multipliers, features).T).reshape(2, 2, len(weights), -1)
