@@ -8,6 +8,7 @@ import numpy as np
 from permformula.data.checks import (
     as_numbers,
     numeral_doubt,
+    refuse_padded_twins,
     refuse_stray_words,
     refuse_unread_dates,
 )
@@ -81,16 +82,5 @@ def as_predictor(column: Column, expr: Expr) -> Column:
         "," in "".join(levels) or numeral_doubt(column, levels, column.decimal, expr)
     ):
         as_numbers(column, expr, "a model")
-    if is_numeric:
-        _refuse_padded_twins(levels, expr)
+    refuse_padded_twins(column, expr)
     return column
-
-
-def _refuse_padded_twins(levels: list[str], expr: Expr) -> None:
-    seen: dict[str, str] = {}
-    for level in filter(str.isdecimal, levels):
-        if (twin := seen.setdefault(level.lstrip("0"), level)) != level:
-            raise expr.error(
-                f'{expr.label} has both "{twin}" and "{level}": one number, or two labels.',
-                f"For numbers write as.numeric({expr.text}), and for labels factor({expr.text}).",
-            )

@@ -37,6 +37,7 @@ def as_numbers(column: Column, expr: Expr, use: str = "") -> Array:
     for own in (column, column.whole or column):
         refuse_unread_dates(own, expr)
         refuse_stray_words(own, expr, percents=True)
+        refuse_padded_twins(own, expr)
     what = {"text": "text", "factor": "categories", "date": "dates"}[column.kind]
     cause = f"{expr.label} holds {what}, but {use or 'this'} needs numbers."
     raise expr.error(cause, _way_to_numbers(column.without_unused(), expr))
@@ -111,6 +112,19 @@ def refuse_stray_words(column: Column, expr: Expr, percents: bool = False) -> No
             f"Correct it, or leave the cell empty. Write as.numeric({expr.text}) to count such "
             f"cells as missing, or factor({expr.text}) if these are categories.",
         )
+
+
+def refuse_padded_twins(column: Column, expr: Expr) -> None:
+    """Text that is all numbers, but for the doubt whether 001 is 1."""
+    levels, seen = [level.strip() for level in column.levels], dict[str, str]()
+    if column.kind != "text" or not all(map(is_numeral, levels)):
+        return
+    for level in filter(str.isdecimal, levels):
+        if (twin := seen.setdefault(level.lstrip("0"), level)) != level:
+            raise expr.error(
+                f'{expr.label} has both "{twin}" and "{level}": one number, or two labels.',
+                f"For numbers write as.numeric({expr.text}), and for labels factor({expr.text}).",
+            )
 
 
 def refuse_unread_dates(column: Column, expr: Expr) -> None:

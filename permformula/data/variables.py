@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import Array
-from permformula.data.checks import as_groups, as_numbers, refuse_stray_words
+from permformula.data.checks import as_groups, as_numbers, refuse_padded_twins, refuse_stray_words
 from permformula.data.column import Column, numbers
 from permformula.data.dates import days_since_1970
 from permformula.data.expressions import evaluate, whole_column_calls
@@ -148,7 +148,9 @@ class Dot(Variable):
     def of(cls, dot: Expr, scope: Scope, named: frozenset[str]) -> Dot:
         names, matrix, others = scope.table.numeric(named) if scope.table else ([], np.empty(0), [])
         for name in others:
-            refuse_stray_words(scope.lookup(Name(dot.span, name)), Name(dot.span, name))
+            written = Name(dot.span, name)
+            refuse_stray_words(scope.lookup(written), written)
+            refuse_padded_twins(scope.lookup(written), written)
         if not names:
             raise dot.error("There are no numeric columns left for the dot to stand for.")
         return cls((dot,), tuple(names), matrix)

@@ -30,10 +30,9 @@ class _Verdict:
     gaps: Array | None = None  # two tails by resamples: how far each is inside that tail
     needed: int = 1  # extreme resamples, to keep the shift
     is_doubled: bool = False
-    is_smooth: bool = False  # in the shift; a median has corners just where resamples tie
 
     @classmethod
-    def of(cls, shift: float, trial: Trial, tested: Tested, alpha: float, extra: int) -> _Verdict:
+    def of(cls, shift: float, tested: Tested, alpha: float, extra: int) -> _Verdict:
         is_kept, own = not tested.pvalue[0] < alpha, tested.tails[0]
         is_doubled = bool(own.doubled[0])
         count = math.ceil(alpha / (1 + is_doubled) * (float(tested.resamples[0]) + extra)) - extra
@@ -41,9 +40,7 @@ class _Verdict:
             return cls(shift, is_kept)
         values = tested.values[:, 0]
         gaps = np.array([values - own.upper[0], own.lower[0] - values])
-        quantity = trial.quantity
-        is_smooth = bool(quantity.is_linear or quantity.effect or quantity.stands_alone)
-        return cls(shift, is_kept, gaps, count, is_doubled, is_smooth)
+        return cls(shift, is_kept, gaps, count, is_doubled)
 
     def deciding(self, by_tail: Array) -> float:
         """Of values that grow with how extreme a resample is, the one that settles the test."""
@@ -65,7 +62,7 @@ def _by_secants(verdict: Callable[[float], _Verdict], inside: float, step: float
     """
     before, last, foreseen = verdict(inside), verdict(inside + step), None
     for _ in range(MOST_SECANTS):
-        if before.gaps is None or last.gaps is None or not last.is_smooth:
+        if before.gaps is None or last.gaps is None:
             return None
         moves = last.gaps - before.gaps
         slopes = moves * (step / (last.shift - before.shift))
@@ -100,6 +97,7 @@ def invert(
     level: float,
     options: TestOptions,
     engine: Engine,
+    is_smooth: bool,
 ) -> tuple[float, float]:
     """`scale` is a guess at half the width. A limit that is never reached is infinite."""
     options, alpha = replace(options, adjustment="holm"), (1 - level) * (1 - 1e-12)
@@ -108,7 +106,7 @@ def invert(
     def verdict(shift: float) -> _Verdict:
         trial, exact = shifted(shift)
         tested = test([trial], [exact], options, engine)
-        return _Verdict.of(shift, trial, tested, alpha, int(options.plus_one and not exact))
+        return _Verdict.of(shift, tested, alpha, int(options.plus_one and not exact))
 
     @cache
     def margin(shift: float) -> float:
@@ -120,11 +118,11 @@ def invert(
         inside, step = estimate, direction * scale
         while margin(inside + step) > 0:
             inside, step = inside + step, step * (2 if abs(step) < 8 * scale else 16)
-            if abs(step) > 1e7 * scale:
+            if abs(step) > 1e5 * scale:  # further out, rounding would decide the test
                 return direction * math.inf
         if margin(inside) < 0:  # at a low enough level, even the estimate is rejected
             return inside
-        if (found := _by_secants(verdict, inside, step)) is not None:
+        if is_smooth and (found := _by_secants(verdict, inside, step)) is not None:
             return found
         from scipy.optimize import brentq
 

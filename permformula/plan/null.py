@@ -76,6 +76,14 @@ class Inversion:
     scales: Array  # guesses at half the intervals' widths
     are_guesses: bool  # the estimates must be found from the test itself
 
+    @property
+    def is_smooth(self) -> bool:
+        """In the shift. Ranks move by steps, and a median has corners just where resamples tie."""
+        statistic, quantity = self.analysis.question.statistic, self.analysis.trial.quantity
+        if statistic.measures:  # under random signs, a resample's t may turn back
+            return self.analysis.question.scheme.permutes
+        return bool(quantity.is_linear or quantity.effect) and not statistic.is_ranked
+
     def shifted(self, row: int, shift: float) -> tuple[Trial, Exact | None]:
         analysis = replace(self.analysis, shift=shift, item=row)
         return analysis.trial, analysis.exact

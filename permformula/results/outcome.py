@@ -312,6 +312,7 @@ def _inverted(analysis: Analysis, engine: Engine) -> Array:
         with np.errstate(all="ignore"):
             if own.are_guesses:
                 estimate = balance_point(shifted, estimate, scale, engine)
-            ends = invert(shifted, estimate, scale, question.interval.level, question.test, engine)
+            level, options = question.interval.level, question.test
+            ends = invert(shifted, estimate, scale, level, options, engine, own.is_smooth)
         found.append((estimate, *ends))
     return np.transpose(found)

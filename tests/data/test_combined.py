@@ -201,3 +201,10 @@ def test_a_users_function_gets_whole_identifiers_and_missing_truths():
     assert pf.run("sum(~odd(id), data=D)", "visits.csv", env=env) == 2
     data = {"won": [True, None, True, False]}
     assert pf.run("mean(~twice(won), data=D, na.rm=TRUE)", data, env=env) == pytest.approx(4 / 3)
+
+
+@pytest.mark.parametrize("formula", ["mean(.) ~ g", "mean(y) ~ g"])
+def test_numbers_that_differ_by_a_leading_zero_are_named(formula, tmp_path):
+    (path := tmp_path / "d.csv").write_text("g,y,x\na,05,1\nb,5,2\na,6,4\nb,7,3\n")
+    with pytest.raises(pf.FormulaError, match='both "05" and "5"'):
+        pf.run(formula, path)

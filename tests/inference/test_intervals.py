@@ -172,3 +172,25 @@ def test_a_test_rejects_just_past_the_limits_of_tied_data(statistic):
         low, high = pf.run(f"{formula} | confint()", data, rng=1).confidence_interval
         for null in filter(np.isfinite, (low - 1e-6, high + 1e-6)):
             assert pf.run(f"{formula} | test(null={float(null)})", data, rng=1).reject
+
+
+def test_the_limits_of_a_rank_sum_are_those_of_wilcox_test():
+    y = [-0.15, 0.14, 0.33, -1.22, -1.07, 1.4, 0.29, 0.11, -0.04, 0.36, -1.16]
+    found = pf.run("mean(rank(y)) ~ g | shuffle(all) | confint()", {"y": y, "g": [*"abababababa"]})
+    assert found.confidence_interval == pytest.approx((-1.07, 1.52))
+
+
+@pytest.mark.parametrize("spread", [1, 100, 1000])
+@pytest.mark.parametrize("statistic", ["coef(x)", "t(x)"])
+def test_five_clusters_reject_no_value(statistic, spread):
+    """The data and its mirror image are 2 of the 32 patterns of signs."""
+    rng, cluster = np.random.default_rng(23), np.arange(30) // 6
+    x = rng.normal(size=30) * np.where(cluster == 0, spread, 1)
+    data = {"id": cluster, "x": x, "z": rng.normal(size=30), "y": x + rng.normal(size=30)}
+    found = pf.run(f"{statistic} ~ lm(y ~ x + z) | flip(all, cluster=id) | confint()", data)
+    assert found.pvalue >= 2 / 32 and found.confidence_interval == (-np.inf, np.inf)
+
+
+def test_five_signs_reject_no_value():
+    found = pf.run("t(y) | flip(all) | confint()", {"y": [1, 2, 4, 7, 8]})
+    assert found.confidence_interval == (-np.inf, np.inf)

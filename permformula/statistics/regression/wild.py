@@ -108,8 +108,11 @@ class WildClusters:
 
         estimates = self._node(values, scores[:1], 4 * noise)
         if not self.sandwich:
-            return Node(plain, estimates, self._node(variance, scores, 0.0))
-        return Node(wald, estimates, self._node(covariance, scores, 0.0), signed)
+            return Node(plain, estimates, self._node(variance, scores, 4 * EPS))
+        # The refit may cancel most of each score, but not its rounding error.
+        error = 4 * EPS * max(np.linalg.norm(row) for row, _ in self._weights)
+        size = np.sqrt(covariance(np.ones((1, self.clusters.count))).max())
+        return Node(wald, estimates, self._node(covariance, scores, 2 * size * error), signed)
 
     def error(self, residuals: Array) -> Array:
         """On the data, along the one tested direction: for each response."""
