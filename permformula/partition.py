@@ -65,7 +65,7 @@ class Runs(Partition):
     def padded(self, values: Array, gap: float = 0.0) -> Array:
         """From columns by rows, to sets by columns by rows, with `gap` after a short one."""
         if self.sizes.min() == self.sizes.max() > 0:
-            return values.reshape(len(values), self.size, -1).transpose(1, 0, 2)
+            return values.reshape(len(values), self.size, self.sizes[0]).transpose(1, 0, 2)
         out = np.full((self.size, len(values), max(1, self.sizes.max())), gap)
         out[self.codes, :, np.arange(len(self.codes)) - self.edges[self.codes]] = values.T
         return out

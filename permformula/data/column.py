@@ -13,7 +13,7 @@ import pandas as pd
 from permformula.arrays import Array
 from permformula.data import times
 from permformula.records import cached_property, record
-from permformula.rounding import decimal_places, rounded
+from permformula.rounding import decimal_places, rounded, tie_codes
 
 Kind = Literal["number", "logical", "text", "factor", "date"]
 
@@ -83,10 +83,22 @@ class Column:
         """Values that are equal where the decimals that they stand for are."""
         return self.values if self.values.dtype.kind != "f" else rounded(self.values, self.places)
 
+    @cached_property
+    def order(self) -> Array:
+        """0 for the least value, 1 for the next, and so on. Missing ones get 0 too."""
+        if self.repeats:
+            return self.repeats[0].order.take(self.repeats[1])
+        if self.has_levels or self.is_long:
+            return self.as_labels().values.clip(0).astype(np.int64)
+        codes = np.zeros(len(self), np.int64)
+        codes[~self.missing] = tie_codes(self.floats[~self.missing], self.noise)
+        return codes
+
     def take(self, rows: Array | None) -> Column:
         if rows is None:
             return self
-        taken = replace(self, values=self.values[rows])
+        is_plain = self.values.ndim == 1 and rows.dtype == np.intp  # where `take` is quicker
+        taken = replace(self, values=self.values.take(rows) if is_plain else self.values[rows])
         if len(rows) > len(self.values):  # as in a stack: the few values tell about the many
             object.__setattr__(taken, "repeats", (self, rows))
         return taken

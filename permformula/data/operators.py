@@ -75,7 +75,7 @@ def _arithmetic(operator: str, left: Column, right: Column) -> Column:
 
 def _scaled(column: Column, scale: float) -> Array:
     if column.repeats:
-        return _scaled(column.repeats[0], scale)[column.repeats[1]]
+        return _scaled(column.repeats[0], scale).take(column.repeats[1])
     return np.rint(column.floats * scale)
 
 

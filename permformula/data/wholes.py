@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from permformula.arrays import EPS, Array
-from permformula.data.checks import as_groups, as_numbers
+from permformula.data.checks import as_groups
 from permformula.data.column import Column, numbers
 from permformula.data.conversion import to_column
 from permformula.data.dates import dates_from, days_since_1970
@@ -16,7 +16,7 @@ from permformula.data.functions import Arguments, function
 from permformula.errors import TooLittleError
 from permformula.partition import Partition, Runs
 from permformula.records import cached_property, record
-from permformula.rounding import midranks, tie_codes
+from permformula.rounding import midranks
 
 
 @record
@@ -63,7 +63,7 @@ class Sets:
         return self.rows.extremes(values, pick)
 
     def ranks(self, order: Array) -> Array:
-        """From `tie_codes`. Ties share their mean rank."""
+        """From `Column.order`. Ties share their mean rank."""
         codes = order
         if self.rows.size > 1:
             codes = self.rows.codes * (order.max(initial=0) + 1) + order
@@ -128,15 +128,10 @@ def _length(args: Arguments) -> Column:
 
 @function("rank", "x", "within", sees="sets")
 def _rank(args: Arguments) -> Column:
-    # Where rows repeat, each value is sorted once.
-    x, rows = args.x.repeats or (args.x, slice(None))
-    if x.kind in ("factor", "date") or x.is_long:
-        values = np.where(x.missing, np.nan, x.as_labels().values)
-    else:
-        values = as_numbers(x, args.exprs["x"], "rank()")
-    order, known = np.zeros(len(x), np.int64), ~np.isnan(values)
-    order[known] = tie_codes(values[known], x.noise)
-    ranks = sets_of(args).ranks(order[rows])
+    x = args.x
+    if x.kind == "text" or x.values.ndim > 1:
+        x = numbers(args.numbers())
+    ranks = sets_of(args).ranks(x.order)
     for name in {"x", "within"} & set(args.columns):
         ranks[args.columns[name].missing] = np.nan
     return numbers(ranks)

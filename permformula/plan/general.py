@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -106,8 +107,7 @@ def stacks(
         stack,
         *arrangement.samplers,
         roundings=0,
-        width=rows
-        * (0.5 + len(scheme.statistic.names if frame.columns is None else frame.columns)),
+        width=rows * len(scheme.statistic.names if frame.columns is None else frame.columns),
         cost=60 * rows + 30_000 * loops,
         serial=loops,
     )
@@ -126,7 +126,8 @@ def _completed(drawn: Frame, like: Frame, redone: Sequence[Variable], scheme: Sc
         column = drawn[variable]
         if column.has_levels and not isinstance(variable, Argument):
             values[variable] = column.recoded(like[variable].levels)
-            unusable |= (variable in redone) & values[variable].missing & ~column.missing
+            if variable in redone:
+                unusable |= values[variable].missing & ~column.missing
         elif variable in redone and not column.has_levels and np.isinf(column.values).any():
             unusable |= np.isinf(column.values).reshape(len(column), -1).any(axis=1)
     needed = [*variables, *(own for own in scheme.variables if own in drawn.values)]
@@ -216,33 +217,36 @@ def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
     """The model on each resample's own design, in the coordinates of its fit to the data."""
     fitting, model = fit.fitting, fit.regression
     basis = model.basis
+    from_columns = np.zeros((basis.rank, len(basis.shift)))
+    from_columns[:, basis.kept] = basis.from_columns
 
     def arrays(stack: Frame) -> tuple[Array, ...]:
         assert stack.table.stack
         resamples = stack.table.stack
         frame = stack if stack.length else fit.frame.take(np.zeros(0, int))
-        labels = frame[cluster].values if cluster else np.zeros(frame.length)
+        labels = np.empty((0, frame.length))
         if cluster:  # each cluster's rows must stand together
-            order = np.lexsort((labels, resamples.codes))
-            frame, labels = frame.take(order), labels[order]
+            frame = frame.take(np.lexsort((frame[cluster].values, resamples.codes)))
+            labels = frame.matrix(cluster)
         matrix = fit.design.matrix[:, :0]
         if stack.length:
             matrix = fitting.design(frame, fit.sum_to_zero).matrix
         (y, weights), offset = fitting.observations(frame), fitting.offset(frame)
         if fit.shift:
             offset = offset + fit.shift[1] * matrix[fit.shift[0]]
-        matrix = (matrix - basis.shift[:, None]) * basis.scale[:, None]
-        rows = basis.from_columns @ matrix[basis.kept]
+        matrix = matrix - basis.shift[:, None]
+        matrix *= basis.scale[:, None]
+        rows = from_columns @ matrix
         if basis.rank < len(matrix):
             _check_still_redundant(fit, resamples.padded(matrix), resamples.padded(rows))
-        ones = np.ones(frame.length)
-        extras = np.array([offset, ones if weights is None else weights])
-        if model.is_linear:
+        ones, extras = np.ones((1, frame.length)), np.empty((0, frame.length))
+        if not model.is_linear:
+            extras = np.array([offset, ones[0] if weights is None else weights])
+        else:
             y = (y - offset - model.level[:, None]) * model.units[:, None]
             if weights is not None:
                 y, rows = y * np.sqrt(weights), rows * np.sqrt(weights)
-            extras = np.array([0 * ones, ones])
-        return tuple(map(resamples.padded, (y, np.array([ones, labels]), extras, rows)))
+        return tuple(map(resamples.padded, (y, extras, rows, ones, labels)))
 
     both = Node(
         arrays,
@@ -251,11 +255,9 @@ def refits(fit: Fit, stacked: Node, cluster: Variable | None) -> Refits:
         width=model.cases * (basis.rank + 2),
         cost=10 * model.cases * basis.rank,
     )
-    y, marks, extras, rows = (
-        Node(lambda own, at=at: own[at], both, roundings=0) for at in range(4)
-    )
-    counts, labels = (Node(lambda own, at=at: own[:, at], marks, roundings=0) for at in range(2))
-    return Refits(model, y, counts, extras, rows, labels)
+    y, extras, rows = (Node(itemgetter(at), both, roundings=0) for at in range(3))
+    counts, labels = (Node(lambda own, at=at: own[at][:, 0], both, roundings=0) for at in (3, 4))
+    return Refits(model, y, counts, extras, rows, labels if cluster else None)
 
 
 def _check_still_redundant(fit: Fit, columns: Array, kept: Array) -> None:

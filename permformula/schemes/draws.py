@@ -405,7 +405,9 @@ class Indices(Draw):
         return self._squares[1] if is_known else self.sums(squared)
 
     def members(self, group: int) -> Array:
-        return self.indices[:, self.slots.positions[group]]
+        return (
+            self.indices.take(self.slots.positions[group], 1) if self.groups > 1 else self.indices
+        )
 
     def moved(self, values: Array) -> Array:
         out = np.empty((len(values), *self.indices.shape))
@@ -499,7 +501,8 @@ class Tiled(Indices):
         return self.reordering()
 
     def members(self, group: int) -> Array:
-        return np.take_along_axis(self.indices, np.asarray(self._order.members(group)), axis=1)
+        starts = np.arange(0, self.indices.size, self.indices.shape[1])[:, None]
+        return self.indices.take(starts + np.asarray(self._order.members(group)))
 
 
 @dataclass(eq=False)

@@ -31,7 +31,7 @@ def custom(
             return [apply(arguments, r[None])[0] for r in rows]
         if not rows.size:
             return np.full(len(rows), np.nan)
-        return function(*(values[rows] for values in arguments), axis=-1)
+        return function(*(values.take(rows) for values in arguments), axis=-1)
 
     def read(draw: Draw) -> Array:
         members = (sample.members(draw, group) for group in range(sample.groups))

@@ -83,8 +83,8 @@ def chi_square(inputs: Inputs, p: tuple[float, ...] = ()) -> Quantity:
         expected = sizes * shares
         terms = counts - expected
         terms *= terms
-        terms /= expected
-        return np.fmax(terms, 0, out=terms).sum(axis=(1, 2))[:, None]  # an empty margin adds 0
+        terms *= 1 / np.where(expected > 0, expected, np.inf)  # an empty margin adds 0
+        return terms.sum(axis=(1, 2))[:, None]
 
     def classical() -> tuple[str, Array]:
         used = as_observed(table)[0].any(axis=0)

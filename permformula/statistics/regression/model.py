@@ -166,7 +166,9 @@ class Refits:
             return Projection(model, y, rows)
         fixed, moving = rows @ model.basis.rows, None
         if self.basis is not None:
-            fixed, moving = fixed[:0], Node(np.matmul, rows, self.basis, roundings=0)
+            fixed, moving = fixed[:0], self.basis
+            if not np.array_equal(rows, np.eye(model.basis.rank)):
+                moving = Node(np.matmul, rows, self.basis, roundings=0)
         start = model.start @ rows.T
         return Fit(
             model, fixed, y, start, moving, self.drawn, self.extras, self.labels, self.copies
