@@ -11,7 +11,7 @@ from permformula.engine.graph import Node, as_observed
 from permformula.records import cached_property, record
 from permformula.schemes.draws import Layout
 from permformula.schemes.sample import Sample
-from permformula.schemes.samplers import Units
+from permformula.schemes.units import Units
 
 
 @record

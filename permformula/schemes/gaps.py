@@ -13,7 +13,8 @@ from permformula.arrays import Array
 from permformula.engine.graph import Node
 from permformula.engine.jit import kernel
 from permformula.records import cached_property, record
-from permformula.schemes.draws import Draw, Indices
+from permformula.schemes.draws import Draw
+from permformula.schemes.indices import Indices
 from permformula.schemes.reading import BLAS_BATCH
 from permformula.schemes.sample import Sample
 

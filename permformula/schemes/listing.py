@@ -11,7 +11,8 @@ from permformula.arrays import Array
 from permformula.engine.graph import Source
 from permformula.engine.jit import kernel
 from permformula.records import cached_property
-from permformula.schemes.draws import Draw, LeftOut, Permutation, Signs, Whole
+from permformula.schemes.draws import Draw, LeftOut, Signs, Whole
+from permformula.schemes.indices import Permutation
 from permformula.schemes.samplers import Flip, RowsOf, Sampler, WebbFlip
 
 Count = int | Decimal  # a Decimal stands for a whole number too long to write out

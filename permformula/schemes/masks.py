@@ -9,7 +9,8 @@ from permformula.records import cached_property
 from permformula.schemes import randomness
 from permformula.schemes.draws import Masks
 from permformula.schemes.randomness import LANES, SCRATCH
-from permformula.schemes.samplers import MASKED_BATCH, Sampler, Units, coins
+from permformula.schemes.samplers import MASKED_BATCH, Sampler, coins
+from permformula.schemes.units import Units
 
 MASKED_GROUPS = 6  # each mask reads every row, so more groups are better served by indices
 DEALT_ROWS = 10  # in a stratum, times the square of the groups: from here, dealing is quicker

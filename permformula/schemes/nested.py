@@ -7,7 +7,8 @@ import numpy as np
 from permformula.arrays import Array
 from permformula.engine.graph import Block, Node, parts
 from permformula.engine.jit import kernel
-from permformula.schemes.draws import Counts, Draw, Indices, Multipliers, Signs
+from permformula.schemes.draws import Counts, Draw, Multipliers, Signs
+from permformula.schemes.indices import Indices
 from permformula.schemes.samplers import Sampler
 from permformula.schemes.tables import multinomial
 

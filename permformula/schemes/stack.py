@@ -13,7 +13,8 @@ from permformula.partition import Partition, Runs
 from permformula.records import cached_property, record
 from permformula.schemes.draws import Draw, Observed
 from permformula.schemes.sample import Sample
-from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.samplers import Sampler
+from permformula.schemes.units import Units
 
 
 @dataclass(eq=False)

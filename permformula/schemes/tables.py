@@ -6,7 +6,8 @@ from permformula.arrays import Array
 from permformula.schemes import randomness
 from permformula.schemes.draws import Counts, Draw, Tables
 from permformula.schemes.randomness import LANES, TABLE_ROWS
-from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.samplers import Sampler
+from permformula.schemes.units import Units
 
 
 class Hypergeometric(Sampler):

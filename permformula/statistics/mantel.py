@@ -6,7 +6,8 @@ from permformula.arrays import EPS, Array
 from permformula.engine.graph import Node
 from permformula.engine.jit import summing_kernel
 from permformula.rounding import midranks, tie_codes
-from permformula.schemes.draws import Draw, Indices
+from permformula.schemes.draws import Draw
+from permformula.schemes.indices import Indices
 from permformula.schemes.samplers import Sampler
 from permformula.statistics.quantity import Quantity, UnfitError
 

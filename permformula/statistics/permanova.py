@@ -15,7 +15,8 @@ from permformula.arrays import EPS, Array
 from permformula.engine.graph import Node, as_observed
 from permformula.engine.threads import one_blas_thread
 from permformula.records import cached_property, record
-from permformula.schemes.draws import Draw, Indices
+from permformula.schemes.draws import Draw
+from permformula.schemes.indices import Indices
 from permformula.schemes.reading import BLAS_BATCH, dots, sums_inside_groups
 from permformula.schemes.samplers import MASKED_BATCH, Sampler
 from permformula.statistics.distances import Distances

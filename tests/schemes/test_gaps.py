@@ -3,7 +3,8 @@ import pytest
 
 from permformula.engine.graph import as_observed, evaluate
 from permformula.schemes.gaps import SampleWithGaps
-from permformula.schemes.samplers import Permute, Units
+from permformula.schemes.samplers import Permute
+from permformula.schemes.units import Units
 
 
 @pytest.mark.parametrize("sizes", [(5, 9), (1, 2, 1, 6), (30, 3, 40)])

@@ -10,7 +10,7 @@ from scipy import stats
 
 from permformula.schemes import masks, randomness, samplers, tables
 from permformula.schemes.listing import Listing
-from permformula.schemes.samplers import Units
+from permformula.schemes.units import Units
 
 DRAWS = 60_000
 

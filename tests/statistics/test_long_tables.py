@@ -7,7 +7,8 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
 import permformula as pf
-from permformula.schemes.samplers import ReplaceInTiles, Units
+from permformula.schemes.samplers import ReplaceInTiles
+from permformula.schemes.units import Units
 
 
 def table(rows):

@@ -11,7 +11,8 @@ from permformula.confidence.resampling import Resampling
 from permformula.engine.graph import Node, as_observed, evaluate
 from permformula.engine.runner import Engine
 from permformula.schemes.sample import moved
-from permformula.schemes.samplers import Flip, Permute, Replace, Units, WebbFlip
+from permformula.schemes.samplers import Flip, Permute, Replace, WebbFlip
+from permformula.schemes.units import Units
 from permformula.statistics.regression import absorbed
 from permformula.statistics.regression.absorbed import Absorbed
 from permformula.statistics.regression.basis import Basis

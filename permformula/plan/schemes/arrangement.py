@@ -11,7 +11,8 @@ from permformula.records import record
 from permformula.schemes import samplers
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample
-from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.samplers import Sampler
+from permformula.schemes.units import Units
 
 
 @record

@@ -37,7 +37,8 @@ from permformula.schemes import samplers
 from permformula.schemes.draws import Draw
 from permformula.schemes.listing import LeaveOneOut
 from permformula.schemes.sample import Sample
-from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.samplers import Sampler
+from permformula.schemes.units import Units
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.model import Refits
 from permformula.statistics.regression.shuffled import Shuffled

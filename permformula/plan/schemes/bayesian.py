@@ -12,7 +12,8 @@ from permformula.plan.schemes.bootstrap import Bootstrap
 from permformula.plan.schemes.words import Words
 from permformula.records import record
 from permformula.schemes.draws import Draw
-from permformula.schemes.samplers import Dirichlet, Sampler, Units
+from permformula.schemes.samplers import Dirichlet, Sampler
+from permformula.schemes.units import Units
 
 WEIGHT = ".weight"  # the column that a resample adds to the table
 _WHOLE_ROWS = 'Remove method="bayesian", to draw whole rows.'

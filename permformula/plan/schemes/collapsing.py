@@ -14,9 +14,9 @@ from permformula.plan.statistic import Statistic
 from permformula.records import record
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample
-from permformula.schemes.samplers import Units
 from permformula.schemes.table_laws import are_few
 from permformula.schemes.tables import Hypergeometric, Multinomial
+from permformula.schemes.units import Units
 
 
 @record

@@ -26,7 +26,8 @@ from permformula.records import record
 from permformula.schemes import samplers
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample
-from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.samplers import Sampler
+from permformula.schemes.units import Units
 from permformula.statistics.quantity import Quantity
 
 

@@ -26,7 +26,8 @@ from permformula.records import record
 from permformula.schemes import samplers
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample, moved
-from permformula.schemes.samplers import FEW_UNITS, RowsOf, Sampler, Units
+from permformula.schemes.samplers import FEW_UNITS, RowsOf, Sampler
+from permformula.schemes.units import Units
 from permformula.statistics.quantity import Quantity
 from permformula.statistics.regression.model import Refits, Regression
 from permformula.statistics.regression.shuffled import Shuffled

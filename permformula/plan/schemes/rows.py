@@ -29,8 +29,9 @@ from permformula.plan.schemes.words import Words
 from permformula.plan.statistic import Statistic
 from permformula.records import record
 from permformula.schemes import samplers
-from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.samplers import Sampler
 from permformula.schemes.tables import Multinomial
+from permformula.schemes.units import Units
 from permformula.statistics.quantity import Quantity
 
 

@@ -29,7 +29,8 @@ from permformula.schemes import samplers
 from permformula.schemes.draws import Draw
 from permformula.schemes.masks import MASKED_GROUPS, masked
 from permformula.schemes.sample import Sample
-from permformula.schemes.samplers import Sampler, Units
+from permformula.schemes.samplers import Sampler
+from permformula.schemes.units import Units
 from permformula.statistics import STATISTICS
 from permformula.statistics.quantity import Quantity
 

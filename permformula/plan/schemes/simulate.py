@@ -24,8 +24,8 @@ from permformula.plan.statistic import Statistic
 from permformula.records import record
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample
-from permformula.schemes.samplers import Units
 from permformula.schemes.tables import Multinomial
+from permformula.schemes.units import Units
 from permformula.statistics.quantity import Quantity
 
 

@@ -22,7 +22,8 @@ from permformula.plan.terms import Target
 from permformula.records import record
 from permformula.schemes.draws import Draw
 from permformula.schemes.sample import Sample
-from permformula.schemes.samplers import FEW_UNITS, Flip, Permute, Sampler, Units, WebbFlip
+from permformula.schemes.samplers import FEW_UNITS, Flip, Permute, Sampler, WebbFlip
+from permformula.schemes.units import Units
 from permformula.statistics.regression.basis import Hypothesis
 from permformula.statistics.regression.model import Regression
 from permformula.statistics.regression.shuffled import Shuffled
