@@ -351,3 +351,14 @@ def test_webbs_weights_have_a_nested_error():
     scheme = 'resample(99, cluster=school, method="wild", weights="webb")'
     found = pf.run(f'rsquared(.) ~ lm(y ~ x) | {scheme} | confint(method="studentized")', TABLES[1])
     assert found.confidence_interval[0] < found.confidence_interval[1]
+
+
+def test_a_level_that_only_a_resample_has_makes_it_undefined():
+    """Its rows are not just dropped. The lag of the first row, alone in its level, is missing."""
+    y = np.append(np.sin(np.arange(19)), np.nan)
+    data = {"y": y, "x": np.cos(np.arange(20)), "h": ["lone", *"ab" * 9, "a"]}
+    formula = "coef(x) ~ lm(lag(y) ~ x + h) | resample(40) | confint(method='se')"
+    found = pf.run(formula, data, env={"lag": lag}, rng=1)
+    for i, value in enumerate(found.replicates.iloc[:, 0]):
+        table = found.sample(i)
+        assert np.isnan(value) == ("lone" in set(table.h[~np.isnan(lag(table.y))]))

@@ -126,7 +126,8 @@ def _completed(drawn: Frame, like: Frame, redone: Sequence[Variable], scheme: Sc
         column = drawn[variable]
         if column.has_levels and not isinstance(variable, Argument):
             values[variable] = column.recoded(like[variable].levels)
-            if variable in redone:
+            # Rows of another group are not compared, but a model would need a column for them.
+            if variable in redone or variable is not scheme.statistic.groups:
                 unusable |= values[variable].missing & ~column.missing
         elif variable in redone and not column.has_levels and np.isinf(column.values).any():
             unusable |= np.isinf(column.values).reshape(len(column), -1).any(axis=1)

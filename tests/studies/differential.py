@@ -367,11 +367,29 @@ def check_replicates(case, result, env):
         ]
         if not alike:
             continue
+        if has_new_level(first, alike[0]):
+            assert np.isnan(values[i]).all(), f"replicate {i} has a level that the data lacks"
+            continue
         wanted = alike[0].trial.observed
         own, other = shared_rows(first, alike[0], rows)
         assert close(values[i, own], wanted[other]), (
             f"replicate {i} is {values[i]}, but {formula} gives {wanted}"
         )
+
+
+def has_new_level(analysis, again):
+    """Of a model's factor. Only rows that the data leaves out have it, and so no column."""
+
+    def levels(own):
+        fittings = own.question.statistic.fittings
+        factors = [v for one in fittings for v in (*one.predictors.values(), *one.effects)]
+        return [set(own.frame[v].levels) for v in factors]
+
+    pool = analysis.arrangement.data
+    if not analysis.redone or pool.length == analysis.frame.length:
+        return False
+    known = set().union(*(column.levels for column in pool.values.values()))
+    return any((b & known) - a for a, b in zip(levels(analysis), levels(again), strict=True))
 
 
 def shared_rows(analysis, again, most):
